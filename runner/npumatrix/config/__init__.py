@@ -1,0 +1,1 @@
+"""matrix.toml, read into validated models."""

@@ -1,0 +1,49 @@
+"""Exit statuses, and the errors that a user is meant to read."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    GOOD = 0
+    FAILED = 1
+    USAGE = 2
+    INCOMPLETE = 3
+
+
+class NpumatrixError(Exception):
+    """The message gives the cause, then the remedy."""
+
+    status = Exit.INCOMPLETE
+
+
+class UsageError(NpumatrixError):
+    """A bad argument, configuration or input file."""
+
+    status = Exit.USAGE
+
+
+class SetupError(NpumatrixError):
+    """Something that tests need could not be had: an environment, a source, a patch, a chip."""
+
+
+class StoppedError(NpumatrixError):
+    """The run was told to stop. Work that it cut short has no result, rather than a bad one."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that leads from a wrong name to a right one."""
+    choices = list(known)
+    close = [c for c in choices if name and c.startswith(name)] or difflib.get_close_matches(name, choices, n=1)
+    if close:
+        return f' Did you mean "{close[0]}"?'
+    if 0 < len(choices) <= 20:
+        return f" Choose from: {', '.join(choices)}."
+    return ""
+
+
+def require_known(kind: str, names: Iterable[str], known: Collection[str], where: str) -> None:
+    for name in names:
+        if name not in known:
+            raise UsageError(f'{where}: no {kind} "{name}".{suggestion(name, known)}')

@@ -1,0 +1,73 @@
+"""Writing, listing and hashing files."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file whole or not at all, and never through a hard link."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("wb") as stream:
+            yield stream
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: Path, content: bytes | str) -> None:
+    with replacing(path) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def remove(folder: Path) -> None:
+    """Delete a tree, even one that a test made read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        for parent, children, _ in os.walk(folder):
+            for path in (Path(parent, child) for child in (".", *children)):
+                with suppress(OSError):
+                    if not path.is_symlink():
+                        path.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def walk(root: Path, skip: Callable[[Path], bool] = lambda folder: False) -> list[str]:
+    """The sorted relative paths of the files and links below `root`, without bytecode and git's own files."""
+    found = []
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        with os.scandir(root / prefix) as entries:
+            for entry in entries:
+                if entry.name in (".git", "__pycache__"):
+                    continue
+                if entry.is_symlink() or entry.is_file():
+                    found.append(prefix + entry.name)
+                elif entry.is_dir() and not skip(Path(entry.path)):
+                    pending.append(f"{prefix}{entry.name}/")
+    return sorted(found)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def shipped(name: str) -> Path:
+    """A file from the top of the repository, which the wheel carries too."""
+    package = Path(__file__).parent
+    return (package / "shipped" if (package / "shipped").is_dir() else package.parent.parent) / name
