@@ -1,0 +1,27 @@
+"""The entry point, run as a script: `boot.py serve [MODULE...]` or `boot.py task REQUEST EVENTS_FD STACKS_FD`."""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+
+def main() -> None:
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    spec = importlib.util.spec_from_file_location("npumatrix_inside", os.path.join(here, "__init__.py"))
+    assert spec is not None
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+
+    role, *arguments = sys.argv[1:]
+    del sys.argv[1:]  # torch's test utilities parse these at import
+    importlib.import_module("npumatrix_inside.imports").install()
+    if role == "serve":
+        task = importlib.import_module("npumatrix_inside.server").serve(arguments)
+    else:
+        task = (arguments[0], int(arguments[1]), int(arguments[2]))
+    importlib.import_module("npumatrix_inside.tasks").perform(*task, forked=role == "serve")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""A process's output, of which only the head and the tail are kept."""
+
+from __future__ import annotations
+
+HEAD = TAIL = 1 << 20
+_RECENT = 2000
+
+# What torch_npu's own runner takes as a sign that the process can no longer be trusted.
+FATAL_SIGNS = (
+    "The process exits for this inner error",
+    "UCE ERROR",
+    "HBM MULTI BIT ECC ERROR",
+    "SUSPECT MEM ERROR",
+    "HCCS LINK ERROR",
+    "HCCL OP RETRY FAILED",
+    "SUSPECT REMOTE ERROR",
+    "EZ9999",
+    "EE9999",
+    "EZ1009",
+)
+
+
+def fatal_sign(text: str) -> str:
+    return next((sign for sign in FATAL_SIGNS if sign in text), "")
+
+
+class Output:
+    """Cuts fall between lines, so that a secret is never split where the runner cannot recognise it."""
+
+    def __init__(self) -> None:
+        self.sign = ""
+        self._recent = b""
+        self._unsent = bytearray()
+        self._sent = 0
+        self._dropped = 0
+
+    def add(self, chunk: bytes) -> None:
+        latest = self._recent + chunk
+        self.sign = self.sign or fatal_sign(latest.decode("latin-1"))
+        self._recent = latest[-_RECENT:]
+        self._unsent += chunk
+
+    def recent(self) -> str:
+        cut = len(self._recent) == _RECENT
+        return _decode(self._recent.partition(b"\n")[2] if cut else self._recent)
+
+    def take(self) -> str:
+        """The whole lines that still belong to the head."""
+        end = self._unsent.rfind(b"\n", 0, HEAD - self._sent) + 1
+        head = bytes(self._unsent[:end])
+        del self._unsent[:end]
+        self._sent += end
+        if len(self._unsent) > TAIL:
+            self._sent = HEAD
+            self._dropped += len(self._unsent) - TAIL
+            del self._unsent[:-TAIL]
+        return _decode(head)
+
+    def is_overfull(self) -> bool:
+        return len(self._unsent) > 2 * TAIL
+
+    def take_rest(self) -> str:
+        head = self.take()
+        if not self._dropped:
+            return head + _decode(self._unsent)
+        start = self._unsent.find(b"\n", 0, TAIL // 2) + 1
+        return f"{head}\n[{self._dropped + start} bytes left out]\n{_decode(self._unsent[start:])}"
+
+
+def _decode(data: bytes | bytearray) -> str:
+    return data.decode(errors="replace")
