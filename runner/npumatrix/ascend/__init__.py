@@ -1,0 +1,1 @@
+"""The Ascend host: CANN, npu-smi, and leases on chips."""

@@ -1,0 +1,1 @@
+"""Checkouts, and the patches that are applied to them."""

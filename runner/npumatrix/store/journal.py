@@ -1,0 +1,74 @@
+"""The append-only file from which everything else is derived."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from npumatrix.errors import UsageError
+from npumatrix.locks import try_lock
+from npumatrix.store.events import FORMAT, Event, Notice, Started
+
+NAME = "journal.jsonl"
+_SYNC_SECONDS = 1.0
+_decode = msgspec.json.Decoder(Event).decode
+
+
+class Journal:
+    """Holds the run's lock while it is open."""
+
+    def __init__(self, folder: Path) -> None:
+        path = folder / NAME
+        lock = try_lock(path)
+        if lock is None:
+            raise UsageError(f"run {folder.name} is still going. Wait for it, or stop it first.")
+        self._lock = lock
+        self._encoder = msgspec.json.Encoder()
+        self._synced = 0.0
+        self._file = path.open("r+b", buffering=0)
+        self._file.seek(self._file.truncate(self._file.read().rfind(b"\n") + 1))  # drops a torn last line
+
+    def append(self, events: Sequence[Event]) -> None:
+        unwritten = memoryview(self._encoder.encode_lines(events))
+        while unwritten:
+            unwritten = unwritten[self._file.write(unwritten) :]
+        if time.monotonic() - self._synced > _SYNC_SECONDS:
+            self.sync()
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+        self._synced = time.monotonic()
+
+    def close(self) -> None:
+        self._file.close()
+        self._lock.release()
+
+
+def read_header(folder: Path) -> Started:
+    path = folder / NAME
+    try:
+        with path.open("rb") as stream:
+            line = stream.readline()
+        if (version := msgspec.json.decode(line)["format"]) > FORMAT:
+            raise UsageError(f"{path}: format {version} is newer than this npumatrix reads. Upgrade it.")
+        return msgspec.json.decode(line, type=Started)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}.") from None
+    except (ValueError, LookupError, TypeError, msgspec.DecodeError):
+        raise UsageError(f"{path}: its first line is not a run's header, so nothing can be read from it.") from None
+
+
+def read_events(folder: Path) -> Iterator[Event]:
+    """The events after the header. A damaged line might have held a failure, so it becomes a problem."""
+    with (folder / NAME).open("rb") as stream:
+        stream.readline()
+        for number, line in enumerate(stream, 2):
+            try:
+                if not line.endswith(b"\n"):
+                    raise ValueError("torn")
+                yield _decode(line)
+            except (ValueError, msgspec.DecodeError):
+                state = "damaged" if line.endswith(b"\n") else "torn"
+                yield Notice(f"line {number} of the journal is {state}", problem=True)

@@ -1,0 +1,95 @@
+"""Writing a run down as it happens."""
+
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from npumatrix import __version__, tools
+from npumatrix.errors import SetupError
+from npumatrix.store.events import FORMAT, Ended, Event, Finished, Log, Result, Resumed, Started
+from npumatrix.store.journal import Journal
+from npumatrix.store.results import Results, now
+from npumatrix.store.run import Run
+from npumatrix.text import Redactor
+
+Emit = Callable[[Sequence[Event | Log]], None]
+
+
+class Recorder:
+    """Safe to share between threads."""
+
+    def __init__(self, run: Run, journal: Journal) -> None:
+        self.run = run
+        self.listener: Callable[[Event], None] = lambda event: None
+        self._journal = journal
+        self._lock = threading.Lock()
+        self._failure: OSError | None = None
+
+    @classmethod
+    def start(cls, results: Results, **header: Any) -> Self:
+        folder = results.create()
+        started = Started(format=FORMAT, id=folder.name, time=now(), tool=__version__, **header)
+        journal = Journal(folder)
+        journal.append([started])
+        results.point_latest_at(folder)
+        return cls(Run(folder, started), journal)
+
+    @classmethod
+    def reopen(cls, folder: Path) -> Self:
+        journal = Journal(folder)
+        return cls(Run.load(folder), journal)
+
+    def emit(self, items: Sequence[Event | Log]) -> None:
+        events = [item for item in items if not isinstance(item, Log)]
+        with self._lock:
+            if self._failure:
+                return
+            try:
+                self._journal.append(events)
+                for event in events:
+                    self.run.apply(event)
+                    self.listener(event)
+                for log in (item for item in items if isinstance(item, Log)):
+                    self._append_log(log)
+            except OSError as error:
+                self._failure = error
+                tools.stopping.set()
+
+    def emit_file(self, results: dict[str, Result], ended: Ended) -> None:
+        """A whole file's distinct results at once, which is much quicker than one by one."""
+        self._journal.append(list(results.values()))
+        self.emit([ended])
+        self.run.files[ended.env, ended.suite, ended.file].results = results
+
+    def resume(self) -> None:
+        self.emit([Resumed(now())])
+        (self.run.folder / "report.json").unlink(missing_ok=True)
+
+    def finish(self) -> None:
+        if not tools.stopping.is_set():
+            self.emit([Finished(now())])
+        if self._failure:
+            raise SetupError(
+                f"cannot write to {self.run.folder}: {self._failure.strerror}. "
+                "Mend that, then go on with `npumatrix run --resume`."
+            )
+        self._journal.sync()
+
+    def _append_log(self, log: Log) -> None:
+        path = self.run.folder / log.path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8") as stream:
+            stream.write(log.text)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._journal.close()
+
+
+def scrubbed(events: Sequence[Event], redactor: Redactor) -> list[Event]:
+    return msgspec.convert(redactor.scrub(msgspec.to_builtins(events)), list[Event])
