@@ -1,0 +1,1 @@
+"""Running jobs: the queue, the hosts, and the processes on them."""

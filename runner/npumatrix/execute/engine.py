@@ -1,0 +1,132 @@
+"""A run from top to bottom: choose devices, open the journal, plan, prepare, execute."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+
+from npumatrix.cache import Cache
+from npumatrix.config.models import version_of
+from npumatrix.envs.recipe import Recipe
+from npumatrix.errors import SetupError, StoppedError
+from npumatrix.execute import resume
+from npumatrix.execute.hosts import Host
+from npumatrix.execute.scheduler import run_jobs
+from npumatrix.plan import order
+from npumatrix.plan.jobs import Job
+from npumatrix.plan.materials import Materials
+from npumatrix.plan.planner import make_plan
+from npumatrix.plan.scope import Scope
+from npumatrix.store.events import Column, Device, Event, Selection, SuitePlan
+from npumatrix.store.recorder import Recorder, scrubbed
+from npumatrix.store.results import Results
+from npumatrix.store.run import Run
+from npumatrix.text import Redactor
+
+_RUNS_CONSULTED = 5
+
+
+class Progress(Protocol):
+    def begin(self, run: Run, jobs: int) -> None: ...
+
+    def notice(self, event: Event) -> None: ...
+
+
+@dataclass(frozen=True)
+class Options:
+    results: Results
+    command: str = ""
+    jobs: int | None = None
+    resume: Path | None = None
+    # Runs whose durations balance the shards.
+    durations: Sequence[Path] = ()
+
+
+def execute(scope: Scope, host: Host, cache: Cache, options: Options, progress: Progress) -> Run:
+    recipes, refusals = choose_devices(scope, host)
+    config = scope.config
+    variables = [env.vars for env in config.env.values()] + [suite.vars for suite in config.suite.values()]
+    redactor = Redactor([os.environ, *variables])
+    header = _header(scope, recipes, options, redactor)
+    recorder = Recorder.reopen(options.resume) if options.resume else Recorder.start(options.results, **header)
+    with recorder:
+        run = recorder.run
+        try:
+            with suppress(StoppedError):
+                materials = Materials(config, cache, [options.results.root], scope.overlays)
+                jobs, events = _plan(scope, run, recipes, refusals, materials, options)
+                jobs = resume.unfinished(jobs, run)
+                events = scrubbed([*events, *host.prepare(jobs)], redactor)
+                if options.resume:
+                    resume.require_unchanged(run, header["columns"], events)
+                    recorder.resume()
+                recorder.emit(events)
+                past = order.durations_in([*options.results.runs()[-_RUNS_CONSULTED:], *options.durations])
+                jobs = order.longest_first(jobs, past, lambda demand: min(host.slots(demand), options.jobs or 1 << 30))
+                progress.begin(run, len(jobs))
+                recorder.listener = progress.notice
+                run_jobs(jobs, host, options.jobs, recorder.emit)
+                recorder.emit(resume.drift(run))
+        finally:
+            host.close()
+        recorder.finish()
+    return run
+
+
+def choose_devices(scope: Scope, host: Host) -> tuple[dict[str, Recipe], dict[str, str]]:
+    """Each environment's recipe and, for those that cannot have the NPU they need, the reason."""
+    recipes = {}
+    for name in scope.envs:
+        asked = scope.selection.device or scope.config.env[name].device
+        device: Device = "npu" if asked == "npu" or (asked == "auto" and host.has_npu()) else "cpu"
+        recipes[name] = Recipe.of(scope.config, name, device, scope.selection.isolation)
+    on_npu = [name for name, recipe in recipes.items() if recipe.device == "npu"]
+    try:
+        if on_npu:
+            host.require_npu()
+    except SetupError as error:
+        return recipes, dict.fromkeys(on_npu, str(error))
+    return recipes, {}
+
+
+def _header(scope: Scope, recipes: dict[str, Recipe], options: Options, redactor: Redactor) -> dict[str, Any]:
+    config = scope.config
+    return {
+        "origin": "run",
+        "columns": {n: Column(r.device, r.isolation, r.torch, version_of(r.torch_npu)) for n, r in recipes.items()},
+        "suites": {
+            name: SuitePlan(
+                tuple(config.envs_of(suite)),
+                tuple(dict.fromkeys(suite.apis)),
+                suite.map,
+                suite.observe,
+                name in config.suite,
+            )
+            for name, suite in scope.suites.items()
+        },
+        "matrix": tuple(config.env),
+        "selection": msgspec.convert(redactor.scrub(msgspec.to_builtins(scope.selection)), Selection),
+        "config": redactor.scrub(str(config.file)),
+        "command": redactor.scrub(options.command),
+    }
+
+
+def _plan(
+    scope: Scope, run: Run, recipes: dict[str, Recipe], refusals: dict[str, str], materials: Materials, options: Options
+) -> tuple[list[Job], list[Event]]:
+    plan, planned = make_plan(scope, run.header, recipes, refusals, materials)
+    if scope.selection.shard:
+        dealt = order.shard(planned.units, *scope.selection.shard, order.durations_in(options.durations))
+        mine = set(run.files) if run.plan else dealt
+        plan = replace(
+            plan,
+            jobs=[job for job in plan.jobs if job.unit.key in mine],
+            blocked=[line for line in plan.blocked if (line.env, line.suite, line.file) in mine],
+        )
+        planned.other_shards = [unit for unit in planned.units if unit.key not in mine]
+        planned.units = [unit for unit in planned.units if unit.key in mine]
+    return plan.jobs, [planned, *plan.blocked, *plan.notices]

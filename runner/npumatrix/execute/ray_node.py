@@ -1,0 +1,85 @@
+"""The actor that stands for a run on one Ray node."""
+
+import io
+import queue
+import tarfile
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+
+from npumatrix import __version__, tools
+from npumatrix.cache import Cache
+from npumatrix.config.models import Chips
+from npumatrix.envs import venv
+from npumatrix.errors import SetupError
+from npumatrix.execute.file_run import run_job
+from npumatrix.execute.station import Station
+from npumatrix.plan.jobs import Job
+from npumatrix.sources import checkout
+from npumatrix.store.events import Event, Log
+
+
+class Parcel(NamedTuple):
+    """A file or folder of the driver's, in Ray's object store. A node fetches it only if its cache lacks it."""
+
+    digest: str
+    archive: Any
+
+
+def pack(path: Path) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        archive.add(path.resolve(), path.name, filter=lambda member: None if "__pycache__" in member.name else member)
+    return buffer.getvalue()
+
+
+class Node:
+    def __init__(self, policy: Chips, version: str) -> None:
+        if version != __version__:
+            raise SetupError(f"this node has npumatrix {__version__}, and the driver {version}. Install one version.")
+        self._cache = Cache(print)
+        self._station = Station(self._cache, policy)
+        self._once = tools.Once()
+
+    def environments(self) -> set[str]:
+        return self._cache.names(venv.KIND)
+
+    def run(self, job: Job, parcels: Mapping[Path, Parcel]) -> Iterator[Sequence[Event | Log]]:
+        batches: queue.SimpleQueue[Sequence[Event | Log] | None] = queue.SimpleQueue()
+        with ThreadPoolExecutor(1) as thread:
+            work = thread.submit(run_job, self._station, self._localised(job, parcels), batches.put)
+            work.add_done_callback(lambda _: batches.put(None))
+            yield from iter(batches.get, None)
+            work.result()
+
+    def _localised(self, job: Job, parcels: Mapping[Path, Parcel]) -> Job:
+        here = {str(path): str(self._unpack(path.name, parcel)) for path, parcel in parcels.items()}
+        setting, recipe = job.setting, job.setting.recipe
+        recipe = replace(
+            recipe,
+            torch_npu=here.get(recipe.torch_npu, recipe.torch_npu),
+            packages=tuple(here.get(package, package) for package in recipe.packages),
+            project=self._cache.root,
+        )
+        return replace(job, setting=replace(setting, recipe=recipe, root=Path(here[str(setting.root)])))
+
+    def _unpack(self, name: str, parcel: Parcel) -> Path:
+        def fill(root: Path) -> dict[str, Any]:
+            with tarfile.open(fileobj=io.BytesIO(ray.get(parcel.archive))) as archive:
+                archive.extraction_filter = lambda member, _: member  # it comes from this run's own driver
+                archive.extractall(root)
+            return {}
+
+        def unpack() -> Path:
+            return checkout.tree(self._cache, parcel.digest, {"parcel": parcel.digest}, fill).path / name
+
+        return self._once(parcel.digest, unpack)
+
+    def close(self) -> None:
+        tools.stopping.set()
+        self._station.close()
+        self._cache.__exit__()

@@ -1,0 +1,71 @@
+"""The piece of work that a host is handed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from npumatrix.config.models import Env, Suite
+from npumatrix.envs.recipe import Recipe
+from npumatrix.plan.lists import Disabled
+from npumatrix.sources.diffs import Patch
+from npumatrix.store.events import Selection, Unit
+
+
+class Demand(NamedTuple):
+    chips: int
+    # Jobs that may share them.
+    share: int
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the files of one suite in one environment have in common."""
+
+    recipe: Recipe
+    env: Env
+    suite: Suite
+    root: Path
+    # Names the content of `root`.
+    digest: str = ""
+    site_patches: tuple[Patch, ...] = ()
+    # Test files whose patch failed, and why.
+    unpatched: Mapping[str, str] = field(default_factory=dict)
+    disabled: Disabled = field(default_factory=dict)
+    selection: Selection = field(default_factory=Selection)
+
+    @property
+    def demand(self) -> Demand:
+        if self.recipe.device == "cpu":
+            return Demand(0, 1)
+        # Two containers cannot hold one chip.
+        return Demand(self.suite.chips, self.suite.workers_per_chip if self.recipe.isolation == "venv" else 1)
+
+    @property
+    def timeout(self) -> float:
+        return self.suite.timeout or self.env.timeout
+
+    @property
+    def retries(self) -> int:
+        return self.env.retries if self.suite.retries is None else self.suite.retries
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self.env.vars | self.suite.vars
+
+    def text_of(self, file: str) -> str:
+        try:
+            return (self.root / file).read_text(errors="replace")
+        except OSError:
+            return ""
+
+
+@dataclass(frozen=True)
+class Job:
+    unit: Unit
+    setting: Setting
+    # Every test of the file, rather than only those that the unit's selectors name.
+    whole: bool = True
+    done: frozenset[str] = frozenset()
+    part: int = 0
+    parts: int = 1
