@@ -1,0 +1,1 @@
+"""Renderers. They read only the store and the judgements made on it."""

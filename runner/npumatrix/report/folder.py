@@ -1,0 +1,46 @@
+"""Writing a run's reports."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from npumatrix import files
+from npumatrix.locks import is_held
+from npumatrix.report import data, markdown, page, wording
+from npumatrix.store import journal
+from npumatrix.store.junit_writer import junit
+from npumatrix.store.results import Results
+from npumatrix.store.run import Run
+from npumatrix.verdict.history import History
+from npumatrix.verdict.table import Table
+
+_RUNS_OF_HISTORY = 30
+
+
+def history_of(run: Run, runs: int = _RUNS_OF_HISTORY) -> History:
+    return History(Results(run.folder.parent).before(run.folder)[-runs:])
+
+
+def write_all(table: Table, history: History, folder: Path) -> None:
+    run = table.run
+    _stream(folder / "tests.jsonl", data.tests_jsonl(table))
+    for env in table.envs:
+        _stream(folder / "junit" / f"{env}.xml", map(str.encode, junit(run, env, wording.banner(run, env))))
+    files.write(folder / "report.md", markdown.render(table))
+    files.write(folder / "report.csv", data.report_csv(table))
+    _stream(folder / "report.html", map(str.encode, page.render(table, history)))
+    # Last, so that its presence says that the others are there.
+    files.write(folder / "report.json", data.report_json(table))
+
+
+def refresh(table: Table, history: History) -> None:
+    """Write the reports of a run that was killed before it could. A run that is read-only or still going is left."""
+    folder = table.run.folder
+    with suppress(OSError):
+        if not (folder / "report.json").exists() and not is_held(folder / journal.NAME):
+            write_all(table, history, folder)
+
+
+def _stream(path: Path, chunks: Iterable[bytes]) -> None:
+    with files.replacing(path) as stream:
+        stream.writelines(chunks)
