@@ -1,0 +1,96 @@
+# /// script
+# requires-python = ">=3.11"
+# dependencies = [
+#     "nox>=2025.5.1",
+#     "click>=8.2",
+#     "docker>=7.1",
+#     "jinja2>=3.1",
+#     "msgspec>=0.19",
+#     "packaging>=24",
+#     "platformdirs>=4",
+#     "pydantic>=2.9",
+#     "pyyaml>=6",
+#     "rich>=13",
+#     "tabulate[widechars]>=0.9",
+#     "uv>=0.8",
+# ]
+# ///
+"""The front door. nox installs the dependencies above by itself; the runner does the scheduling."""
+
+import json
+import sys
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT / "runner"))
+
+from npumatrix import cli  # noqa: E402
+from npumatrix.config.load import load  # noqa: E402
+from npumatrix.config.models import Config  # noqa: E402
+from npumatrix.errors import UsageError  # noqa: E402
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+
+
+def npumatrix(session: nox.Session, *arguments: str) -> None:
+    # In this process, so that Ctrl-C and SIGTERM reach the runner and it can write its report.
+    if status := cli.main([*arguments, *session.posargs]):
+        session.error(f"npumatrix exited with status {status}")
+
+
+def install(session: nox.Session, group: str) -> None:
+    session.install("--editable", ".", "--group", group)
+
+
+@nox.session(python=False)
+def matrix(session: nox.Session) -> None:
+    """Run every pair and print the version × API table."""
+    npumatrix(session, "run")
+
+
+def add_pair(env: str) -> None:
+    def pair(session: nox.Session) -> None:
+        npumatrix(session, "run", "--env", env)
+
+    pair.__doc__ = f"Run only {env}."
+    # nox reads 2.1 and 2.10 as the same name, unless a word comes first.
+    nox.session(name=f"torch{env}" if env[0].isdigit() else f"env-{env}", python=False, default=False)(pair)
+
+
+try:
+    for name in load(ROOT / "matrix.toml").env:
+        add_pair(name)
+except UsageError as error:
+    print(f"no sessions for single pairs: {error}", file=sys.stderr)
+
+
+@nox.session(python=False, default=False)
+def report(session: nox.Session) -> None:
+    """Print the latest run again."""
+    npumatrix(session, "report")
+
+
+@nox.session(default=False)
+def tests(session: nox.Session) -> None:
+    """Run the project's own tests."""
+    install(session, "test")
+    session.run("pytest", "--numprocesses=3", "--dist=loadgroup", *session.posargs)
+
+
+@nox.session(default=False)
+def lint(session: nox.Session) -> None:
+    """Check style, types and the direction of imports."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session(python=False, default=False)
+def schema(session: nox.Session) -> None:
+    """Write matrix.schema.json anew."""
+    (ROOT / "matrix.schema.json").write_text(json.dumps(Config.model_json_schema(), indent=2) + "\n")

@@ -1,0 +1,58 @@
+"""The command line: one module per verb, imported only when it is used."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from npumatrix import __version__
+from npumatrix.errors import Exit, NpumatrixError
+from npumatrix.text import Redactor, printable
+
+_VERBS = (
+    *("run", "report", "explain", "diff", "history", "signoff", "import", "merge", "prune"),
+    *("find", "apis", "shell", "patches", "docs", "init", "doctor", "clean"),
+)
+
+
+class _Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_VERBS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _VERBS:
+            return None
+        module = importlib.import_module(f"{__name__}.{cmd_name}{'_' * (cmd_name == 'import')}")
+        command: click.Command = module.command
+        return command
+
+
+@click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__)
+def cli() -> None:
+    """On which torch / torch_npu versions does this API work on the NPU?
+
+    Exit status: 0 good; 1 a test failed, a regression, or sign-off refused; 2 bad usage or input; 3 incomplete.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return int(cli.main(words, prog_name="npumatrix", standalone_mode=False, obj=words) or Exit.GOOD)
+    except click.ClickException as error:
+        error.show()
+        return Exit.USAGE
+    except click.Abort:
+        return _fail("interrupted", Exit.INCOMPLETE)
+    except NpumatrixError as error:
+        return _fail(str(error), error.status)
+    except OSError as error:
+        return _fail(str(error), Exit.INCOMPLETE)
+
+
+def _fail(message: str, status: Exit) -> int:
+    click.echo(printable(Redactor([os.environ])(message)), err=True)
+    return status

@@ -1,0 +1,98 @@
+"""Options and steps that several verbs share."""
+
+import os
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from npumatrix import files
+from npumatrix.errors import NpumatrixError
+from npumatrix.store.results import LATEST, Results
+from npumatrix.store.run import Run
+from npumatrix.text import Redactor, printable
+
+if TYPE_CHECKING:
+    from npumatrix.config.models import Config
+
+DEFAULT_CONFIG = Path("matrix.toml")
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+
+def completing(names: "Callable[[Config], Any]") -> Completer:
+    def complete(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+        with suppress(NpumatrixError):
+            return [name for name in names(load_config(context.params.get("config_file"))) if name.startswith(start)]
+        return []
+
+    return complete
+
+
+def complete_run(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    runs = results_at(context.params.get("results_folder"), context.params.get("config_file")).runs()
+    return [name for name in (LATEST, *(run.name for run in runs)) if name.startswith(start)]
+
+
+complete_env = completing(lambda config: config.env)
+complete_suite = completing(lambda config: config.suite)
+complete_api = completing(lambda config: {api: None for suite in config.suite.values() for api in suite.apis})
+
+config_option = click.option("-c", "--config", "config_file", type=FILE, help="The matrix.  [default: matrix.toml]")
+results_option = click.option(
+    "--results", "results_folder", type=FOLDER, help="The folder of runs.  [default: results, beside the matrix]"
+)
+envs_option = click.option(
+    "--env",
+    "envs",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=complete_env,
+    help="Only this environment. Repeatable.",
+)
+run_argument = click.argument("run_name", metavar="[RUN]", default=LATEST, shell_complete=complete_run)
+
+
+def load_config(file: Path | None, *, or_default: bool = False) -> "Config":
+    """`or_default`: in a folder with no matrix, such as a torch_npu checkout, use the five standard pairs."""
+    from npumatrix.config.load import load
+
+    if or_default and file is None and not DEFAULT_CONFIG.exists():
+        return load(files.shipped("matrix.toml"))
+    return load(file or DEFAULT_CONFIG)
+
+
+def results_at(folder: Path | None, config_file: Path | None = None) -> Results:
+    return Results(folder or (config_file or DEFAULT_CONFIG).parent / "results")
+
+
+def load_run(name: str, folder: Path | None, config_file: Path | None = None) -> Run:
+    return Run.load(results_at(folder, config_file).find(name))
+
+
+def command_line() -> str:
+    return printable(Redactor([os.environ])(shlex.join(["npumatrix", *click.get_current_context().obj])))
+
+
+def say(text: str) -> None:
+    click.echo(printable(Redactor([os.environ])(text)), err=True)
+
+
+def show(text: str) -> None:
+    click.echo(printable(text))
+
+
+def conclude(run: Run) -> int:
+    """Write a new run's reports, and show its table."""
+    from npumatrix.report import folder, terminal
+    from npumatrix.verdict.table import Table
+
+    table, history = Table(run), folder.history_of(run)
+    folder.write_all(table, history, run.folder)
+    click.echo(terminal.render(table, history))
+    show(f"Reports: {run.folder}")
+    return run.status

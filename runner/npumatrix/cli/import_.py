@@ -1,0 +1,33 @@
+import gc
+from collections import defaultdict
+from pathlib import Path
+
+import click
+
+from npumatrix.cli import common
+from npumatrix.config.load import NAME_RULE, is_name
+from npumatrix.errors import UsageError
+from npumatrix.plan.importing import import_junit
+
+
+@click.command("import")
+@click.argument("inputs", nargs=-1, required=True, metavar="ENV=JUNIT_FILE_OR_FOLDER...")
+@common.config_option
+@common.results_option
+def command(inputs: tuple[str, ...], config_file: Path | None, results_folder: Path | None) -> int:
+    """Make a run out of other tools' JUnit. With a matrix at hand, its suites give the API rows."""
+    paths: dict[str, list[Path]] = defaultdict(list)
+    for written in inputs:
+        env, _, path = written.partition("=")
+        if not path:
+            raise UsageError(f'"{written}" is not ENV=PATH. Write it like 2.7.1=report.xml.')
+        if not is_name(env):
+            raise UsageError(f'"{env}" cannot name an environment: {NAME_RULE}')
+        paths[env].append(Path(path).expanduser())
+    config = common.load_config(config_file) if config_file or common.DEFAULT_CONFIG.exists() else None
+    gc.disable()  # it would walk a million results again and again, and free none of them
+    try:
+        results = common.results_at(results_folder, config_file)
+        return common.conclude(import_junit(paths, config, results, common.command_line()))
+    finally:
+        gc.enable()

@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import click
+
+from npumatrix.cli import common
+from npumatrix.report import data, folder, markdown, page, terminal
+from npumatrix.verdict.table import Table
+
+
+@click.command("report")
+@common.run_argument
+@common.config_option
+@common.results_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "markdown", "csv", "json", "html", "pr"]),
+    default="table",
+    show_default=True,
+    help="pr is a pull request's verification section.",
+)
+@click.option("--lang", type=click.Choice(["zh", "en"]), default="zh", show_default=True, help="The language of pr.")
+def command(run_name: str, config_file: Path | None, results_folder: Path | None, form: str, lang: str) -> int:
+    """Print a stored run, and exit as it did.
+
+    RUN is an id, a folder, "latest" (the default) or "previous".
+    """
+    run = common.load_run(run_name, results_folder, config_file)
+    table, history = Table(run), folder.history_of(run)
+    folder.refresh(table, history)
+    renderers = {
+        "table": lambda: terminal.render(table, history) + "\n",
+        "markdown": lambda: markdown.render(table),
+        "csv": lambda: data.report_csv(table),
+        "json": lambda: data.report_json(table),
+        "html": lambda: "".join(page.render(table, history)),
+        "pr": lambda: markdown.render_pr(table, lang),
+    }
+    click.echo(renderers[form](), nl=False)
+    return run.status
