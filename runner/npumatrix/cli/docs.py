@@ -74,10 +74,10 @@ def check(
 
 def _compare(run: Run | None, env: str, cells: list[Cell], support: support_docs.Support) -> list[support_docs.Finding]:
     public = [cell for cell in cells if not support_docs.is_exempt(cell.api)]
-    chips = " ".join(build.host.chips for build in run.prepared[env]) if run else ""
+    chips = " ".join(build.host.chips for build in run.prepared[env]).strip() if run else ""
     listed = sum(cell.api in support for cell in public)
-    caveat = "" if chips.strip() else "; not an NPU run, so no entry is contradicted"
+    caveat = "" if chips else "; not an NPU run, so no entry is contradicted"
     common.show(
         f"{env}: the docs list {len(support)} APIs, among them {listed} of {counted(len(public), 'public row')}{caveat}"
     )
-    return list(filter(None, (support_docs.compare(cell, support, chips, bool(chips.strip())) for cell in public)))
+    return list(filter(None, (support_docs.compare(cell, support, chips) for cell in public)))

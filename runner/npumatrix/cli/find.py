@@ -32,7 +32,7 @@ def command(api: str, config_file: Path | None, envs: tuple[str, ...], sources: 
     require_known("source", sources, config.source, "--source")
     status = Exit.GOOD
     with Cache(common.say) as cache:
-        materials = Materials(config, cache)
+        materials = Materials.for_contributor(config, cache)
         for env in envs or config.env:
             uses: list[tuple[str, usage.Use]] = []
             complete = True

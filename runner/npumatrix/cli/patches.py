@@ -66,7 +66,7 @@ def check(
         return not globs or any(fnmatch.fnmatchcase(f"/{name}", f"*/{glob}") for glob in globs)
 
     with Cache(common.say) as cache:
-        checker = patch_check.Checker(Materials(config, cache), cache, wanted, since)
+        checker = patch_check.Checker(Materials.for_contributor(config, cache), cache, wanted, since)
         chains = list(checker.chains(envs or list(config.env), sets or list(config.patches)))
         # Refreshed by hand, since its thread and forked workers do not mix.
         with Progress(console=Console(stderr=True), auto_refresh=False, disable=not sys.stderr.isatty()) as bar:
@@ -119,7 +119,7 @@ def export(env: str, config_file: Path | None, suite: str, folder: Path) -> None
     require_known("environment", [env], config.env, "ENV")
     require_known("suite", [suite], config.suite, "--suite")
     with Cache(common.say) as cache:
-        patches = list(Workspace(Materials(config, cache), cache, env, suite).export())
+        patches = list(Workspace(Materials.for_contributor(config, cache), cache, env, suite).export())
     for name, content in patches:
         if content:
             files.write(folder / name, content)

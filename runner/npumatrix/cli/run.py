@@ -12,7 +12,7 @@ from npumatrix.config.models import Config
 from npumatrix.errors import Exit, UsageError
 from npumatrix.execute import engine
 from npumatrix.execute.hosts import Host, LocalHost
-from npumatrix.plan import local_work
+from npumatrix.plan import clones, local_work
 from npumatrix.plan.scope import Scope
 from npumatrix.report.progress import Progress
 from npumatrix.store import journal
@@ -54,7 +54,7 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
 @click.option(
     "--changed",
     is_flag=False,
-    flag_value=local_work.UPSTREAM,
+    flag_value=clones.UPSTREAM,
     metavar="[REF]",
     help="Only test files and patches changed since REF, uncommitted ones too.  [default: the upstream branch]",
 )

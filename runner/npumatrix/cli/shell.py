@@ -45,7 +45,7 @@ def command(
         setting = Setting(recipes[env], config.env[env], Suite(source="-", tests=["."]), Path.cwd())
         if suite:
             require_known("environment of that suite", [env], config.envs_of(config.suite[suite]), "ENV")
-            materials = Materials(config, cache)
+            materials = Materials.for_contributor(config, cache)
             workspace = Workspace(materials, cache, env, suite)
             workspace.open(reset=reset)
             patches = tuple(materials.patches(config.suite[suite].patches, SITE_PACKAGES, env))

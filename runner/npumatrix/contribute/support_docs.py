@@ -79,17 +79,17 @@ def is_exempt(api: str) -> bool:
     return private or not api.startswith("torch.")
 
 
-def compare(cell: Cell, support: Support, chips: str, is_evidence: bool) -> Finding | None:
-    """`is_evidence`: whether the cell comes from a run on the NPU."""
+def compare(cell: Cell, support: Support, chips: str) -> Finding | None:
+    """`chips` is empty unless the cell comes from a run on the NPU."""
     if cell.api not in support:
         return Finding(cell.env, cell.api, "no entry")
-    supported = _supported_on(support[cell.api], chips)
+    supported = _supported_on(support[cell.api], chips) if chips else None
     works = cell.status == "pass" and cell.proven and not cell.only_raises
-    if is_evidence and supported and cell.status == "fail":
+    if supported and cell.status == "fail":
         return Finding(cell.env, cell.api, "listed as supported, but its tests fail")
-    if is_evidence and supported and cell.status == "pass" and cell.proven and cell.only_raises:
+    if supported and cell.status == "pass" and cell.proven and cell.only_raises:
         return Finding(cell.env, cell.api, "listed as supported, but its tests only show it raising")
-    if is_evidence and supported is False and works:
+    if supported is False and works:
         return Finding(cell.env, cell.api, "listed as unsupported, but its tests pass")
     return None
 

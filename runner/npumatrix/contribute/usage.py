@@ -12,6 +12,9 @@ from npumatrix.sources import patching
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import Patch
 
+_DOCSTRING = re.compile(
+    r"(\w+(?:\.[A-Za-z_]\w*)+(?:\(\))?)|[:：]\s*((?:\w+(?:\(\))?\s*[,，、]\s*)+\w+\b(?!\.\w))", re.ASCII
+)
 _TEST_FOLDERS = ("test", "tests")
 _TEST_SUPPORT = ("torch.testing.", "torch_npu.testing.", "unittest.", "pytest.")
 
@@ -75,11 +78,12 @@ def propose(tree: ast.Module, file: str) -> tuple[dict[str, str], list[str]]:
     names = syntax.imported_names(tree)
     tests = {name: node for name, node in syntax.definitions(tree) if node.name.startswith("test")}
     called = Counter(api for node in tests.values() for api in _called(node, names))
-    attributes = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
-    proposed = dict.fromkeys(_documented(ast.get_docstring(tree) or "", attributes | set(names)), "in the docstring")
+    packages = {name.partition(".")[0] for name in names.values()}
+    proposed = dict.fromkeys(_documented(ast.get_docstring(tree) or "", packages), "in the docstring")
     for name, node in tests.items():
         own = _called(node, names) + _methods_called(node, names, name, list(called))
-        for api in sorted(Names(own, {}).candidates(f"{file}::{name.replace('.', '::')}", ())):
+        named = Names(own, {}).mentions(f"{file}::{name.replace('.', '::')}")
+        for api in named.subject or [api for group in named.in_class for api in group]:
             if not any(
                 known.endswith(f".{api.rpartition('.')[2]}") or known.startswith(f"{api}.") for known in proposed
             ):
@@ -100,16 +104,14 @@ def _methods_called(test: ast.AST, names: dict[str, str], title: str, called: Se
     return [f"{owner}.{method}" for owner in classes[:1] for method in dict.fromkeys(methods)]
 
 
-def _documented(docstring: str, used: set[str]) -> list[str]:
-    """Full names, and the bare names listed after "X APIs:" as members of X."""
+def _documented(docstring: str, packages: set[str]) -> list[str]:
+    """Full names, and lists of bare names, which belong to the last class or module named before them."""
     found: list[str] = []
-    for owner, listing in re.findall(
-        r"((?:\w+\.)+\w+)[^\n:：.]*[:：]\s*((?:\w+(?:\(\))?\s*[,，、]\s*)+\w+\b(?!\.\w))", docstring
-    ):
-        found += [f"{owner}.{member}" for member in re.findall(r"\w+", listing) if member in used]
-    found += [
-        n
-        for n in re.findall(r"\b[a-z]\w*(?:\.[A-Za-z_]\w*)+", docstring)
-        if n.partition(".")[0] in used and n.rpartition(".")[2] in used
-    ]
+    owner = ""
+    for name, listing in _DOCSTRING.findall(docstring):
+        if listing:
+            found += [f"{owner}.{member}" for member in re.findall(r"\w+", listing) if owner]
+        elif name.partition(".")[0] in packages:
+            found += [name.removesuffix("()")] * (not owner or not name.endswith("()"))
+            owner = owner if name.endswith("()") else name
     return [api for api in dict.fromkeys(found) if not any(other.startswith(f"{api}.") for other in found)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import docker
-from docker.errors import ImageNotFound, NotFound
+from docker.errors import APIError, NotFound
 from docker.models.containers import Container
 from docker.models.images import Image
 
@@ -32,7 +32,7 @@ Build = Callable[[Callable[[Container, dict[str, Any]], None]], None]
 def base_image(client: docker.DockerClient, name: str, say: tools.Say) -> Image:
     try:
         return client.images.get(name)
-    except ImageNotFound:
+    except APIError:
         say(f"pulling {name}")
     with engine.explaining(f"the base image {name} is not here and cannot be pulled. Load it, or change the key image"):
         return client.images.pull(name)

@@ -1,6 +1,7 @@
 """A job's place on a host: its environment, chips and ports, and the tasks that run there."""
 
 import json
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -103,4 +104,7 @@ class Seat:
         events = self.ask({"task": "probe", "chips": len(self.chips)}, preload, ACL_OP_INIT_MODE="0")
         if "finished" in events and events["ended"]["status"] == 0:
             return Probe("", imported=True)
-        return Probe(explained(describe_ending(events["ended"], _LONGEST_PROBE)), "imported" in events)
+        ending = describe_ending(events["ended"], _LONGEST_PROBE)
+        # The first error of a chain is its cause.
+        error = re.search(r"^\w+Error: .*", ending, re.MULTILINE)
+        return Probe(explained(f"{error[0]}\n{ending}" if error else ending), "imported" in events)

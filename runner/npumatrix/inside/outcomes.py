@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ import pytest
 
 from .channel import shorten
 
+# Paths read better from the source's root, or from site-packages, than from the job's folder.
+_CACHE_PREFIX = re.compile(r"^\.\./\S*?/(?:tree|site-packages)/", re.MULTILINE)
 _BEST_FIRST = ("passed", "xfailed", "skipped", "failed", "error")
 
 
@@ -58,7 +61,7 @@ class Tally:
             else:
                 add_skip(case, reason)
 
-        item.addSubTest, item.addSkip = add_subtest, add_any_skip
+        item.addSubTest, item.addSkip, item.failfast = add_subtest, add_any_skip, False
 
     def result(self) -> dict[str, Any]:
         entries = sorted(self._entries, key=lambda entry: -_BEST_FIRST.index(entry[0]))
@@ -75,7 +78,7 @@ class Tally:
 
 def describe(report: pytest.TestReport | pytest.CollectReport) -> str:
     """The error's own first line, then the traceback."""
-    text = report.longreprtext
+    text = _CACHE_PREFIX.sub("", report.longreprtext)
     errors = [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
     crash = getattr(report.longrepr, "reprcrash", None)
     summary = crash.message.partition("\n")[0] if crash else errors[-1] if errors else ""

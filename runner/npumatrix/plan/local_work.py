@@ -1,18 +1,16 @@
 """Running what a contributor points at, or has changed, whether or not a suite was written for it."""
 
-import re
-from contextlib import suppress
+from collections.abc import Collection
 from pathlib import Path
 
 from npumatrix.config.load import is_api_name
 from npumatrix.config.models import PATCHED, SITE_PACKAGES, Source, Suite, split_location
 from npumatrix.errors import SetupError, UsageError
-from npumatrix.plan import entries
+from npumatrix.plan import clones, entries
 from npumatrix.plan.scope import Scope
 from npumatrix.sources import git
 from npumatrix.sources.diffs import Patch
-
-UPSTREAM = "@{upstream}"
+from npumatrix.text import slug
 
 
 def focus(scope: Scope) -> None:
@@ -50,7 +48,7 @@ class _Work:
         top = git.top_of(Path.cwd()) or git.top_of(self._config.file.parent)
         if top is None:
             raise UsageError("--changed needs a git checkout. Run it from one.")
-        for path in changed_files(top, ref):
+        for path in clones.changed_files(top, ref):
             if path.endswith((".patch", ".diff")):
                 self._add_patch(top / path)
             elif entries.is_test_file(path):
@@ -61,7 +59,9 @@ class _Work:
     def _add_tests(self, source: str, target: str) -> None:
         if not self._add_to_suites(source, target):
             names = [api for api in self._scope.selection.apis if is_api_name(api)]
-            suite = self._own_suite(f"{source}-local", Suite(source=source, tests=[target], apis=names), target)
+            suite = self._own_suite(
+                _unused(f"{source}-local", self._config.suite), Suite(source=source, tests=[target], apis=names), target
+            )
             # Naming a test and an API says that the one is about the other.
             for api in names if "::" in target else ():
                 suite.map.setdefault(api, []).extend([target, f"{target}::*"])
@@ -98,7 +98,7 @@ class _Work:
             for test in tests:
                 blank: dict[str, object] = {"apis": [], "map": {}, "added_since": None, "case_paths": None}
                 fresh = model.model_copy(update={**blank, "tests": [test], "envs": envs})
-                suite = self._own_suite(f"{name}-changed", fresh, test)
+                suite = self._own_suite(_unused(f"{name}-changed", self._config.suite), fresh, test)
                 for user in users.values():
                     if any(
                         entries.covers(entry, test) for entry in ([PATCHED] if user.tests == PATCHED else user.tests)
@@ -131,43 +131,17 @@ class _Work:
         folder = file if file.is_dir() else file.parent
         project = self._config.file.parent.resolve()
         root = git.top_of(folder) or (project if file.is_relative_to(project) else folder)
-        name, relative = self._source_cloned_at(root), file.relative_to(root).as_posix()
+        name, relative = clones.source_cloned_at(self._config, root), file.relative_to(root).as_posix()
         if name and self._scope.selection.overlay:
             laid = list(file.rglob("*.py")) if file.is_dir() else [file] * overlay
             self._scope.overlays.setdefault(name, (root, []))[1].extend(str(path.relative_to(root)) for path in laid)
             return (name, relative) if overlay else ("", relative)
-        if name:
-            self._keep_envs_of(root)
-        name = name or next(f"here{n or ''}" for n in range(1000) if f"here{n or ''}" not in self._config.source)
+        if name and not self._scope.selection.envs:
+            self._scope.envs = clones.envs_of(self._config, root, self._scope.envs) or self._scope.envs
+        name = name or _unused(slug(root.name), self._config.source)
         self._config.source[name] = Source(path=str(root))
         return name, relative
 
-    def _source_cloned_at(self, root: Path) -> str:
-        for name, source in self._config.source.items():
-            if source.git and (self._config.path(source.git).resolve() == root or (root / name).is_dir()):
-                return name
-        return ""
 
-    def _keep_envs_of(self, checkout: Path) -> None:
-        """A checkout is one branch, and so one version."""
-        hints = [git.git(checkout, "rev-parse", "--abbrev-ref", ref).stdout for ref in (UPSTREAM, "HEAD")]
-        with suppress(OSError):
-            hints.insert(0, (checkout / "version.txt").read_text(errors="replace"))
-        for version in re.findall(r"\d+\.\d+\.\d+", " ".join(hints)):
-            matching = [env for env in self._scope.envs if self._config.env[env].torch == version]
-            if matching and not self._scope.selection.envs:
-                self._scope.envs = matching
-                return
-
-
-def changed_files(top: Path, ref: str) -> list[str]:
-    """New and changed since the branch left `ref`, committed or not."""
-    if ref == UPSTREAM and git.git(top, "rev-parse", "--verify", "--quiet", ref).status:
-        ref = "HEAD"
-    try:
-        commit = git.local_commit(top, ref)
-    except SetupError as error:
-        raise UsageError(f"--changed: {error}") from None
-    base = git.git(top, "merge-base", commit, "HEAD").stdout.strip() or commit
-    changed = git.paths(top, "diff", "--name-only", "--diff-filter=d", base, "--")
-    return sorted({*changed, *git.paths(top, "ls-files", "--others", "--exclude-standard")})
+def _unused(name: str, taken: Collection[str]) -> str:
+    return _unused(f"{name}+", taken) if name in taken else name

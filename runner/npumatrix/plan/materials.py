@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 from npumatrix import tools
 from npumatrix.cache import Cache
 from npumatrix.config.load import is_url
-from npumatrix.config.models import Config, split_location
+from npumatrix.config.models import Config, Source, split_location
 from npumatrix.errors import SetupError
+from npumatrix.plan import clones
 from npumatrix.sources import checkout
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import Patch, PatchError
@@ -27,10 +29,20 @@ class Materials:
         self._cache = cache
         self._leave_out = [*leave_out, config.path("results")]
         self._overlays = overlays or {}
+        self._working_copies: dict[tuple[str, str], Source] = {}
         self._once = tools.Once()
 
+    @classmethod
+    def for_contributor(cls, config: Config, cache: Cache) -> Self:
+        """Inside a checkout of a source, that checkout stands for its version's branch."""
+        materials = cls(config, cache)
+        for (name, env), top in clones.working_copies(config).items():
+            cache.say(f"{env}: {name} is the checkout at {top}")
+            materials._working_copies[name, env] = Source(path=str(top))
+        return materials
+
     def source(self, name: str, env: str) -> Checkout:
-        config, source = self.config, self.config.source[name]
+        config, source = self.config, self._working_copies.get((name, env), self.config.source[name])
         if source.git:
             location, ref = config.fill(source.git, env), config.fill(source.ref or "HEAD", env)
             location = location if is_url(location) else str(config.path(location).resolve())

@@ -1,0 +1,77 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from support.ascend import TORCH_VERSION, StandInHost, stand_in_torch
+from support.project import BASE_IMAGE, Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One for all xdist workers, so that each environment is built once."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+
+
+@pytest.fixture
+def project(tmp_path, shared_folder):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("ASCEND_", "NPUMATRIX_"))}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    variables |= {
+        "NPUMATRIX_TORCH_INDEX": "none",
+        "NPUMATRIX_CACHE": str(shared_folder / "cache"),
+        "NPUMATRIX_LEASES": str(tmp_path / "leases"),
+        "NPUMATRIX_SYSROOT": str(tmp_path / "no-ascend"),
+    }
+    return Project(tmp_path / "my project", variables)
+
+
+@pytest.fixture
+def own_cache(project, tmp_path):
+    project.variables["NPUMATRIX_CACHE"] = str(tmp_path / "own cache")
+    return tmp_path / "own cache"
+
+
+@pytest.fixture
+def ascend(project, tmp_path):
+    host = StandInHost(tmp_path / "host")
+    project.variables |= host.variables
+    project.defaults["device"] = "auto"
+    return host
+
+
+@pytest.fixture
+def toy_pair(project, tmp_path):
+    """The keys of an environment with the stand-in torch."""
+    project.variables["UV_FIND_LINKS"] = str(stand_in_torch(tmp_path / "wheels"))
+    return f'torch = "{TORCH_VERSION}"\ntorch_npu = "{TORCH_VERSION}"\n'
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skips, except in the project's CI, where nothing may be missing."""
+    return pytest.fail if os.environ.get("NPUMATRIX_TEST_EVERYTHING") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def base_image(unavailable):
+    if subprocess.run(f"docker image inspect {BASE_IMAGE}", shell=True, capture_output=True).returncode:
+        unavailable(f"no Docker engine with {BASE_IMAGE}: run images/make-cpu-base.sh")
+    return BASE_IMAGE
+
+
+@pytest.fixture
+def containers(project, base_image):
+    project.defaults |= {"isolation": "container", "image": base_image, "python": "3.11"}
+
+
+@pytest.fixture(params=["venv", pytest.param("container", marks=pytest.mark.docker)])
+def isolation(request):
+    if request.param == "container":
+        request.getfixturevalue("containers")
+    return request.param

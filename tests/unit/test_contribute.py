@@ -1,0 +1,60 @@
+import ast
+
+import pytest
+
+from npumatrix.contribute import support_docs, usage
+from npumatrix.verdict.table import Cell
+
+PAGES = {
+    "pipe table": "|API名称|是否支持|限制与说明|\n|--|--|--|\n|torch.A.yes|是|-|\n|[torch.A.\\_\\_no\\_\\_](url)|否|-|\n",
+    "statements": """
+### _`class`_ torch.A
+> <font size="3">yes()</font>
+**是否支持**：是，暂不支持<term>Ascend 950DT</term>
+> <font size="3">\\_\\_no\\_\\_()</font>
+**是否支持**：否
+""",
+    "hardware tables": """
+### A.yes
+**原生文档**：[A.yes](https://example.invalid/generated/torch.A.yes.html)
+| 硬件 | 是否支持 |
+| <term>Atlas A2 训练系列产品</term> | &#10004; |
+| <term>Ascend 950DT</term> | ✘ |
+### <code><i>class</i></code> torch.A
+> <font size="3">\\_\\_no\\_\\_()</font>
+| <term>Atlas A2 训练系列产品</term> | ✘ |
+| <term>Atlas A3 训练系列产品</term> | ✔ |
+""",
+}
+
+
+@pytest.mark.parametrize("form", PAGES)
+def test_each_format_of_the_support_docs(tmp_path, form):
+    (tmp_path / "torch.md").write_text(PAGES[form])
+    support = support_docs.read(tmp_path)
+
+    def contradicted(api, status, **more):
+        return bool(
+            support_docs.compare(Cell(api, "e", "npu", status=status, proof="npu", **more), support, "8 × 910B3")
+        )
+
+    assert [contradicted("torch.A.yes", status) for status in ("pass", "fail", "skip")] == [False, True, False]
+    assert [contradicted("torch.A.__no__", status) for status in ("pass", "fail")] == [True, False]
+    assert [contradicted(api, "pass", only_raises=True) for api in ("torch.A.yes", "torch.A.__no__")] == [True, False]
+
+
+def test_apis_are_proposed_from_the_docstring_and_from_calls():
+    source = '''
+"""Validates 2 torch.jit.ScriptModule APIs made by torch.jit.script(), see test_jit.py:
+train, eval (extendable). Also torch.Tensor.H."""
+import torch
+from torch.fx import Tracer
+from torch.fx.graph_module import _copy_attr as copy
+def test_copy_attr_nested(): copy(torch.ones(1))
+class TestTracer:
+    def test_call_module(self): Tracer().call_module()
+'''
+    proposed, others = usage.propose(ast.parse(source), "test_x.py")
+    expected = ["jit.ScriptModule.train", "jit.ScriptModule.eval", "Tensor.H", "fx.graph_module._copy_attr"]
+    assert list(proposed) == [f"torch.{name}" for name in [*expected, "fx.Tracer.call_module"]]
+    assert "torch.ones" in others

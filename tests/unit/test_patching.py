@@ -1,0 +1,120 @@
+import os
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from npumatrix.contribute.syntax import touched
+from npumatrix.sources import patching
+from npumatrix.sources.diffs import Patch
+from support.project import commit, diff, git
+
+BEFORE = "".join(f"line_{n} = {n}\n" for n in range(30))
+AFTER = BEFORE.replace("= 5\n", "= 55\n").replace("= 20\n", "= 200\n")
+CLEAN = diff("f.py", BEFORE, AFTER)
+HEADER, FIRST, SECOND = CLEAN.replace("\n@@", "\n\0@@").split("\0")
+
+
+def attempt(text, content=BEFORE, name="f.py"):
+    report, changes = patching.attempt(Patch("p", text.encode()), {name: content.encode()}.get)
+    return report, {path: content.decode() for path, content in changes.contents.items()}
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (CLEAN, ""),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), ""),
+        (CLEAN.rstrip("\n"), ""),
+        (f"Subject: x\n\n- a list\n---\n{CLEAN}-- \n2.47\n", ""),
+        (CLEAN.replace("-18,7 +18,7", "-16,7 +16,7"), "hunk 2 applied (offset 2 lines)"),
+        (CLEAN.replace(" line_2 = 2", " other"), "hunk 1 applied with fuzz 1"),
+        (HEADER + FIRST + "\n" + SECOND, "miscounted"),
+        (CLEAN.replace("-3,7 +3,7", "-3,3 +3,3"), "recounted"),
+        (HEADER + SECOND + FIRST, ""),
+    ],
+)
+def test_untidy_patches_land_whole(text, note):
+    report, contents = attempt(text)
+    assert (report.error, contents) == ("", {"f.py": AFTER})
+    assert note in " ".join(report.notes)
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        (CLEAN.replace("-line_20 = 20", "-other"), "hunk 2 does not apply"),
+        (CLEAN.partition("+line_20")[0], "hunk 2 (line 12) is miscounted or cut short"),
+        (FIRST + HEADER + SECOND, "hunk 1 (line 1) has no ---/+++"),
+        (HEADER + FIRST + "oops\n+dropped\n", "would be dropped"),
+        (CLEAN.replace("= 55", "= ("), "SyntaxError"),
+        (CLEAN.replace("line_5 = 55", "from __future__ import annotations"), "SyntaxError"),
+        (CLEAN.replace("/f.py", "/../f.py"), "leaves the target"),
+        (CLEAN.replace("b/f.py", "/etc/f.py"), "leaves the target"),
+        (CLEAN + CLEAN.replace("f.py", "g.py"), "g.py does not exist"),
+        (diff("f.py", AFTER, BEFORE), "hunk 1 does not apply"),
+        ("diff --git a/l b/l\nnew file mode 120000\n", "may not make links"),
+        ("", "no unified diff"),
+    ],
+)
+def test_a_bad_patch_changes_nothing_and_says_why(text, error):
+    report, contents = attempt(text)
+    assert contents == {}
+    assert error in report.error
+
+
+def test_links_are_neither_followed_nor_written_through(tmp_path):
+    root, outside = tmp_path / "root", tmp_path / "f.py"
+    root.mkdir()
+    outside.write_text(BEFORE)
+    (root / "up").symlink_to(tmp_path)
+    (root / "soft.py").symlink_to(outside)
+    os.link(outside, root / "hard.py")
+    errors = [
+        patching.apply_to(root, Patch("p", diff(n, BEFORE, AFTER).encode())).error
+        for n in ("up/f.py", "soft.py", "hard.py")
+    ]
+    assert ["link" in error for error in errors] == [True, True, False]
+    assert (outside.read_text(), (root / "hard.py").read_text()) == (BEFORE, AFTER)
+
+
+def test_everything_that_git_diff_writes(tmp_path):
+    for name, text in {"gone": "x\n", "moved": BEFORE, "run.sh": "true\n", "中 文": "no newline"}.items():
+        (tmp_path / name).write_text(text)
+    commit(tmp_path)
+    (tmp_path / "gone").unlink()
+    (tmp_path / "moved").rename(tmp_path / "renamed")
+    (tmp_path / "run.sh").chmod(0o755)
+    for name, text in {"new": "y\n", "empty": "", "中 文": "still none"}.items():
+        (tmp_path / name).write_text(text)
+    head = commit(tmp_path)
+    patch = Patch("p", git(tmp_path, "diff", "HEAD~", "HEAD").encode())
+    git(tmp_path, "checkout", "--quiet", "HEAD~")
+    assert patching.apply_to(tmp_path, patch).error == ""
+    git(tmp_path, "add", "--all")
+    assert git(tmp_path, "diff", "--cached", head) == ""
+
+
+TEXTS = st.lists(
+    st.sampled_from(["a\n", "b\n", "\n", "-- c\n", "++ d\n", "@@ e\n", "\tf\n", "-\n", "- \n"]), max_size=30
+).map("".join)
+
+
+@given(TEXTS, TEXTS)
+def test_any_diff_gives_its_new_text(before, after):
+    assume(before != after)
+    assert attempt(diff("f", before, after), before, "f")[1] == {"f": after}
+
+
+@given(st.integers(0, len(CLEAN)), st.integers(0, 3), st.text("@+- \n\\x1", max_size=3))
+def test_a_damaged_patch_is_an_error_or_keeps_both_hunks(place, cut, insert):
+    report, contents = attempt(CLEAN[:place] + insert + CLEAN[place + cut :])
+    assert report.error or not {"line_5 = 5", "line_20 = 20"} & set(contents["f.py"].splitlines())
+
+
+def test_touched_names_definitions_and_ignores_imports():
+    before = b"import a\nclass T:\n    x = 1\n    def one(self): pass\n    def two(self):\n        def inner(): pass\n"
+    assert touched(before, b"import b\n\n" + before) == []
+    assert touched(before, before.replace(b"    def one", b"    @skip\n    def one")) == ["T.one"]
+    assert touched(before, before.replace(b"inner", b"other").replace(b"x = 1", b"x = 2")) == ["T", "T.two"]
+    assert touched(before, before.replace(b"import a", b"import a; a.b = 1")) == ["(module level)"]
