@@ -10,7 +10,7 @@ from support.project import wheel
 # Unquoted, unset variables and the trailing colon are as in the real script.
 SET_ENV = """\
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
-export ASCEND_HOME_PATH=$here
+export ASCEND_HOME_PATH=$here ASCEND_OPP_PATH=$here/opp
 export LD_LIBRARY_PATH=$here/lib64:$LD_LIBRARY_PATH
 export PYTHONPATH=$here/python/site-packages:$PYTHONPATH
 echo "$NEVER_SET"
@@ -40,7 +40,8 @@ class StandInHost:
         return file
 
     def install_cann(self, folder, version):
-        self.write(f"{folder}/python/site-packages/tbe.py", "")
+        for path in ("python/site-packages/tbe.py", "opp/.keep", "runtime/.keep", "compiler/.keep"):
+            self.write(f"{folder}/{path}", "")
         info = f"package_name=toolkit\nversion={version}\ninnerversion=V100\ncompatible_version=[1]\n"
         self.write(f"{folder}/{platform.machine()}-linux/ascend_toolkit_install.info", info)
         return self.write(f"{folder}/set_env.sh", SET_ENV).parent

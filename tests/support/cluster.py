@@ -13,7 +13,9 @@ import psutil
 from support.ascend import StandInHost
 from support.project import wait_for
 
-LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "disabled"}
+# Ray replaces 127.0.0.1 by an outward address, but keeps the other loopback addresses.
+HEAD = "127.0.0.2"
+LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"}
 QUICK_TO_NOTICE = {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "1000"}
 
 
@@ -23,13 +25,14 @@ class Cluster:
         self.variables = variables | LOOPBACK | QUICK_TO_NOTICE
         self.nodes = {}
         with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
+            probe.bind((HEAD, 0))
             self.port = probe.getsockname()[1]
-        self.address = f"127.0.0.1:{self.port}"
+        self.address = f"{HEAD}:{self.port}"
 
     def start(self, name, arguments, variables):
+        address = f"127.0.0.{2 + len(self.nodes)}"
         log = self.folder / f"{name}.log"
-        command = [Path(sys.executable).with_name("ray"), "start", "--block", "--node-ip-address=127.0.0.1"]
+        command = [Path(sys.executable).with_name("ray"), "start", "--block", f"--node-ip-address={address}"]
         command += ["--object-store-memory=200000000", "--disable-usage-stats", *arguments]
         with log.open("w") as stream:
             self.nodes[name] = subprocess.Popen(command, env=self.variables | variables, stdout=stream, stderr=stream)
@@ -43,11 +46,13 @@ class Cluster:
         self.start(name, arguments, host.variables | own | {"NPUMATRIX_HOST_NAME": name})
 
     def kill(self, name):
-        node = psutil.Process(self.nodes[name].pid)
-        for process in [node, *node.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        self.nodes.pop(name).wait()
+        started = self.nodes.pop(name)
+        if started.poll() is None:
+            node = psutil.Process(started.pid)
+            for process in [node, *node.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        started.wait()
 
 
 @contextmanager
@@ -64,7 +69,9 @@ def two_nodes(folder, chips, variables=None):
                 "--include-dashboard=false",
                 f"--temp-dir={short}",
             ]
-            cluster.start("head", head, {})
+            # Without this file the head asks cloud metadata addresses where it runs, even with statistics off.
+            (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+            cluster.start("head", head, {"HOME": str(folder)})
             for name in ("node-a", "node-b"):
                 cluster.add_worker(name, chips)
             yield cluster

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayActorError, RayError, RayTaskError
 from ray.util.placement_group import placement_group, placement_group_table, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -90,9 +90,11 @@ class RayHost:
                 settled |= any(isinstance(line, Ended | Blocked) for line in batch)
         except RayError as error:
             tools.check_not_stopping()
+            if isinstance(error, RayTaskError):
+                raise SetupError(f"the job failed on its Ray node: {last_lines(str(error))}") from None
             with self._lock:
                 self._environments.pop(node, None)
-                if isinstance(error, ray.exceptions.RayActorError) and self._actors.get(node) is actor:
+                if isinstance(error, RayActorError) and self._actors.get(node) is actor:
                     del self._actors[node]
             return "" if settled else f"the Ray node failed: {last_lines(str(error), 5)}"
         return ""

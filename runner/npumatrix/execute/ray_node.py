@@ -53,7 +53,8 @@ class Node:
         with ThreadPoolExecutor(1) as thread:
             work = thread.submit(run_job, self._station, self._localised(job, parcels), batches.put)
             work.add_done_callback(lambda _: batches.put(None))
-            yield from iter(batches.get, None)
+            while (batch := batches.get()) is not None:
+                yield batch
             work.result()
 
     def _localised(self, job: Job, parcels: Mapping[Path, Parcel]) -> Job:

@@ -1,7 +1,6 @@
 """A job's place on a host: its environment, chips and ports, and the tasks that run there."""
 
 import json
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -102,9 +101,7 @@ class Seat:
     def probe(self, preload: Sequence[str] = ()) -> Probe:
         # CANN's operator compiler would otherwise start, and fail, only when some later test needs it.
         events = self.ask({"task": "probe", "chips": len(self.chips)}, preload, ACL_OP_INIT_MODE="0")
-        if "finished" in events and events["ended"]["status"] == 0:
-            return Probe("", imported=True)
-        ending = describe_ending(events["ended"], _LONGEST_PROBE)
-        # The first error of a chain is its cause.
-        error = re.search(r"^\w+Error: .*", ending, re.MULTILINE)
-        return Probe(explained(f"{error[0]}\n{ending}" if error else ending), "imported" in events)
+        failure = events.get("failure", {}).get("text", "")
+        if not failure and ("finished" not in events or events["ended"]["status"] != 0):
+            failure = describe_ending(events["ended"], _LONGEST_PROBE)
+        return Probe(failure and explained(failure), "imported" in events)

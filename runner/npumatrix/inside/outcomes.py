@@ -81,7 +81,8 @@ def describe(report: pytest.TestReport | pytest.CollectReport) -> str:
     text = _CACHE_PREFIX.sub("", report.longreprtext)
     errors = [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
     crash = getattr(report.longrepr, "reprcrash", None)
-    summary = crash.message.partition("\n")[0] if crash else errors[-1] if errors else ""
+    # numpy's messages begin with an empty line.
+    summary = re.sub(r": *\n\s*", ": ", crash.message).partition("\n")[0] if crash else errors[-1] if errors else ""
     return shorten(f"{summary[:500]}\n\n{text}".strip())
 
 

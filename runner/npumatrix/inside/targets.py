@@ -127,8 +127,9 @@ def _callees(api: str, member: Any, owner: Any) -> Iterator[Target]:
     elif isinstance(member, types.BuiltinFunctionType):
         yield Target(api, member)
     elif isinstance(member, type):
-        for constructor in ("__init__", "__new__"):
-            function = getattr(member, constructor)
+        # An instance's calls count too: building nn.ELU involves no device, but using it does.
+        for name in ("__init__", "__new__", "__call__"):
+            function = getattr(member, name)
             if isinstance(function, types.FunctionType):
                 yield Target(api, function, member)
     elif hasattr(member, "__func__"):

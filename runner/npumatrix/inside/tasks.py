@@ -5,11 +5,13 @@ from __future__ import annotations
 import faulthandler
 import json
 import os
+import re
 import sys
+import traceback
 from typing import Any, NoReturn
 
 from . import chip, processes, targets
-from .channel import Channel
+from .channel import Channel, shorten
 
 
 def perform(path: str, events: int, stacks: int, *, forked: bool) -> None:
@@ -66,7 +68,12 @@ def _test(request: dict[str, Any], channel: Channel, forked: bool) -> int:
 
 
 def _probe(request: dict[str, Any], channel: Channel, forked: bool) -> int:
-    chip.probe(request["chips"], channel)
+    try:
+        chip.probe(request["chips"], channel)
+    except Exception:
+        # torch wraps an import's real error in several others.
+        chain = re.findall(r"^\w*(?:Error|Exception): .*", traceback.format_exc(), re.MULTILINE)
+        channel.send("failure", text=shorten("\n".join([*chain[:1], traceback.format_exc()])))
     return 0
 
 

@@ -76,7 +76,7 @@ class FileState:
         if self.blocked:
             outcome, phase, message = self.blocked.outcome, self.blocked.phase, self.blocked.message
         for test, marks in unfinished.items():
-            why = "the run ended while this test was running" if test in self.running else message
+            why = "the run ended while this test was running" if test in self.running and not self.blocked else message
             yield Result(*self.unit.key, test, outcome, why, phase, marks=marks)
         if unfinished or file in self.results:
             return

@@ -1,0 +1,41 @@
+"""What the benchmarks share. They print ratios to a peer from the same run, and assert nothing about time."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from tabulate import tabulate
+
+ROOT = Path(__file__).resolve().parents[1]
+NPUMATRIX = [sys.executable, "-m", "npumatrix"]
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+class Cost(NamedTuple):
+    cpu: float
+    wall: float
+    peak_mb: float
+
+
+def cost_of(command: list[str | Path], cwd: Path, statuses: tuple[int, ...] = (0,), **variables: str) -> Cost:
+    """CPU time includes every descendant."""
+    started = time.monotonic()
+    with (cwd / "output.log").open("w") as log:
+        process = subprocess.Popen(command, cwd=cwd, env=os.environ | variables, stdout=log, stderr=log)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in statuses:
+        sys.exit(f"{command} exited with {process.returncode}:\n{(cwd / 'output.log').read_text()[-3000:]}")
+    return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss / 1024)
+
+
+def median(costs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def show(rows: list[list[object]], headers: list[str]) -> None:
+    print(tabulate(rows, headers, tablefmt="github", floatfmt=".2f"), end="\n\n", flush=True)
