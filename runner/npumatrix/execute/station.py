@@ -24,6 +24,7 @@ from npumatrix.store.recorder import Emit, scrubbed
 from npumatrix.text import Redactor, headline, last_lines, printable
 
 _TEST_UTILITIES = ("torch.testing._internal.common_utils", "torch._dynamo")
+_DEVICE_TYPES = "torch.testing._internal.common_device_type"
 
 
 class Station:
@@ -122,6 +123,8 @@ class Station:
         if recipe.torch:
             # The test utilities freeze torch's global flags, so files that do not import them must not get them.
             modules += ("torch", *(_TEST_UTILITIES if "common_utils" in text or "torch_npu.testing" in text else ()))
+            # They import this one with the first test. On an NPU it may ask the chip what it is.
+            modules += (_DEVICE_TYPES,) * (len(modules) > 2 and not seat.chips)
         with seat.server(modules) as server:
             obstacle = server.preload_failure()
         if seat.chips and not obstacle:

@@ -17,10 +17,9 @@ def main() -> None:
     del sys.argv[1:]  # torch's test utilities parse these at import
     importlib.import_module("npumatrix_inside.imports").install()
     if role == "serve":
-        task = importlib.import_module("npumatrix_inside.server").serve(arguments)
+        importlib.import_module("npumatrix_inside.server").serve(arguments)
     else:
-        task = (arguments[0], int(arguments[1]), int(arguments[2]))
-    importlib.import_module("npumatrix_inside.tasks").perform(*task, forked=role == "serve")
+        importlib.import_module("npumatrix_inside.tasks").perform(arguments[0], *map(int, arguments[1:]), forked=False)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import sys
 import unittest
 from collections.abc import Generator
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -29,6 +30,7 @@ class Plugin:
         self._channel = channel
         self._pid = os.getpid()
         self._root = request["root"] + os.sep
+        self._file_name = os.path.basename(request["file"])
         self._names = Names(request["apis"], request["map"])
         self._tripwire = Tripwire(self._root, self._ask_for_fresh_process) if forked else None
         self._targets: Targets | None = None
@@ -61,6 +63,8 @@ class Plugin:
             raise
 
     def pytest_configure(self, config: pytest.Config) -> None:
+        # The log would otherwise name each test by its path from the job's folder.
+        config.cwd_relative_nodeid = str  # type: ignore[method-assign, assignment]
         config.addinivalue_line("markers", "api(*names): the APIs that this test is about")
         call_test_method = unittest.TestCase._callTestMethod  # type: ignore[attr-defined]
 
@@ -71,6 +75,11 @@ class Plugin:
 
         if self._request["observe"]:
             unittest.TestCase._callTestMethod = watch_test_method  # type: ignore[attr-defined]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """pytest would otherwise make a node for each of the file's hundreds of neighbours."""
+        return True if collection_path.suffix == ".py" and collection_path.name != self._file_name else None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self) -> Wrapper:

@@ -11,15 +11,16 @@ import select
 import sys
 import tempfile
 import traceback
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from . import processes
+from . import processes, tasks
 from .channel import Channel
-from .supervisor import Supervisor, TaskArguments
+from .supervisor import Supervisor
+from .teardown import Inheritance
 
 
-def serve(preload: list[str]) -> TaskArguments:
-    """Returns only in a forked task's process, which then runs and exits like any script."""
+def serve(preload: list[str]) -> None:
+    """Returns only in a forked task's process, which then exits like any script."""
     processes.adopt_orphans()
     if server := os.fork():
         _guard(server)
@@ -31,8 +32,18 @@ def serve(preload: list[str]) -> TaskArguments:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     pristine = dict(os.environ)
+    inheritance = Inheritance()
     runner.send("ready", failure=_preload(preload))
+    inheritance.take_stock()
 
+    task = Supervisor(_fork_for_requests(requests, runner), runner).start(pristine)
+    inheritance.accept()
+    tasks.perform(*task, forked=True)
+    inheritance.settle()
+
+
+def _fork_for_requests(requests: int, runner: Channel) -> dict[str, Any]:
+    """Returns each request in a process of its own."""
     wake = processes.wake_on_child_exit()
     running: dict[int, int] = {}
     unread = b""
@@ -55,7 +66,7 @@ def serve(preload: list[str]) -> TaskArguments:
                 continue
             processes.stop_waking(wake)
             os.close(requests)
-            return Supervisor(request, runner).start(pristine)
+            return dict(request)
 
 
 def _guard(server: int) -> NoReturn:
@@ -91,7 +102,7 @@ def _preload(modules: list[str]) -> str:
 def _preload_pytest() -> None:
     from _pytest.config import default_plugins
 
-    for module in (*(f"_pytest.{name}" for name in default_plugins), f"{__package__}.tasks", f"{__package__}.plugin"):
+    for module in (*(f"_pytest.{name}" for name in default_plugins), f"{__package__}.plugin"):
         importlib.import_module(module)
     if not os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
         for distribution in importlib.metadata.distributions():

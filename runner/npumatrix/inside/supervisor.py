@@ -14,8 +14,7 @@ from typing import Any
 from . import processes
 from .channel import MESSAGE_LIMIT, Channel, shorten
 from .output import Output, fatal_sign
-
-TaskArguments = tuple[str, int, int]
+from .teardown import SPARED
 
 _TICK = 0.5
 _GRACE_FOR_CHILDREN = 1
@@ -34,8 +33,8 @@ class Supervisor:
         self._finished_at = float("inf")
         self._cause = "exit"
 
-    def start(self, pristine: dict[str, str]) -> TaskArguments:
-        """Returns only in the task's process."""
+    def start(self, pristine: dict[str, str]) -> tuple[str, int, int]:
+        """Returns only in the task's process: its request's path, and where its events and stacks go."""
         processes.die_with_parent()
         processes.adopt_orphans()
         wake = processes.wake_on_child_exit()
@@ -95,6 +94,7 @@ class Supervisor:
         self._drain()
         self._log(self._output.take_rest())
         self._relay()
+        status = 0 if status == -SPARED else status
         stacks = shorten(self._stacks.decode(errors="replace"))
         self._send("ended", status=status, cause=self._cause, stacks=stacks, output=self._output.recent())
 

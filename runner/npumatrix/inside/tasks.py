@@ -52,7 +52,7 @@ def _test(request: dict[str, Any], channel: Channel, forked: bool) -> int:
         f"--override-ini=cache_dir={work}/pytest",
         # A source's addopts could deselect tests unseen, or start processes that nobody supervises.
         "--override-ini=addopts=",
-        "-pno:faulthandler",
+        *(f"-pno:{plugin}" for plugin in ("faulthandler", "doctest", "pastebin", "stepwise")),
         "-Wignore::pytest.PytestAssertRewriteWarning",
         "--continue-on-collection-errors",
         "--capture=no",
