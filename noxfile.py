@@ -90,6 +90,14 @@ def lint(session: nox.Session) -> None:
     session.run("lint-imports", "--no-cache")
 
 
+@nox.session(default=False)
+def benchmark(session: nox.Session) -> None:
+    """Run one script of benchmarks/, as in `nox -s benchmark -- execution`."""
+    name, *arguments = session.posargs or ["execution"]
+    install(session, "benchmark")
+    session.run("python", f"benchmarks/{name}.py", *arguments)
+
+
 @nox.session(python=False, default=False)
 def schema(session: nox.Session) -> None:
     """Write matrix.schema.json anew."""

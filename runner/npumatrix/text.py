@@ -16,6 +16,8 @@ _URL_QUERY = re.compile(r"([?&][\w.-]{0,40}(?:token|key|secret|password|signatur
 # Hiding every "1" or "true" would ruin the logs and protect nothing.
 _SHORTEST_SECRET = 6
 HIDDEN = "***"
+# Fields that hold only fixed words and configured names, which a password could happen to equal.
+_OUR_WORDS = frozenset({"event", "outcome", "phase", "start", "device", "env", "envs", "suite", "suites"})
 
 
 def printable(text: str) -> str:
@@ -73,7 +75,7 @@ class Redactor:
         if isinstance(value, str):
             return printable(self(value))
         if isinstance(value, dict):
-            return {key: self.scrub(item) for key, item in value.items()}
+            return {key: item if key in _OUR_WORDS else self.scrub(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.scrub(item) for item in value]
         return value

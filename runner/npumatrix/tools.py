@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from npumatrix.errors import SetupError, StoppedError
+from npumatrix.errors import Exit, SetupError, StoppedError
 from npumatrix.text import last_lines
 
 T = TypeVar("T")
@@ -118,7 +118,16 @@ def stopping_on_signals() -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
-    before = {number: signal.signal(number, lambda *_: stopping.set()) for number in numbers}
+    received: list[float] = []
+
+    def stop(number: int, _: object) -> None:
+        stopping.set()
+        received.append(time.monotonic())
+        # A wrapper may repeat a signal at once. A later one is a person who will wait no longer.
+        if received[-1] - received[0] > 5:
+            os._exit(Exit.INCOMPLETE)
+
+    before = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield
     finally:

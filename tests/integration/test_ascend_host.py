@@ -96,7 +96,7 @@ def test_two_runs_fill_eight_chips_and_never_share_one(project, ascend):
         import os, pathlib, time
         def test_alone():
             chip = os.environ["ASCEND_RT_VISIBLE_DEVICES"]
-            claims = [pathlib.Path("NOTES", name) for name in (f"chip {chip}", "port " + os.environ["HCCL_IF_BASE_PORT"])]
+            claims = [pathlib.Path("NOTES", name) for name in (f"chip {chip}", os.environ["HCCL_IF_BASE_PORT"])]
             for claim in claims: claim.mkdir()
             pathlib.Path("NOTES", f"began {os.getpid()}").touch()
             # Tests leave in waves of eight, so the runs end only if every chip is refilled each time.

@@ -3,6 +3,7 @@
 import json
 import resource
 import shutil
+import subprocess
 
 import pytest
 
@@ -156,6 +157,30 @@ def test_a_test_that_kills_its_supervisor_is_a_crash(project):
         }
     )
     assert project.run(expect=1).outcomes == {"test_a": "crashed", "test_ok": "passed"}
+
+
+@pytest.mark.parametrize(
+    "bomb",
+    [
+        "class Bomb:\n    def __del__(self, abort=os.abort): abort()\nbomb = Bomb()",
+        "libc = ctypes.CDLL(None); libc['__cxa_atexit'](libc.abort, None, None)",
+        "ctypes.CDLL('NOTES/bomb.so')",
+    ],
+    ids=["python destructor", "c exit handler", "library destructor"],
+)
+def test_every_stage_of_a_forked_processs_exit_can_be_seen_to_crash(project, bomb, unavailable):
+    shutil.which("gcc") or unavailable("gcc is not installed")
+    code = "void abort(void); __attribute__((destructor)) void bomb(void) { abort(); }"
+    subprocess.run(["gcc", "-shared", "-xc", "-", "-o", project.notes / "bomb.so"], input=code, text=True, check=True)
+    project.suite({"test_a.py": f"import ctypes, os\n{bomb}\n{PASSING}"})
+    run = project.run(expect=3)
+    assert run.outcomes == {"test_ok": "passed", "test_a.py": "error"}
+    assert run.tests["test_a.py"]["start"] == "forked"
+
+
+def test_a_password_that_equals_one_of_our_words_breaks_nothing(project):
+    project.suite({"test_a.py": PASSING}, envs=["result"])
+    assert project.run(A_PASSWORD="passed", B_PASSWORD="result").outcomes == {"test_ok": "passed"}
 
 
 def test_latest_points_at_a_run_from_its_start(project):

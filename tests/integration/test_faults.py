@@ -134,9 +134,8 @@ def test_floods_and_garbage_leave_capped_logs_and_sound_reports(project):
     source = r"""
         import os, pytest
         def test_flood():
-            print("HEAD")
-            for _ in range(200): os.write(1, (b"x" * 1023 + b"\n") * 1024)
-            print("TAIL")
+            os.write(1, b"HEAD")
+            for _ in range(200): os.write(1, b"x" * 2**20)
         def test_bytes():
             os.write(2, b"\x00\xff\xfe\x1b]0;title\x07")
             pytest.fail("\x00 \x1b[31m \ud800 \uffff ]]> <b> 中文")
@@ -181,7 +180,8 @@ def waiting_project(project):
         def test_waits(request):
             if len(request.session.items) == 3:
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-                subprocess.run([sys.executable, "-c", "import time; time.sleep(1000)", "{word}"], start_new_session=True)
+                command = [sys.executable, "-c", "import time; time.sleep(1000)", "{word}"]
+                subprocess.run(command, start_new_session=True)
         def test_after(): pass
     """
     project.suite({"test_a.py": source, "test_b.py": PASSING})

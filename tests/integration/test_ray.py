@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 
@@ -19,6 +20,14 @@ SOURCE = """
 def test_the_default_never_imports_ray_or_torch():
     check = "import sys, npumatrix.cli.run; assert not {'ray', 'torch', 'docker'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_an_address_with_no_cluster_is_a_clear_error(project):
+    project.suite({})
+    assert "is not HOST:PORT" in project.run("--ray", "local", expect=2).stderr
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.2", 0))
+        assert "no Ray cluster answers" in project.run("--ray", f"127.0.0.2:{unused.getsockname()[1]}", expect=3).stderr
 
 
 @pytest.mark.ray
@@ -47,6 +56,12 @@ def test_a_cluster_gives_the_single_host_table_through_a_stop_and_a_lost_node(pr
         assert resumed.cells == local.cells
         assert {line["host"] for line in resumed.lines} == {"node-a", "node-b"}
         assert all(len(line["chips"]) == 1 and (resumed.folder / line["log"]).exists() for line in resumed.lines)
+
+        matrix = project.root / "matrix.toml"
+        matrix.write_text((one := matrix.read_text()) + "[env.two]\n")
+        single = ("--ray", cluster.address, "--env", "two", "src/test_0.py::test_sqrt")
+        assert len({project.run(*single).lines[0]["host"] for _ in range(4)}) == 1, "it left the node with its venv"
+        matrix.write_text(one)
 
         process = start_held()
         cluster.kill("node-b")

@@ -6,7 +6,7 @@ from npumatrix.contribute import support_docs, usage
 from npumatrix.verdict.table import Cell
 
 PAGES = {
-    "pipe table": "|API名称|是否支持|限制与说明|\n|--|--|--|\n|torch.A.yes|是|-|\n|[torch.A.\\_\\_no\\_\\_](url)|否|-|\n",
+    "pipe table": "|API名称|是否支持|\n|--|--|\n|torch.A.yes|是|\n|[torch.A.\\_\\_no\\_\\_](url)|否|-|\n",
     "statements": """
 ### _`class`_ torch.A
 > <font size="3">yes()</font>

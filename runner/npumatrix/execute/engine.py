@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,7 +17,7 @@ from npumatrix.execute import resume
 from npumatrix.execute.hosts import Host
 from npumatrix.execute.scheduler import run_jobs
 from npumatrix.plan import order
-from npumatrix.plan.jobs import Job
+from npumatrix.plan.jobs import Demand, Job
 from npumatrix.plan.materials import Materials
 from npumatrix.plan.planner import make_plan
 from npumatrix.plan.scope import Scope
@@ -54,27 +54,31 @@ def execute(scope: Scope, host: Host, cache: Cache, options: Options, progress: 
     header = _header(scope, recipes, options, redactor)
     recorder = Recorder.reopen(options.resume) if options.resume else Recorder.start(options.results, **header)
     with recorder:
-        run = recorder.run
-        try:
-            with suppress(StoppedError):
-                materials = Materials(config, cache, [options.results.root], scope.overlays)
-                jobs, events = _plan(scope, run, recipes, refusals, materials, options)
-                jobs = resume.unfinished(jobs, run)
-                events = scrubbed([*events, *host.prepare(jobs)], redactor)
-                if options.resume:
-                    resume.require_unchanged(run, header["columns"], events)
-                    recorder.resume()
-                recorder.emit(events)
-                past = order.durations_in([*options.results.runs()[-_RUNS_CONSULTED:], *options.durations])
-                jobs = order.longest_first(jobs, past, lambda demand: min(host.slots(demand), options.jobs or 1 << 30))
-                progress.begin(run, len(jobs))
-                recorder.listener = progress.notice
-                run_jobs(jobs, host, options.jobs, recorder.emit)
-                recorder.emit(resume.drift(run))
-        finally:
-            host.close()
+        with closing(host), suppress(StoppedError):
+            materials = Materials(config, cache, [options.results.root], scope.overlays)
+            jobs, planned = _plan(scope, recorder.run, recipes, refusals, materials, options)
+            jobs, planned = resume.unfinished(jobs, recorder.run), scrubbed(planned, redactor)
+            if options.resume:
+                resume.require_unchanged(recorder.run, header["columns"], planned)
+                resume.require_unchanged(recorder.run, header["columns"], scrubbed(host.prepare(jobs), redactor))
+                recorder.resume()
+            recorder.emit(planned)
+            recorder.emit(scrubbed(host.prepare(jobs), redactor))
+            _run(jobs, host, recorder, options, progress)
         recorder.finish()
-    return run
+    return recorder.run
+
+
+def _run(jobs: Sequence[Job], host: Host, recorder: Recorder, options: Options, progress: Progress) -> None:
+    def slots(demand: Demand) -> int:
+        return min(host.slots(demand), options.jobs or host.slots(demand))
+
+    past = order.durations_in([*options.results.runs()[-_RUNS_CONSULTED:], *options.durations])
+    queue = order.longest_first(jobs, past, slots)
+    progress.begin(recorder.run, len(queue))
+    recorder.listener = progress.notice
+    run_jobs(queue, host, options.jobs, recorder.emit)
+    recorder.emit(resume.drift(recorder.run))
 
 
 def choose_devices(scope: Scope, host: Host) -> tuple[dict[str, Recipe], dict[str, str]]:

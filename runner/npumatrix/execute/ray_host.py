@@ -2,7 +2,8 @@
 
 import functools
 import logging
-import os
+import re
+import socket
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayActorError, RayError, RayTaskError
@@ -19,7 +21,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from npumatrix import __version__, tools
 from npumatrix.config.models import Chips
 from npumatrix.envs.recipe import portable
-from npumatrix.errors import SetupError
+from npumatrix.errors import SetupError, UsageError
 from npumatrix.execute.ray_node import Node, Parcel, pack
 from npumatrix.plan.jobs import Demand, Job
 from npumatrix.store.events import Blocked, Ended, Notice, Prepared, Result
@@ -33,7 +35,8 @@ _LEAVE_CHIPS_TO_LEASES = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE
 
 class RayHost:
     def __init__(self, address: str, policy: Chips) -> None:
-        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        if address != "auto" and not re.fullmatch(r"[^/]+:\d+", address):
+            raise UsageError(f'--ray: "{address}" is not HOST:PORT or auto. Start the run on a node of the cluster.')
         self._policy = policy
         self._once = tools.Once()
         self._lock = threading.Lock()
@@ -41,8 +44,11 @@ class RayHost:
         self._environments: dict[str, set[str]] = {}
         self._load: Counter[str] = Counter()
         try:
+            # Ray itself keeps trying a wrong address for many minutes.
+            if (target := urlsplit(f"//{address}")).port:
+                socket.create_connection((target.hostname, target.port), timeout=10).close()
             ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             raise SetupError(f"no Ray cluster answers at {address}: {last_lines(str(error), 2)}") from None
 
     def has_npu(self) -> bool:

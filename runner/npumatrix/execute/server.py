@@ -58,7 +58,7 @@ class Server:
         try:
             while (message := inbox.get())["kind"] == "batch":
                 yield message["events"]
-            if message["cause"] == "lost":
+            if message["status"] != 0:  # whatever stopped the run may have ended this process too
                 tools.check_not_stopping()
             yield [message]
         finally:

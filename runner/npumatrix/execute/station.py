@@ -21,7 +21,7 @@ from npumatrix.plan.jobs import Setting
 from npumatrix.sources.patching import Report
 from npumatrix.store.events import Event, HostFacts, Log, Missing, Notice, PatchRecord, Prepared
 from npumatrix.store.recorder import Emit, scrubbed
-from npumatrix.text import Redactor, headline, last_lines, printable
+from npumatrix.text import Redactor, headline, last_lines
 
 _TEST_UTILITIES = ("torch.testing._internal.common_utils", "torch._dynamo")
 _DEVICE_TYPES = "torch.testing._internal.common_device_type"
@@ -149,7 +149,7 @@ class Station:
         redactor = Redactor([os.environ, setting.variables])
 
         def scrub(items: Sequence[Event | Log]) -> None:
-            logs = [Log(printable(log.path), printable(redactor(log.text))) for log in items if isinstance(log, Log)]
+            logs = [Log(*redactor.scrub([log.path, log.text])) for log in items if isinstance(log, Log)]
             emit([*scrubbed([item for item in items if not isinstance(item, Log)], redactor), *logs])
 
         return scrub

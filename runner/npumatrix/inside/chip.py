@@ -8,12 +8,12 @@ import sys
 from .channel import Channel
 
 
-def probe(chips: int, channel: Channel) -> None:
+def probe(chips: int, channel: Channel, forked: bool) -> None:
     torch = importlib.import_module("torch")
     importlib.import_module("torch_npu")
     channel.send("imported")
-    if torch.npu.is_initialized():
-        raise RuntimeError("an import has already initialised the NPU")
+    if forked and torch.npu.is_initialized():
+        raise RuntimeError("an import initialised the NPU before the fork")
     if torch.npu.device_count() != chips:
         raise RuntimeError(f"no chip computes: torch_npu counts {torch.npu.device_count()} devices, not {chips}")
     for index in range(chips):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 HEAD = TAIL = 1 << 20
 _RECENT = 2000
+_LONGEST_LINE = 1 << 16
 
 # What torch_npu's own runner takes as a sign that the process can no longer be trusted.
 FATAL_SIGNS = (
@@ -25,7 +26,7 @@ def fatal_sign(text: str) -> str:
 
 
 class Output:
-    """Cuts fall between lines, so that a secret is never split where the runner cannot recognise it."""
+    """Cuts fall between lines where they can, because the runner would not recognise half a secret."""
 
     def __init__(self) -> None:
         self.sign = ""
@@ -45,8 +46,11 @@ class Output:
         return _decode(self._recent.partition(b"\n")[2] if cut else self._recent)
 
     def take(self) -> str:
-        """The whole lines that still belong to the head."""
-        end = self._unsent.rfind(b"\n", 0, HEAD - self._sent) + 1
+        """What still belongs to the head."""
+        room = HEAD - self._sent
+        end = self._unsent.rfind(b"\n", 0, room) + 1
+        if room - end > _LONGEST_LINE and len(self._unsent) > TAIL:
+            end = min(room, len(self._unsent))
         head = bytes(self._unsent[:end])
         del self._unsent[:end]
         self._sent += end

@@ -69,7 +69,7 @@ def _test(request: dict[str, Any], channel: Channel, forked: bool) -> int:
 
 def _probe(request: dict[str, Any], channel: Channel, forked: bool) -> int:
     try:
-        chip.probe(request["chips"], channel)
+        chip.probe(request["chips"], channel, forked)
     except Exception:
         # torch wraps an import's real error in several others.
         chain = re.findall(r"^\w*(?:Error|Exception): .*", traceback.format_exc(), re.MULTILINE)

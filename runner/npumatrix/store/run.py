@@ -188,7 +188,9 @@ class Run:
 
     @property
     def warnings(self) -> list[Notice]:
-        return [notice for notice in (*self.notices, *self._unmatched) if not notice.problem]
+        mixed = (env for env, builds in self.prepared.items() if len({(b.cann, *b.packages) for b in builds}) > 1)
+        unlike = [Notice("its hosts differ in packages or CANN; the journal lists each", env) for env in mixed]
+        return [notice for notice in (*self.notices, *self._unmatched, *unlike) if not notice.problem]
 
     @cached_property
     def _unmatched(self) -> list[Notice]:
