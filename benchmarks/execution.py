@@ -20,7 +20,11 @@ tests = ["."]
 apis = ["torch.add"]
 """
 HEAD = "import torch\nfrom torch.testing._internal.common_utils import TestCase\n\nclass TestSmall(TestCase):\n"
-CASE = "    def test_add_{n}(self):\n        x = torch.full((4, 4), {n}.0)\n        self.assertEqual(torch.add(x, x), x * 2)\n"
+CASE = """
+    def test_add_{n}(self):
+        x = torch.full((4, 4), {n}.0)
+        self.assertEqual(torch.add(x, x), x * 2)
+"""
 
 
 def write_project(folder: Path, torch: str, files: int) -> None:
