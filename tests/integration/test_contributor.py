@@ -115,6 +115,11 @@ def test_a_new_file_can_be_laid_over_every_branch(project, checkout, choice):
     assert project.sh(command, expect=1).outcomes == {"test_new": "failed"}
 
 
+def test_a_changed_patch_to_a_helper_runs_its_suites_whole(project, checkout):
+    project.write("test_upstream/test/new.patch", "").write_text(diff("test/helper.py", "", "x = 1\n"))
+    assert project.run("--changed", expect=1).outcomes == {"test_graphsafe_set_get_rng_state": "failed"}
+
+
 def test_docs_check_reports_missing_and_contradicted_entries(project, checkout):
     source = (
         "import torch\nx = torch.ones(1, device='npu')\ndef test_neg(): torch.neg(x)\ndef test_flip(): torch.flip(x)\n"

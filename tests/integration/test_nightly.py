@@ -155,4 +155,6 @@ def test_a_run_and_a_bundle_in_format_1_still_open(project):
         assert cell | old == cell
     assert report["envs"]["one"] | expected["envs"]["one"] == report["envs"]["one"]
     project.call("signoff", "--verify", stored / "bundle")
+    assert "is a bundle" in project.call("signoff", stored / "bundle", expect=2).stderr
+    (stored / "bundle/SHA256SUMS").unlink()
     assert "waived: " in project.call("signoff", stored / "bundle", "--waivers", stored / "bundle/waivers.toml").stdout

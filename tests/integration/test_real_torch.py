@@ -31,7 +31,7 @@ def test_the_default_matrix_passes_with_proof(project):
 
 def test_watching_sees_torchs_kinds_of_target_and_changes_nothing(project, real_suite):
     source = """
-        import pickle, pytest, torch
+        import pickle, sys, pytest, torch
         from torch.testing._internal.common_utils import TestCase
         x = torch.eye(2)
         def test_det(): assert torch.linalg.det(A=x) == 1
@@ -42,6 +42,12 @@ def test_watching_sees_torchs_kinds_of_target_and_changes_nothing(project, real_
         def logdet(m): return torch.logdet(m)
         def test_logdet(): assert torch.jit.script(logdet)(x) == 0
         def test_pickling(): assert pickle.loads(pickle.dumps(torch.ones)) is torch.ones
+        @pytest.mark.parametrize("shift", range(8))
+        def test_outlasts_the_watch(shift):
+            for _ in range(shift): (lambda: None)()
+            assert all(torch.ones(1) for _ in range(12_000))
+            assert not torch._C._len_torch_function_stack() and not sys.getprofile()
+        def test_isclose(): torch.testing.assert_close(x, x)
         def body(m): return torch.linalg.det(m.H) + torch.ones(1)
         class TestCompile(TestCase):
             def test_compiled(self):
@@ -59,7 +65,8 @@ def test_watching_sees_torchs_kinds_of_target_and_changes_nothing(project, real_
     """
     proofs = dict.fromkeys(["linalg.det", "Tensor.H", "Tensor.addcdiv", "ones", "histc"], "cpu")
     proofs = {
-        f"torch.{name}": proof for name, proof in (proofs | {"vstack": "called", "logdet": "not-observed"}).items()
+        f"torch.{name}": proof
+        for name, proof in (proofs | {"vstack": "called", "logdet": "not-observed", "isclose": "not-observed"}).items()
     }
     real_suite({"test_a.py": source}, apis=list(proofs))
     run = project.run()

@@ -24,7 +24,7 @@ class _Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _VERBS:
             return None
-        module = importlib.import_module(f"{__name__}.{cmd_name}{'_' * (cmd_name == 'import')}")
+        module = importlib.import_module(f"{__name__}.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
         return command
 

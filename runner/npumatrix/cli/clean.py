@@ -44,7 +44,7 @@ def command(yes: bool, images: bool, workspaces: bool) -> None:
 
 
 def _cached(cache: Cache, workspaces: bool) -> Iterator[_Item]:
-    for kind in (venv.KIND, "trees", "git", "scratch", *[workspace.KIND] * workspaces):
+    for kind in (venv.KIND, "trees", "git", "scratch", *([workspace.KIND] if workspaces else [])):
         for path in sorted((cache.root / kind).glob("*")):
             yield _Item(kind, path.name, _size(path), partial(cache.discard, path))
 

@@ -55,5 +55,6 @@ def _seen(test: Result, api: str) -> str:
     if test.calls is None:
         return "-"
     if call := test.calls.get(api):
-        return (call.device or "called") + ", indirectly" * (not call.direct) + ", raised" * call.raised
+        remarks = {call.device or "called": True, "indirectly": not call.direct, "raised": call.raised}
+        return ", ".join(remark for remark, applies in remarks.items() if applies)
     return f"not-observed: {test.blind_spot}" if test.blind_spot else "not-observed"

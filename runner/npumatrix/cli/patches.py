@@ -74,9 +74,11 @@ def check(
             found = patch_check.check(chains, jobs, lambda count: bar.update(task, advance=count, refresh=True))
     found.sort(key=lambda checked: (checked.report.name, list(config.env).index(checked.env)))
     common.show("\n".join(_listing(found, envs or list(config.env), only)))
-    for problem in checker.problems + ["no patch was found to check"] * (not found):
+    if not found:
+        checker.problems.append("no patch was found to check")
+    for problem in checker.problems:
         common.say(problem)
-    if checker.problems or not found or any(checked.report.error for checked in found):
+    if checker.problems or any(checked.report.error for checked in found):
         return Exit.INCOMPLETE
     return Exit.FAILED if only and any(checked.strays_from(only) for checked in found) else Exit.GOOD
 
@@ -86,7 +88,7 @@ def _listing(found: Sequence[Checked], envs: Sequence[str], only: Sequence[str])
     for checked in found:
         report, strays = checked.report, checked.strays_from(only) if only else []
         rows[report.name][checked.env] = "STRAYS" if strays else _state(checked)
-        lines = [f"error: {report.error}"] * bool(report.error) + report.notes
+        lines = [f"error: {report.error}"] if report.error else list(report.notes)
         lines += [f"touches {file}: {', '.join(names) or 'only imports'}" for file, names in checked.touches.items()]
         lines += [f"strays into {place}" for place in strays]
         yield from (

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from npumatrix.cli import common
-from npumatrix.errors import Exit, require_known
+from npumatrix.errors import Exit, UsageError, require_known
 from npumatrix.report import folder
 from npumatrix.text import counted, one_line
 from npumatrix.verdict import bundle, signoff, waivers
@@ -51,6 +51,8 @@ def command(
     if verify:
         return _verify(verify, digest)
     run = common.load_run(run_name, results_folder, config_file)
+    if (run.folder / bundle.MANIFEST).exists():
+        raise UsageError(f"{run.folder} is a bundle. Check it with --verify.")
     known = list(dict.fromkeys([*run.header.matrix, *run.header.columns]))
     require_known("environment", envs, known, "--env")
     accepted = waivers.load(waivers_file, known) if waivers_file else []

@@ -131,8 +131,7 @@ def _suite_mistakes(config: Config, key: str, suite: Suite) -> Mistakes:
             yield f"{key}.patches", f'"{name}" patches "{patches.to}", but the tests come from "{suite.source}".'
     if suite.tests == PATCHED and not any(patches.to == suite.source for patches in sets.values()):
         yield f"{key}.tests", f'"patched" needs a patch set with to = "{suite.source}" in patches.'
-    tests = [] if suite.tests == PATCHED else list(suite.tests)
-    for field, paths in (("tests", tests), ("pythonpath", suite.pythonpath), ("cwd", [suite.cwd or "."])):
+    for field, paths in (("tests", suite.entries), ("pythonpath", suite.pythonpath), ("cwd", [suite.cwd or "."])):
         for path in paths:
             yield from _path_mistakes(f"{key}.{field}", path.partition("::")[0])
     locations = {f"{key}.disabled": suite.disabled, f"{key}.case_paths": suite.case_paths}

@@ -80,6 +80,10 @@ class Suite(Table):
     case_paths: Text | None = Field(None, description="SOURCE:FILE, a YAML whitelist and blacklist of test files.")
     added_since: Text | None = Field(None, description='Only files added since a ref, a date or "7 days ago".')
 
+    @property
+    def entries(self) -> list[str]:
+        return [self.tests] if isinstance(self.tests, str) else self.tests
+
 
 class Config(Table):
     defaults: Settings = Settings()

@@ -112,6 +112,9 @@ def _documented(docstring: str, packages: set[str]) -> list[str]:
         if listing:
             found += [f"{owner}.{member}" for member in re.findall(r"\w+", listing) if owner]
         elif name.partition(".")[0] in packages:
-            found += [name.removesuffix("()")] * (not owner or not name.endswith("()"))
-            owner = owner if name.endswith("()") else name
+            if not name.endswith("()"):
+                owner = name
+                found.append(name)
+            elif not owner:  # after the subject, a call is how the tests get at it
+                found.append(name.removesuffix("()"))
     return [api for api in dict.fromkeys(found) if not any(other.startswith(f"{api}.") for other in found)]

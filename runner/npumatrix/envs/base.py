@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from npumatrix.ascend.cann import Cann
+from npumatrix.ascend.host import VISIBLE
 from npumatrix.ascend.smi import Chip
 from npumatrix.envs.recipe import Recipe
 from npumatrix.sources.diffs import Patch, PatchError
@@ -84,7 +85,7 @@ class Environment(ABC):
         if self.recipe.device == "cpu":
             variables |= {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "CUDA_VISIBLE_DEVICES": ""}
         else:
-            variables["ASCEND_RT_VISIBLE_DEVICES"] = ",".join(map(str, self.runtime_ids(chips)))
+            variables[VISIBLE] = ",".join(map(str, self.runtime_ids(chips)))
         return variables
 
 

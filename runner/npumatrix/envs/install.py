@@ -55,7 +55,8 @@ def install(recipe: Recipe, cann: Cann | None, uv: Uv, venv: Path, scratch: Path
         pin = f"torch=={Version(recipe.torch).public}"
         build = f"ordinary build, with an override, because {obstacle}"
         large = platform.machine() != "aarch64" or Version(recipe.torch) >= Version("2.11.0.dev0")
-        say(f"{recipe.name}: torch is the {build}" + ". It brings CUDA's libraries: 5-7 GB a pair" * large)
+        size = "It brings CUDA's libraries: 5-7 GB a pair" if large else "On this host it is a CPU build too"
+        say(f"{recipe.name}: torch is the {build}. {size}")
         (scratch / "override.txt").write_text(pin)
         with _room(ORDINARY_BUILD_SIZE if large else GB, scratch):
             pip("install", "--override", (scratch / "override.txt").as_uri(), pin, *requirements).checked(

@@ -103,13 +103,7 @@ def _header(scope: Scope, recipes: dict[str, Recipe], options: Options, redactor
         "origin": "run",
         "columns": {n: Column(r.device, r.isolation, r.torch, version_of(r.torch_npu)) for n, r in recipes.items()},
         "suites": {
-            name: SuitePlan(
-                tuple(config.envs_of(suite)),
-                tuple(dict.fromkeys(suite.apis)),
-                suite.map,
-                suite.observe,
-                name in config.suite,
-            )
+            name: SuitePlan(tuple(config.envs_of(suite)), tuple(dict.fromkeys(suite.apis)), suite.map, suite.observe)
             for name, suite in scope.suites.items()
         },
         "matrix": tuple(config.env),

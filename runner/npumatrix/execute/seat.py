@@ -9,6 +9,7 @@ from pathlib import Path
 
 from npumatrix import files
 from npumatrix.ascend.causes import explained
+from npumatrix.ascend.host import VISIBLE
 from npumatrix.ascend.smi import Chip
 from npumatrix.envs.base import Environment, Launch
 from npumatrix.execute.endings import describe_ending
@@ -60,16 +61,18 @@ class Seat:
             variables["ASCEND_WORK_PATH"] = str(folder / "work")
             variables["ASCEND_CACHE_PATH"] = str(folder / "cache")
             variables["ASCEND_PROCESS_LOG_PATH"] = str(folder / "log")
+            variables[VISIBLE] = self.launch.variables[VISIBLE]
         if self.setting.demand.share > 1:
             variables["HCCL_NPU_SOCKET_PORT_RANGE"] = f"{port + 32}-{port + 47}"
         return {name: value for name, value in variables.items() if name not in self.setting.variables}
 
     @contextmanager
     def server(self, preload: Sequence[str]) -> Iterator[Server]:
-        """One for each set of chips: CANN may read ASCEND_RT_VISIBLE_DEVICES as early as torch is imported."""
+        """One that preloads is tied to its chips, as CANN may read their ids as early as torch is imported."""
         launch, environment = self.launch, self.environment
         confinement = (environment.facts.get("image"), self.setting.root, self.chips) if environment.confined else ()
-        key = (environment.venv, tuple(preload), tuple(launch.variables.items()), confinement)
+        variables = tuple(item for item in launch.variables.items() if preload or item[0] != VISIBLE)
+        key = (environment.venv, tuple(preload), variables, confinement)
         keep = not (environment.confined and self.chips)
         with self.servers.use(key, lambda: Server(environment, launch, preload), keep=keep) as server:
             yield server

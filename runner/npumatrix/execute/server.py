@@ -118,7 +118,7 @@ class Servers:
             with self._lock:
                 server.users -= 1
                 idle = [name for name, kept in self._kept.items() if not kept.users]
-                spare = idle[: max(0, len(self._kept) - _MOST_KEPT)] if keep else [key] * (key in idle)
+                spare = idle[: max(0, len(self._kept) - _MOST_KEPT)] if keep else {key}.intersection(idle)
                 surplus = [self._kept.pop(name) for name in spare]
             for unwanted in surplus:
                 unwanted.close()

@@ -119,12 +119,7 @@ class Station:
         recipe = seat.setting.recipe
         if seat.chips and (seat.environment.confined or not recipe.torch):
             return ()
-        modules: tuple[str, ...] = ("pytest",)
-        if recipe.torch:
-            # The test utilities freeze torch's global flags, so files that do not import them must not get them.
-            modules += ("torch", *(_TEST_UTILITIES if "common_utils" in text or "torch_npu.testing" in text else ()))
-            # They import this one with the first test. On an NPU it may ask the chip what it is.
-            modules += (_DEVICE_TYPES,) * (len(modules) > 2 and not seat.chips)
+        modules = _worth_preloading(recipe, text)
         with seat.server(modules) as server:
             obstacle = server.preload_failure()
         if seat.chips and not obstacle:
@@ -159,6 +154,16 @@ class Station:
 
     def close(self) -> None:
         self._servers.close()
+
+
+def _worth_preloading(recipe: Recipe, text: str) -> tuple[str, ...]:
+    if not recipe.torch:
+        return ("pytest",)
+    # The test utilities freeze torch's global flags, so files that do not import them must not get them.
+    if "common_utils" not in text and "torch_npu.testing" not in text:
+        return ("pytest", "torch")
+    # They import the device types with the first test. On an NPU, that may ask the chip what it is.
+    return ("pytest", "torch", *_TEST_UTILITIES, *([_DEVICE_TYPES] if recipe.device == "cpu" else []))
 
 
 def _identity(setting: Setting) -> object:

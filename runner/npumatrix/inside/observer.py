@@ -92,12 +92,13 @@ class Watch:
             if event == "call":
                 budget -= 1
                 if not budget:
-                    self.blind_spot = f"it names no API, so only its first {CALLS_WATCHED_ON_SPEC} calls were watched"
-                    self._stop()
+                    budget = self._give_up()
                 elif frame.f_code.co_name in python:
                     self._enter_python(frame)
             elif event == "c_call":
-                if arg.__name__ in native:
+                if budget == 1 and not opened:  # or a loop of operators would never be given up
+                    self._give_up()
+                elif arg.__name__ in native:
                     self._enter_native(frame, arg)
             elif opened and opened[-1].frame is frame and event in opened[-1].closing_events:
                 opened.pop().close(event, arg)
@@ -106,6 +107,14 @@ class Watch:
 
         torch_hooks.hide_from_dynamo(hook, Watch._watch_thread, Watch._witness, torch_hooks.AttributeSpy.__get__)
         return hook
+
+    def _give_up(self) -> int:
+        """Returns how many more calls to wait first: inside an operator, its spy cannot be taken off torch's stack."""
+        if any("c_return" in call.closing_events for call in self._open):
+            return 1
+        self.blind_spot = f"it names no API, so only its first {CALLS_WATCHED_ON_SPEC} calls were watched"
+        self._stop()
+        return 0
 
     def _watch_thread(self, frame: types.FrameType, event: str, arg: Any) -> None:
         """Other threads' calls count by their arguments alone."""
@@ -136,7 +145,7 @@ class Watch:
             self._open.append(_Open(frame, ("return",), close))
 
     def _enter_native(self, frame: types.FrameType, function: Any) -> None:
-        if frame.f_globals is vars(torch_hooks):
+        if frame.f_globals is vars(torch_hooks) or torch_hooks.is_assertion(frame.f_code):
             return
         apis = {target.api for target in self._native[function.__name__] if _is_native_call(target, function)}
         if not apis:
@@ -214,9 +223,7 @@ def _is_running(target: Target, frame: types.FrameType) -> bool:
 
 def _is_native_call(target: Target, function: Any) -> bool:
     if isinstance(target.callee, types.BuiltinFunctionType):
-        return bool(
-            function == target.callee or function.__qualname__ == target.callee.__qualname__ != function.__name__
-        )
+        return bool(function == target.callee)
     return target.accepts(function.__self__)
 
 

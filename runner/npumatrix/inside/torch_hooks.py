@@ -24,6 +24,11 @@ def is_dynamo_compiling(code: types.CodeType) -> bool:
     return code.co_filename.endswith("torch/_dynamo/convert_frame.py")
 
 
+def is_assertion(code: types.CodeType) -> bool:
+    """assertEqual calls operators such as Tensor.to for every test, which proves nothing about them."""
+    return code.co_filename.endswith("torch/testing/_comparison.py")
+
+
 def argument_spy(function: Any, witness: Witness) -> Any:
     """A mode to push for the length of one operator call, or None if the function is not an operator."""
     torch = sys.modules.get("torch")

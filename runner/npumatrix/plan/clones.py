@@ -19,8 +19,10 @@ def source_cloned_at(config: Config, top: Path) -> str:
     known = {str(top), *(remote if is_url(remote) else str((top / remote).resolve()) for remote in remotes)}
     for name, source in config.source.items():
         location = source.git and (source.git if is_url(source.git) else str(config.path(source.git).resolve()))
-        signs = [top / name / "__init__.py", *[top / "test_upstream"] * (name == "torch_npu")]
-        if location and (location in known or any(sign.exists() for sign in signs)):
+        looks_like_it = (top / name / "__init__.py").exists() or (
+            name == "torch_npu" and (top / "test_upstream").exists()
+        )
+        if location and (location in known or looks_like_it):
             return name
     return ""
 

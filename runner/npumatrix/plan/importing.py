@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from npumatrix import files
-from npumatrix.config.models import PATCHED, Config, Suite
+from npumatrix.config.models import Config, Suite
 from npumatrix.errors import UsageError
 from npumatrix.plan import entries
 from npumatrix.store import junit_ids
@@ -149,5 +149,5 @@ def _names(suite: Suite, file: str) -> bool:
     return any(
         entries.split(entry)[0].endswith(f"/{file}")
         or any(entries.covers(entry, path) for path in (*tails, f"test/{file}"))
-        for entry in ([PATCHED] if suite.tests == PATCHED else suite.tests)
+        for entry in suite.entries
     )

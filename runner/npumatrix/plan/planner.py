@@ -108,8 +108,8 @@ class _SuitePlanner:
 
     def _block_suite(self, outcome: Outcome, phase: Phase, message: str) -> None:
         """Its files are unknown, so each entry stands for them."""
-        written = self._scope.targets.get((self._env, self._name)) or self._suite.tests
-        for path in dict.fromkeys([PATCHED] if written == PATCHED else (entries.split(e)[0] for e in written)):
+        written = self._scope.targets.get((self._env, self._name)) or self._suite.entries
+        for path in dict.fromkeys(entries.split(entry)[0] for entry in written):
             self._plan.blocked.append(Blocked(self._env, self._name, path, outcome, phase, message))
 
     def _plan_files(self) -> None:

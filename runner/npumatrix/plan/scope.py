@@ -38,10 +38,6 @@ class Scope:
             if env in self.config.envs_of(suite) and self.targets.get((env, name)) != []
         ]
 
-    def limit(self, suite: str, target: str) -> None:
-        for env in self.envs:
-            self.targets.setdefault((env, suite), []).append(target)
-
     def wanted_apis(self, suite: Suite) -> list[str]:
         return matching(suite.apis, self.selection.apis)
 

@@ -24,5 +24,6 @@ def render(diff: Diff, form: str, preamble: list[str]) -> str:
             ]
         else:
             parts.append(f"{kind} ({len(found)})\n{terminal.grid(rows, _HEADERS)}")
-        parts += ["... --format json has the rest"] * (len(found) > _MOST_ROWS)
+        if len(found) > _MOST_ROWS:
+            parts.append("... --format json has the rest")
     return "\n\n".join([*parts, "REGRESSED" if diff.regressed else "No regression."])

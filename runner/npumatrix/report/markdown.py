@@ -57,7 +57,7 @@ def grid(rows: Iterable[Sequence[str]], headers: Sequence[str]) -> str:
 
 
 def bullets(title: str, items: Sequence[str]) -> list[str]:
-    more = [f"... and {len(items) - _MOST_ITEMS} more"] * (len(items) > _MOST_ITEMS)
+    more = [f"... and {len(items) - _MOST_ITEMS} more"] if len(items) > _MOST_ITEMS else []
     return [title, "\n".join(f"- {item}" for item in [*items[:_MOST_ITEMS], *more])] if items else []
 
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from npumatrix import files
 from npumatrix.errors import Exit
 from npumatrix.store.events import Notice, Result
 from npumatrix.store.run import Run
@@ -50,14 +51,17 @@ def heading(run: Run, env: str) -> str:
 
 
 def label(cell: Cell) -> str:
-    marks = ["(missing)"] * (cell.missing and cell.status != "n/a")
-    if cell.status == "pass":
-        if cell.is_file:
-            marks.append("(no API)")
-        elif not cell.proven:
-            marks.append("(CPU only)" if cell.proof == "cpu" else "(unproven)")
-        marks += ["(flaky)"] * bool(cell.flaky) + [f"+{cell.skips} skip"] * bool(cell.skips)
-    return " ".join([cell.status, *marks])
+    passed = cell.status == "pass"
+    doubted = passed and not cell.is_file and not cell.proven
+    marks = {
+        "(missing)": cell.missing and cell.status != "n/a",
+        "(no API)": passed and cell.is_file,
+        "(CPU only)": doubted and cell.proof == "cpu",
+        "(unproven)": doubted and cell.proof != "cpu",
+        "(flaky)": passed and cell.flaky,
+        f"+{cell.skips} skip": passed and cell.skips,
+    }
+    return " ".join([cell.status, *(mark for mark, applies in marks.items() if applies)])
 
 
 def legend(labels: str) -> list[str]:
@@ -98,19 +102,19 @@ def reproduce(run: Run, test: Result) -> str:
     header, chosen = run.header, run.header.selection
     if header.origin == "import":
         return ""
-    column = header.columns[test.env]
-    words = ["npumatrix", "run", *(["-c", header.config] if Path(header.config).parent.name != "shipped" else [])]
-    words += [
-        "--env",
-        test.env,
-        "--device",
-        column.device,
-        *(["--isolation", chosen.isolation] * bool(chosen.isolation)),
-    ]
-    if header.suites[test.suite].configured and not (chosen.targets or chosen.changed is not None):
-        return shlex.join([*words, "--suite", test.suite, *["--"] * test.id.startswith("-"), test.id])
+    words = ["npumatrix", "run"]
+    if Path(header.config) != files.shipped("matrix.toml"):
+        words += ["-c", header.config]
+    words += ["--env", test.env, "--device", header.columns[test.env].device]
+    if chosen.isolation:
+        words += ["--isolation", chosen.isolation]
+    if not chosen.targets and chosen.changed is None:
+        return shlex.join([*words, "--suite", test.suite, f"./{test.id}" if test.id.startswith("-") else test.id])
     # The files came from the command line, so the same words find them again.
-    words += [word for suite in chosen.suites for word in ("--suite", suite)] + ["--overlay"] * chosen.overlay
-    words += [f"--changed={chosen.changed}"] * (chosen.changed is not None)
+    words += [f"--suite={suite}" for suite in chosen.suites]
+    if chosen.overlay:
+        words.append("--overlay")
+    if chosen.changed is not None:
+        words.append(f"--changed={chosen.changed}")
     name = Path(test.id.partition("[")[0].rpartition("::")[2]).name
     return shlex.join([*words, "-k", name, *chosen.targets])

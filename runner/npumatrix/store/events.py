@@ -47,8 +47,6 @@ class SuitePlan(Record, frozen=True):
     apis: tuple[str, ...] = ()
     map: dict[str, list[str]] = {}
     observe: bool = False
-    # False for one that the command line made up.
-    configured: bool = True
 
 
 class Unit(Record, frozen=True):

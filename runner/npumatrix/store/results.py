@@ -1,6 +1,7 @@
 """The results folder: naming, finding and retiring runs."""
 
 import os
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +16,8 @@ from npumatrix.store import journal
 
 LATEST, PREVIOUS = "latest", "previous"
 SIGNED = "signoffs.jsonl"
+# Nothing else in the folder is a run, and so nothing else is ever pruned.
+_ID = re.compile(r"\d{8}-\d{6}-\d{6}")
 T = TypeVar("T")
 
 
@@ -50,7 +53,7 @@ class Results:
     def runs(self) -> list[Path]:
         """Oldest first."""
         folders = (path.parent for path in self.root.glob(f"*/{journal.NAME}"))
-        return sorted(folder for folder in folders if folder.name != LATEST and not folder.name.startswith("."))
+        return sorted(folder for folder in folders if _ID.fullmatch(folder.name))
 
     def find(self, name: str) -> Path:
         if name == PREVIOUS:

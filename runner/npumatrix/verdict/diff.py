@@ -37,10 +37,8 @@ def compare(old: Table, new: Table, pairs: list[tuple[str | None, str | None]]) 
     diff = Diff()
     for old_env, new_env in pairs:
         if old_env is None or new_env is None:
-            change = Change(
-                old_env or new_env or "", "the whole environment", "present" * bool(old_env), "present" * bool(new_env)
-            )
-            diff.changes[REMOVED if old_env else ADDED].append(change)
+            states = ("present", "") if old_env else ("", "present")
+            diff.changes[REMOVED if old_env else ADDED].append(Change(str(old_env or new_env), "every test", *states))
             continue
         label = new_env if old_env == new_env else f"{old_env} -> {new_env}"
         for kind, subject, before, after in (

@@ -72,7 +72,8 @@ def _subjects(found: Mentions, direct: Sequence[str]) -> Sequence[Group]:
         return [group for group in groups if any(api in direct for api in group)]
 
     # Deep in a name, a word such as "to" is often just a word: there, calls to other APIs outweigh it.
-    return called(found.in_class) or called(found.in_function)[:1] or found.in_class or found.in_function[: not direct]
+    deep = () if direct else found.in_function[:1]
+    return called(found.in_class) or called(found.in_function)[:1] or found.in_class or deep
 
 
 def _settle(group: Group, test: str, calls: Mapping[str, Call]) -> Sequence[str]:

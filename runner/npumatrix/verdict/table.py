@@ -69,7 +69,8 @@ class Table:
             planned = [cell for cell in row.values() if cell.status != "n/a"]
             if planned and all(cell.missing for cell in planned):
                 close = next(filter(None, (self.run.missing[cell.env][api] for cell in planned)), "")
-                found.append(Notice(f"{api} exists in no environment." + f' Did you mean "{close}"?' * bool(close)))
+                hint = f' Did you mean "{close}"?' if close else ""
+                found.append(Notice(f"{api} exists in no environment.{hint}"))
         return found
 
     def _is_wanted(self, api: str) -> bool:
