@@ -147,6 +147,17 @@ def test_diff_compares_two_environments_and_failures_can_be_rerun(project):
     ]
 
 
+def test_only_a_run_of_the_same_tests_ends_a_streak_of_failures(project):
+    source = "import os\ndef test_sqrt_a(): assert 'BAD' not in os.environ\ndef test_sqrt_b(): pass\n"
+    project.suite({"test_a.py": source}, apis=["math.sqrt"])
+    nightly = ("--suite", "main")
+    first = project.run(*nightly, expect=1, BAD="1").folder.name
+    project.run("-k", "sqrt_b")
+    assert f"failing since {first}" in project.run(*nightly, expect=1, BAD="1").stdout
+    project.run(*nightly)
+    assert "failing since" not in project.run(*nightly, expect=1, BAD="1").stdout
+
+
 def test_a_run_and_a_bundle_in_format_1_still_open(project):
     stored = shutil.copytree(ROOT / "tests/data/format-1", project.root / "stored")
     expected = json.loads((stored / "run/report.json").read_text())

@@ -55,6 +55,7 @@ def test_the_page_in_chromium(run, tmp_path, unavailable):
         page.fill("#search", "MATH.CE")
         expect(rows).to_have_text(["ceil"])
         page.click("main button:visible")
+        expect(page.locator("#title")).to_contain_text("math.ceil on one (CPU)")
         for text in ("test_a.py::test_ceil", "<img src=x", "$ npumatrix run", "in the log", "Earlier: pass"):
             expect(page.locator("dialog")).to_contain_text(text)
         assert page.locator("img").count() == 0

@@ -71,6 +71,7 @@ def report_json(table: Table) -> str:
         "exit_status": int(run.status),
         "complete": not run.problems,
         "filtered": bool(filters_of(run)),
+        "selection": header.selection,
         "problems": [wording.sentence(problem) for problem in run.problems],
         "warnings": [wording.sentence(warning) for warning in table.warnings],
         "envs": {env: _environment(run, env) for env in table.envs},

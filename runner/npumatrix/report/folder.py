@@ -18,7 +18,7 @@ _RUNS_OF_HISTORY = 30
 
 
 def history_of(run: Run, runs: int = _RUNS_OF_HISTORY) -> History:
-    return History(Results(run.folder.parent).before(run.folder)[-runs:])
+    return History(Results(run.folder.parent).before(run.folder)[-runs:], run.header.selection)
 
 
 def write_all(table: Table, history: History, folder: Path) -> None:

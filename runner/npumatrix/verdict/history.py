@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
+from npumatrix.store.events import Selection
 from npumatrix.store.results import read_report
 from npumatrix.verdict.table import Cell
 
@@ -31,6 +33,7 @@ class _Report(msgspec.Struct):
     cells: list[_Cell]
     flaky: list[_Test] = []
     filtered: bool = False
+    selection: Selection = Selection()
 
 
 class Past(NamedTuple):
@@ -39,8 +42,9 @@ class Past(NamedTuple):
 
 
 class History:
-    def __init__(self, runs: Sequence[Path]) -> None:
-        """Oldest first."""
+    def __init__(self, runs: Sequence[Path], selection: Selection) -> None:
+        """`runs` come oldest first. `selection` is that of the run whose history this is."""
+        self._selection = selection
         self.flaky: Counter[tuple[str, str]] = Counter()
         self._cells: dict[tuple[str, str, str], list[Past]] = defaultdict(list)
         for folder in runs:
@@ -50,9 +54,10 @@ class History:
     def _add(self, run: str, report: _Report) -> None:
         self.flaky.update((test.env, test.id) for test in report.flaky)
         entries = {status: Past(run, status) for status in {cell.status for cell in report.cells}}
+        alike = not report.filtered or replace(report.selection, envs=self._selection.envs) == self._selection
         for cell in report.cells:
-            # A run of a few tests can show that a cell fails, but not that it has recovered.
-            if cell.status != "n/a" and (cell.status == "fail" or not report.filtered):
+            # A run of other tests can show that a cell fails, but not that it has recovered.
+            if cell.status != "n/a" and (cell.status == "fail" or alike):
                 self._cells[cell.api, cell.env, report.envs[cell.env].device].append(entries[cell.status])
 
     def of(self, cell: Cell) -> list[Past]:

@@ -59,7 +59,7 @@ async function showCell(button) {
   const size = Number(main.dataset.rowsPerChunk);
   const chunk = await unpack(document.querySelectorAll(".chunk")[Math.floor(number / size)]);
   const cell = chunk[number % size][column];
-  const heading = byId("columns").querySelectorAll("div b")[column].textContent;
+  const heading = document.querySelectorAll("#columns > div > b")[column].textContent;
   byId("title").textContent = `${row.dataset.api} on ${heading}: ${button.firstChild.textContent.trim()}`;
   const details = byId("details");
   details.replaceChildren();
