@@ -35,7 +35,8 @@ class StoppedError(NpumatrixError):
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that leads from a wrong name to a right one."""
     choices = list(known)
-    close = [c for c in choices if name and c.startswith(name)] or difflib.get_close_matches(name, choices, n=1)
+    begun = [choice for choice in choices if name and choice.lower().startswith(name.lower())]
+    close = begun or difflib.get_close_matches(name, choices, n=1)
     if close:
         return f' Did you mean "{close[0]}"?'
     if 0 < len(choices) <= 20:

@@ -183,6 +183,11 @@ def test_a_password_that_equals_one_of_our_words_breaks_nothing(project):
     assert project.run(A_PASSWORD="passed", B_PASSWORD="result").outcomes == {"test_ok": "passed"}
 
 
+def test_a_terminal_that_cannot_show_a_name_gets_escapes(project):
+    project.suite({"test_写.py": PASSING})
+    assert "test_\\u5199.py" in project.run(PYTHONIOENCODING="cp1252").stdout
+
+
 def test_latest_points_at_a_run_from_its_start(project):
     project.suite(
         {"test_a.py": "import os, time\ndef test_a():\n    while not os.path.exists('NOTES/go'): time.sleep(0.1)\n"}

@@ -51,7 +51,7 @@ def test_files_as_editors_save_them(tmp_path, encoding):
         ('["test"]', '["../x"]', "leaves its source"),
         ('["test"]', '["test"]\nmap = {"a.b" = ["*"]}', "suite.s.map: no API"),
         ("{torch}", "{troch}", 'source.code.ref: no placeholder "troch". Did you mean "torch"?'),
-        ("timeout = 5", 'device = "NPU "', 'defaults.device: "NPU " is not allowed.'),
+        ("timeout = 5", 'device = "NPU"', 'defaults.device: "NPU" is not allowed. Did you mean "npu"?'),
         ("timeout = 5", "timeout = 0", "defaults.timeout: must be greater than 0"),
         ("timeout = 5", 'packages = ["--no-deps"]', "is not a requirement"),
         ("timeout = 5", 'packages = ["torch==2.0"]', "competes with"),

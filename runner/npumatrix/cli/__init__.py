@@ -1,6 +1,7 @@
 """The command line: one module per verb, imported only when it is used."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,8 @@ def cli() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not be able to show a test's name
     try:
         return int(cli.main(words, prog_name="npumatrix", standalone_mode=False, obj=words) or Exit.GOOD)
     except click.ClickException as error:
