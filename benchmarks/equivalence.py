@@ -12,7 +12,7 @@ from pathlib import Path
 from measure import NPUMATRIX, ROOT, cost_of, median, show
 
 # Files that need the NPU, a compiler or the network.
-UNFIT = r"torch_npu|\.npu\b|[\"']npu|testutils|torch\.hub|urlopen|socket|torch\.distributed"
+UNFIT = r"torch_npu|\.npu\b|[\"']npu|No available accelerator|testutils|torch\.hub|urlopen|socket|torch\.distributed"
 VARIANTS = {"forked, observed": "", "forked, not observed": "observe = false", "fresh, observed": "fork = false"}
 
 
@@ -34,7 +34,7 @@ def choose_files(clone: Path, ref: str) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clone", type=Path, help="a clone of Ascend/pytorch")
-    parser.add_argument("--env", default="2.12.0rc1")
+    parser.add_argument("--env", default="2.7.1")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     default = tomllib.loads((ROOT / "matrix.toml").read_text())

@@ -20,7 +20,9 @@ def shared_folder(tmp_path_factory):
 
 @pytest.fixture
 def project(tmp_path, shared_folder):
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(("ASCEND_", "NPUMATRIX_"))}
+    variables = {
+        name: value for name, value in os.environ.items() if not name.startswith(("ASCEND_", "NPUMATRIX_", "NOX_"))
+    }
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     variables |= {
         "NPUMATRIX_TORCH_INDEX": "none",
