@@ -58,6 +58,14 @@ def walk(root: Path, skip: Callable[[Path], bool] = lambda folder: False) -> lis
     return sorted(found)
 
 
+def tail(path: Path, size: int) -> str:
+    """The whole lines among a file's last bytes."""
+    with path.open("rb") as stream:
+        if stream.seek(max(0, stream.seek(0, os.SEEK_END) - size)):
+            stream.readline()
+        return stream.read().decode(errors="replace")
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -136,6 +136,13 @@ def test_diff_tells_kinds_of_change_apart(project, night):
     }
 
 
+def test_diff_does_not_end_calmly_when_only_proof_is_lost(project, night):
+    for source in (GOOD, GOOD.replace("assert math.sqrt(4) == 2", "pass")):
+        night(source, timeout=60.5)
+        project.run()
+    assert project.call("diff", "previous", "latest").stdout.endswith("but proof was lost.\n")
+
+
 def test_diff_compares_two_environments_and_failures_can_be_rerun(project):
     source = "import os\ndef test_a(): assert 'BAD' not in os.environ\ndef test_b(): pass\n"
     project.suite({"test_a.py": source}, extra='[env.two]\nvars = {BAD = "1"}\n')

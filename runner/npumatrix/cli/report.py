@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from npumatrix.cli import common
-from npumatrix.report import data, folder, markdown, page, terminal
+from npumatrix.report import data, folder, markdown, page, pull_request, terminal
 from npumatrix.verdict.table import Table
 
 
@@ -34,7 +34,7 @@ def command(run_name: str, config_file: Path | None, results_folder: Path | None
         "csv": lambda: data.report_csv(table),
         "json": lambda: data.report_json(table),
         "html": lambda: "".join(page.render(table, history)),
-        "pr": lambda: markdown.render_pr(table, lang),
+        "pr": lambda: pull_request.render(table, lang),
     }
     click.echo(renderers[form](), nl=False)
     return run.status

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from npumatrix import files
@@ -14,19 +15,30 @@ from npumatrix.plan import lists
 from npumatrix.plan.jobs import Job
 from npumatrix.plan.scope import matching
 from npumatrix.sources.diffs import PatchError
-from npumatrix.store.events import Blocked, Ended, Log, Phase, Process
-from npumatrix.store.recorder import Emit
+from npumatrix.store.events import Blocked, Ended, Event, Log, Phase, Process
+from npumatrix.store.recorder import Emit, scrubbed
+from npumatrix.text import Redactor
 
 _CANN_LOGS, _CANN_LOG_BYTES = 32, 1 << 19
 
 
 def run_job(station: Station, job: Job, emit: Emit) -> None:
-    emit = station.scrubbing(emit, job.setting)
+    emit = _scrubbing(emit, Redactor([os.environ, job.setting.variables]))
     try:
         _FileRun(station, job, emit).run()
     except (SetupError, OSError) as error:
         phase: Phase = "patch" if isinstance(error, PatchError) else "environment"
         emit([Blocked(*job.unit.key, "error", phase, str(error))])
+
+
+def _scrubbing(emit: Emit, redactor: Redactor) -> Emit:
+    """Secrets are removed on the machine that knows them."""
+
+    def scrub(items: Sequence[Event | Log]) -> None:
+        logs = [Log(*redactor.scrub([log.path, log.text])) for log in items if isinstance(log, Log)]
+        emit([*scrubbed([item for item in items if not isinstance(item, Log)], redactor), *logs])
+
+    return scrub
 
 
 class _FileRun:
@@ -66,10 +78,8 @@ class _FileRun:
         return None
 
     def _run_process(self, seat: Seat, round_: Round) -> Attempt:
-        station = self._station
-        preload = (
-            () if self._fresh else station.preload(seat, self._job.setting.text_of(self._job.unit.file), self._emit)
-        )
+        station, text = self._station, self._job.setting.text_of(self._job.unit.file)
+        preload = () if self._fresh else station.forking.preload(seat, text, self._emit)
         chips = tuple(chip.physical for chip in seat.chips)
         attempt = Attempt(
             self._job, round_, Process(station.host.name, chips, "forked" if preload else "fresh", self._log)
@@ -110,8 +120,6 @@ class _FileRun:
 
     def _keep_cann_logs(self, folder: Path) -> None:
         for name in [name for name in files.walk(folder) if (folder / name).is_file()][:_CANN_LOGS]:
-            with (folder / name).open("rb") as stream:
-                if stream.seek(max(0, stream.seek(0, os.SEEK_END) - _CANN_LOG_BYTES)):
-                    stream.readline()
-                text = stream.read().decode(errors="replace")
-            self._emit([Log(f"{self._log.removesuffix('.log')}.cann/{name}", text)])
+            self._emit(
+                [Log(f"{self._log.removesuffix('.log')}.cann/{name}", files.tail(folder / name, _CANN_LOG_BYTES))]
+            )

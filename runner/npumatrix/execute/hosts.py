@@ -56,7 +56,7 @@ class LocalHost:
                 return self.station.describe(setting)
             return None
 
-        settings = {(job.setting.recipe, job.setting.site_patches): job.setting for job in jobs}
+        settings = {job.setting.installation: job.setting for job in jobs}
         with ThreadPoolExecutor(8) as pool:
             return list(filter(None, pool.map(describe, settings.values())))
 

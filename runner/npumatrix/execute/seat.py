@@ -103,7 +103,8 @@ class Seat:
 
     def probe(self, preload: Sequence[str] = ()) -> Probe:
         # CANN's operator compiler would otherwise start, and fail, only when some later test needs it.
-        events = self.ask({"task": "probe", "chips": len(self.chips)}, preload, ACL_OP_INIT_MODE="0")
+        mode = self.launch.variables.get("ACL_OP_INIT_MODE", "0")
+        events = self.ask({"task": "probe", "chips": len(self.chips)}, preload, ACL_OP_INIT_MODE=mode)
         failure = events.get("failure", {}).get("text", "")
         if not failure and ("finished" not in events or events["ended"]["status"] != 0):
             failure = describe_ending(events["ended"], _LONGEST_PROBE)

@@ -35,6 +35,11 @@ class Setting:
     selection: Selection = field(default_factory=Selection)
 
     @property
+    def installation(self) -> tuple[Recipe, tuple[Patch, ...]]:
+        """Settings that agree on this share one venv or image."""
+        return self.recipe, self.site_patches
+
+    @property
     def demand(self) -> Demand:
         if self.recipe.device == "cpu":
             return Demand(0, 1)

@@ -3,7 +3,7 @@
 import json
 
 from npumatrix.report import markdown, terminal
-from npumatrix.verdict.diff import KINDS, Diff
+from npumatrix.verdict.diff import KINDS, LOST_PROOF, Diff
 
 _HEADERS = ("Environment", "What", "Before", "After")
 _MOST_ROWS = 200
@@ -26,4 +26,5 @@ def render(diff: Diff, form: str, preamble: list[str]) -> str:
             parts.append(f"{kind} ({len(found)})\n{terminal.grid(rows, _HEADERS)}")
         if len(found) > _MOST_ROWS:
             parts.append("... --format json has the rest")
-    return "\n\n".join([*parts, "REGRESSED" if diff.regressed else "No regression."])
+    calm = "No regression, but proof was lost." if LOST_PROOF in sections else "No regression."
+    return "\n\n".join([*parts, "REGRESSED" if diff.regressed else calm])

@@ -1,7 +1,6 @@
 """report.html: one file that works offline. Tests travel compressed, and are unpacked when a cell is opened."""
 
 import base64
-import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from typing import Any
 import jinja2
 import msgspec
 
+from npumatrix import files
 from npumatrix.errors import Exit
 from npumatrix.report import wording
 from npumatrix.store.events import Result
@@ -90,9 +90,7 @@ def _log_tails(run: Run) -> dict[str, str]:
         path = (run.folder / name).resolve()
         with suppress(OSError):
             if path.is_relative_to(run.folder.resolve()):
-                with path.open("rb") as stream:
-                    stream.seek(max(0, stream.seek(0, os.SEEK_END) - _LOG_TAIL))
-                    tails[name] = printable(stream.read().decode(errors="replace"))
+                tails[name] = printable(files.tail(path, _LOG_TAIL))
     return tails
 
 
