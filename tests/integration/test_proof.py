@@ -144,6 +144,28 @@ def test_links_record_how_they_were_made(project, suite):
     assert "test_double_falls_back_to_float" not in project.run("--api", "*.to").tests
 
 
+def test_a_test_that_names_no_api_is_linked_however_it_reaches_one(project, suite):
+    source = """
+        import unittest, lib, helper, pytest
+        from lib import first as renamed
+        TABLE = [lib.first]
+        def local(): lib.first()
+        def test_a(): renamed()
+        def test_b(): local()
+        def test_c(): helper.run()
+        def test_d(): getattr(lib, "first")()
+        def test_e(): TABLE[0]()
+        @pytest.mark.parametrize("function", [lib.first])
+        def test_f(function): function()
+        class TestG(unittest.TestCase):
+            def setUp(self): self.function = lib.first
+            def test_g(self): self.function()
+    """
+    project.write("src/helper.py", "import lib\ndef run(): lib.first()\n")
+    suite(source, ["lib.first"])
+    assert [line["apis"] for line in project.run().lines] == [{"lib.first": "observed"}] * 7
+
+
 def test_a_skipped_test_keeps_the_link_observed_elsewhere(project, suite):
     source = (
         "import os, lib, pytest\n@pytest.mark.skipif('OFF' in os.environ, reason='off')\ndef test_x(): lib.first()\n"

@@ -120,6 +120,5 @@ class _FileRun:
 
     def _keep_cann_logs(self, folder: Path) -> None:
         for name in [name for name in files.walk(folder) if (folder / name).is_file()][:_CANN_LOGS]:
-            self._emit(
-                [Log(f"{self._log.removesuffix('.log')}.cann/{name}", files.tail(folder / name, _CANN_LOG_BYTES))]
-            )
+            text = files.tail(folder / name, _CANN_LOG_BYTES)
+            self._emit([Log(f"{self._log.removesuffix('.log')}.cann/{name}", text)])

@@ -41,6 +41,8 @@ class Watch:
         self._root = root
         self._python: dict[str, list[Target]] = {}
         self._native: dict[str, list[Target]] = {}
+        # Code that only shares a target's name, as every __init__ does. Kept, so that its id stays its own.
+        self._strangers: dict[int, types.CodeType] = {}
         self._spies: list[tuple[type, str]] = []
         self._open: list[_Open] = []
         self._hook: Callable[[types.FrameType, str, Any], None] | None = None
@@ -74,6 +76,7 @@ class Watch:
         self._remove_spies()
         self._python.clear()
         self._native.clear()
+        self._strangers.clear()
         self._python.update({"<module>": [], "__call__": []})
         for targets in self._targets.by_api.values():
             for target in targets:
@@ -86,6 +89,7 @@ class Watch:
 
     def _make_hook(self) -> Callable[[types.FrameType, str, Any], None]:
         python, native, opened, budget = self._python, self._native, self._open, self._budget
+        strangers = self._strangers
 
         def hook(frame: types.FrameType, event: str, arg: Any) -> None:
             nonlocal budget
@@ -93,9 +97,9 @@ class Watch:
                 budget -= 1
                 if not budget:
                     budget = self._give_up()
-                elif frame.f_code.co_name in python:
+                elif (code := frame.f_code).co_name in python and id(code) not in strangers:
                     self._enter_python(frame)
-            elif event == "c_call":
+            elif native and event == "c_call":
                 if budget == 1 and not opened:  # or a loop of operators would never be given up
                     self._give_up()
                 elif arg.__name__ in native:
@@ -131,6 +135,8 @@ class Watch:
             self._open.append(_Open(frame, ("return",), self._look_again))
         elif code.co_name == "__call__" and torch_hooks.is_dynamo_compiling(code):
             self._look_away(frame)
+        elif all(target.callee.__code__ is not code for target in self._python[code.co_name]):
+            self._strangers[id(code)] = code
         elif apis := {target.api for target in self._python[code.co_name] if _is_running(target, frame)}:
             arguments, direct = _arguments(frame), self._is_test(frame.f_back)
             for api in apis:

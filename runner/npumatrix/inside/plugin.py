@@ -19,6 +19,7 @@ from .freshness import Tripwire
 from .naming import Names, is_selected
 from .observer import Watch
 from .outcomes import Tally, describe, skip_reason
+from .reach import may_call
 from .targets import Targets
 
 Wrapper = Generator[None, Any, Any]
@@ -32,6 +33,7 @@ class Plugin:
         self._root = request["root"] + os.sep
         self._file_name = os.path.basename(request["file"])
         self._names = Names(request["apis"], request["map"])
+        self._leaves = {api.rpartition(".")[2] for api in request["apis"]}
         self._tripwire = Tripwire(self._root, self._ask_for_fresh_process) if forked else None
         self._targets: Targets | None = None
         self._found: list[str] = []
@@ -153,10 +155,7 @@ class Plugin:
         tally = self._tally = Tally(lambda message: self._send("failing", message=shorten(message)))
         if hasattr(item, "addSkip"):
             tally.adopt_subtests(item)
-        watch = None
-        if self._targets:
-            subjects = self._names.candidates(test, _marks(item))
-            watch = self._watch = Watch(self._targets, subjects, os.environ["NPUMATRIX_DEVICE"], self._root)
+        watch = self._watch = self._watch_for(item)
         handled = yield
         if len(sys.modules) != modules and (unpatched := self._imported_unpatched()):
             tally.add("error", "patch", unpatched)
@@ -167,6 +166,14 @@ class Plugin:
             self._send("poisoned", reason=why)
             signal.pause()  # until the supervisor ends this process
         return handled
+
+    def _watch_for(self, item: pytest.Item) -> Watch | None:
+        if not self._targets:
+            return None
+        subjects = self._names.candidates(self._id(item), _marks(item))
+        if subjects or may_call(item, self._leaves, self._root):
+            return Watch(self._targets, subjects, os.environ["NPUMATRIX_DEVICE"], self._root)
+        return None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self) -> Wrapper:
