@@ -150,15 +150,18 @@ class Cache:
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
         return self.root / "locks" / name
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         for path in self._scratch:
             files.remove(path)
             self._use_lock(path).unlink(missing_ok=True)
         while self._held:
             self._held.pop().release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 def _read_stamp(path: Path) -> dict[str, Any] | None:

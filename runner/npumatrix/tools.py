@@ -1,6 +1,5 @@
 """Running git, uv and the like, so that they end when the run does."""
 
-import ctypes
 import os
 import signal
 import subprocess
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from npumatrix.errors import Exit, SetupError, StoppedError
+from npumatrix.inside.processes import die_with_parent
 from npumatrix.text import last_lines
 
 T = TypeVar("T")
@@ -21,9 +21,6 @@ Say = Callable[[str], None]
 
 # One per process, like the signals that set it.
 stopping = threading.Event()
-
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ def run(
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             process_group=0,
-            preexec_fn=_die_with_parent,
+            preexec_fn=die_with_parent,
         )
     except OSError as error:
         raise _cannot_start(command[0], error) from None
@@ -75,14 +72,10 @@ def run(
 
 def run_on_terminal(command: Sequence[str], cwd: Path | None = None, variables: Mapping[str, str] | None = None) -> int:
     try:
-        status = subprocess.call(command, cwd=cwd, env=variables, preexec_fn=_die_with_parent)
+        status = subprocess.call(command, cwd=cwd, env=variables, preexec_fn=die_with_parent)
     except OSError as error:
         raise _cannot_start(command[0], error) from None
     return status if status >= 0 else 128 - status
-
-
-def _die_with_parent() -> None:
-    _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
 def _cannot_start(program: str | Path, error: OSError) -> SetupError:

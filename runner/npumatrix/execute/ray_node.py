@@ -83,4 +83,4 @@ class Node:
     def close(self) -> None:
         tools.stopping.set()
         self._station.close()
-        self._cache.__exit__()
+        self._cache.close()

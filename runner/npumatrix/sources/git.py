@@ -125,9 +125,8 @@ class Repository:
         def search() -> tuple[str, bool]:
             found = git(self.folder, "rev-list", "-1", "--first-parent", f"--before={moment}", commit)
             oldest = git(self.folder, "rev-list", "--first-parent", "--max-parents=0", commit).stdout.strip()
-            return found.checked("git rev-list").strip(), "\nparent " in git(
-                self.folder, "cat-file", "-p", oldest
-            ).stdout
+            cut_short = "\nparent " in git(self.folder, "cat-file", "-p", oldest).stdout
+            return found.checked("git rev-list").strip(), cut_short
 
         step = 64
         while True:
