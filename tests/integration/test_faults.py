@@ -10,6 +10,7 @@ import pytest
 from support.project import PASSING, processes_with, wait_for
 
 pytestmark = pytest.mark.usefixtures("isolation")
+on_each_pytest = pytest.mark.parametrize("version", ["pytest==8.1.1", "pytest==8.3.2", "pytest>=9"])
 HANG_IN_C = "signal.signal(signal.SIGTERM, signal.SIG_IGN); ctypes.PyDLL(None).sleep(1000)"
 
 
@@ -63,7 +64,24 @@ def test_faults_outside_any_test_are_one_error_for_the_file(project):
     assert "bad conftest" in run.tests["bad/test_conftest.py"]["message"]
 
 
-@pytest.mark.parametrize("version", ["pytest==8.1.1", "pytest==8.3.2", "pytest>=9"])
+@on_each_pytest
+def test_a_file_with_failures_ends_cleanly_and_logs_its_own_ids(project, version):
+    source = """
+        import math, pytest
+        def test_sqrt(): assert math.sqrt(4) == 2
+        @pytest.mark.parametrize("value", ["a::b"])
+        def test_fails(value): assert False
+        def test_errs(no_such_fixture): pass
+        def test_skips(): pytest.skip()
+    """
+    project.suite({"test_a.py": source}, apis=["math.sqrt"], defaults={"packages": [version]})
+    run = project.run(expect=1)
+    assert sorted(run.outcomes.values()) == ["error", "failed", "passed", "skipped"]
+    assert run.column("proof")["math.sqrt"] == "called"
+    assert "FAILED test_a.py::test_fails[a::b]" in (run.folder / run.tests["test_sqrt"]["log"]).read_text()
+
+
+@on_each_pytest
 def test_the_worst_outcome_wins_and_all_messages_are_kept(project, version):
     source = """
         import os, unittest, pytest

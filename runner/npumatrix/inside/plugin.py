@@ -66,7 +66,7 @@ class Plugin:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         # The log would otherwise name each test by its path from the job's folder.
-        config.cwd_relative_nodeid = str  # type: ignore[method-assign, assignment]
+        config.cwd_relative_nodeid = lambda nodeid: nodeid  # type: ignore[method-assign]
         config.addinivalue_line("markers", "api(*names): the APIs that this test is about")
         call_test_method = unittest.TestCase._callTestMethod  # type: ignore[attr-defined]
 
