@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from npumatrix.errors import Exit, UsageError
 from npumatrix.plan.importing import import_junit
 from npumatrix.store import journal
-from npumatrix.store.events import Collected, Column, Ended, Planned, Result, SuitePlan, Unit
+from npumatrix.store.events import Collected, Column, Ended, Notice, Planned, Result, SuitePlan, Unit
 from npumatrix.store.junit_writer import junit
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
@@ -118,6 +118,38 @@ def test_junit_refusals(tmp_path, xml, cause):
 def test_one_test_has_one_id_and_namesakes_stay_apart(tmp_path, one, two, files):
     run = imported(tmp_path, one=suite_of(*one), two=suite_of(*two, name="run-20260102130000"))
     assert [test.id for test in run.tests] == [f"{file}::T::test_x" for file in files] * 2
+
+
+def own_junit(folder, suite="s", device="cpu", apis=(), problem=""):
+    key = ("one", suite, "test_a.py")
+    header = {"origin": "run", "columns": {"one": Column(device)}, "suites": {suite: SuitePlan(("one",), apis)}}
+    with Recorder.start(Results(folder), **header) as recorder:
+        recorder.emit([Planned("", [Unit(*key)]), Result(*key, "test_a.py::test_x", "passed"), Ended(*key, 1)])
+        recorder.emit([Notice(problem, problem=True)] if problem else [])
+        recorder.finish()
+    return "".join(junit(recorder.run, "one", ""))
+
+
+def imported_together(folder, documents):
+    paths = [folder / f"{place}.xml" for place in range(len(documents))]
+    for path, xml in zip(paths, documents, strict=True):
+        path.write_text(xml)
+    return import_junit({"one": paths}, None, Results(folder), "")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_several_of_our_files_in_one_environment_keep_every_suite_and_problem(tmp_path, order):
+    documents = [own_junit(tmp_path, problem="a shard is missing"), own_junit(tmp_path), own_junit(tmp_path, "other")]
+    run = imported_together(tmp_path, documents[::order])
+    assert (run.status, [problem.text for problem in run.problems]) == (Exit.INCOMPLETE, ["a shard is missing"])
+    assert sorted(test.suite for test in run.tests) == ["other", "s"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_files_that_one_column_would_misdescribe_are_refused(tmp_path, order):
+    for other in (own_junit(tmp_path), own_junit(tmp_path, device="npu", apis=("a.b",)), suite_of("test_a")):
+        with pytest.raises(UsageError, match="environment of its own"):
+            imported_together(tmp_path, [own_junit(tmp_path, device="npu"), other][::order])
 
 
 def test_a_header_that_counts_unseen_failures_is_not_green(tmp_path):

@@ -57,9 +57,7 @@ def import_junit(inputs: Mapping[str, Sequence[Path]], config: Config | None, re
     with Recorder.start(results, **header) as recorder:
         events: list[Event] = [Planned(files.digest(recorder.run.header.id), [Unit(*key) for key in tests])]
         for env, own in cases.items():
-            events += [
-                Notice(text, env, problem=True) for text in own.problems + (own.about.problems if own.about else [])
-            ]
+            events += [Notice(text, env, problem=True) for text in own.problems]
             events += [Missing(env, own.about.missing)] if own.about else []
         recorder.emit(events)
         for key in list(tests):
@@ -84,8 +82,6 @@ def _identify(cases: Mapping[str, Cases], suites: "_Suites", redact: Redactor) -
     ids: dict[str, dict[str, str]] = defaultdict(dict)
     for env, own in cases.items():
         for home in [home for home in own.homes if (env, home) in places]:
-            if own.about and not home.suite and not home.file and home.classname == "npumatrix":
-                continue
             file, prefix = map(redact, places[env, home])
             key = (env, home.suite or suites.name_for(env, file), file)
             found, known = by_file[key], ids[prefix]

@@ -51,6 +51,7 @@ class Cases:
 
     homes: dict[Home, dict[str, Result]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    # What our own files say of the column. Their problems are among those above.
     about: About | None = None
 
 
@@ -117,10 +118,27 @@ class _Reader:
         for chunk in _chunks(self._path):
             self._parser.Parse(chunk, False)
         self._parser.Parse("", True)
+        if self._cases.about:
+            self._cases.homes.pop(Home((), ABOUT), None)  # its problems again, written for other readers
+            if not all(home.suite for home in self._cases.homes):
+                raise self._mismatch("npumatrix's own JUnit does not mix with another tool's")
         if not self._seen and not self._own:
             self._cases.problems.append(f"{self._path.name} holds no test case")
         elif self._claimed_failures and not self._saw_failure and not self._own:
             self._cases.problems.append(f"{self._path.name} counts failures that none of its test cases shows")
+
+    def _adopt(self, about: About) -> None:
+        """One column describes all of an environment's files, so they must agree on it."""
+        known = self._cases.about or about
+        if known.column != about.column or any(known.suites.get(n, plan) != plan for n, plan in about.suites.items()):
+            raise self._mismatch("its device, versions or suites differ from those of an earlier file")
+        wanted = about.wanted_apis if about.wanted_apis == known.wanted_apis else ()
+        self._cases.about = About(about.column, known.suites | about.suites, known.missing | about.missing, [], wanted)
+        self._cases.problems += about.problems
+        self._own = True
+
+    def _mismatch(self, cause: str) -> UsageError:
+        return UsageError(f"{self._path}: {cause}. Import it as an environment of its own.")
 
     def _refuse_entities(self, *_: object) -> None:
         raise UsageError(f"{self._path}: it declares XML entities, which JUnit has no use for. It was refused.")
@@ -145,7 +163,7 @@ class _Reader:
             self._child, self._text = attributes, []
             self._parser.CharacterDataHandler = self._keep_text
         elif tag == "property" and attributes.get("name") == ABOUT:
-            self._cases.about, self._own = msgspec.json.decode(attributes.get("value", ""), type=About), True
+            self._adopt(msgspec.json.decode(attributes.get("value", ""), type=About))
 
     def _keep_text(self, text: str) -> None:
         self._text.append(text)
