@@ -10,7 +10,7 @@ import click
 
 from npumatrix import __version__
 from npumatrix.errors import Exit, NpumatrixError
-from npumatrix.text import Redactor, printable
+from npumatrix.text import Redactor
 
 _VERBS = (
     *("run", "report", "explain", "diff", "history", "signoff", "import", "merge", "prune"),
@@ -57,5 +57,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: Exit) -> int:
-    click.echo(printable(Redactor([os.environ])(message)), err=True)
+    click.echo(Redactor([os.environ]).scrub(message), err=True)
     return status

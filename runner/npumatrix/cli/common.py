@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -22,6 +22,7 @@ DEFAULT_CONFIG = Path("matrix.toml")
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def completing(names: "Callable[[Config], Any]") -> Completer:
@@ -31,6 +32,18 @@ def completing(names: "Callable[[Config], Any]") -> Completer:
         return []
 
     return complete
+
+
+def only_option(flag: str, noun: str, complete: Completer) -> Callable[[Command], Command]:
+    """Narrows a command to some names. Its parameter is the flag's plural."""
+    return click.option(
+        flag,
+        f"{flag[2:]}s",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=complete,
+        help=f"Only this {noun}. Repeatable.",
+    )
 
 
 def complete_run(context: click.Context, _: click.Parameter, start: str) -> list[str]:
@@ -46,14 +59,7 @@ config_option = click.option("-c", "--config", "config_file", type=FILE, help="T
 results_option = click.option(
     "--results", "results_folder", type=FOLDER, help="The folder of runs.  [default: results, beside the matrix]"
 )
-envs_option = click.option(
-    "--env",
-    "envs",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=complete_env,
-    help="Only this environment. Repeatable.",
-)
+envs_option = only_option("--env", "environment", complete_env)
 run_argument = click.argument("run_name", metavar="[RUN]", default=LATEST, shell_complete=complete_run)
 
 
@@ -79,7 +85,7 @@ def command_line() -> str:
 
 
 def say(text: str) -> None:
-    click.echo(printable(Redactor([os.environ])(text)), err=True)
+    click.echo(Redactor([os.environ]).scrub(text), err=True)
 
 
 def show(text: str) -> None:

@@ -15,14 +15,7 @@ from npumatrix.report import terminal
 @click.argument("api", shell_complete=common.complete_api)
 @common.config_option
 @common.envs_option
-@click.option(
-    "--source",
-    "sources",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=common.completing(lambda config: config.source),
-    help="Only this source. Repeatable.",
-)
+@common.only_option("--source", "source", common.completing(lambda config: config.source))
 def command(api: str, config_file: Path | None, envs: tuple[str, ...], sources: tuple[str, ...]) -> int:
     """List the tests that use an API in each version, and whether a patch covers them."""
     if "." not in api or not is_api_name(api):

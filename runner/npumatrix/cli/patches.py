@@ -29,14 +29,7 @@ def command() -> None:
 @click.argument("globs", nargs=-1, metavar="[PATCH]...")
 @common.config_option
 @common.envs_option
-@click.option(
-    "--set",
-    "sets",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=common.completing(lambda config: config.patches),
-    help="Only this patch set. Repeatable.",
-)
+@common.only_option("--set", "patch set", common.completing(lambda config: config.patches))
 @click.option(
     "--only",
     multiple=True,

@@ -34,14 +34,7 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
 @common.config_option
 @common.results_option
 @common.envs_option
-@click.option(
-    "--suite",
-    "suites",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=common.complete_suite,
-    help="Only this suite. Repeatable.",
-)
+@common.only_option("--suite", "suite", common.complete_suite)
 @click.option(
     "--api",
     "apis",

@@ -124,25 +124,21 @@ def _by_target(steps: Sequence[_Step]) -> list[list[_Step]]:
 def _check_chain(chain: Chain) -> list[Checked]:
     if chain.root is None:
         return [Checked(chain.env, _only_read(step.patch), tried=False) for step in chain.steps if step.shown]
-    original, contents = patching.reader_of(chain.root), dict[str, bytes | None]()
-
-    def read(path: str) -> bytes | None:
-        return contents[path] if path in contents else original(path)
-
+    landed = patching.Changes()
+    read = landed.over(patching.reader_of(chain.root))
     found = []
     for step in chain.steps:
         report, changes = patching.attempt(step.patch, read)
         if step.shown:
-            earlier = patching.attempt(step.earlier, read)[1].contents if step.earlier and not report.error else {}
+            earlier = (
+                patching.attempt(step.earlier, read)[1] if step.earlier and not report.error else patching.Changes()
+            )
             touches = {
-                path: syntax.touched(
-                    (earlier[path] if path in earlier else read(path)) or b"",
-                    (changes.contents[path] if path in changes.contents else read(path)) or b"",
-                )
-                for path in {**changes.contents, **earlier}
+                path: syntax.touched(earlier.over(read)(path) or b"", changes.over(read)(path) or b"")
+                for path in changes.contents | earlier.contents
             }
             found.append(Checked(chain.env, report, touches))
-        contents |= changes.contents
+        landed.contents |= changes.contents
     return found
 
 

@@ -16,14 +16,13 @@ from packaging.version import Version
 from npumatrix import tools
 from npumatrix.ascend.cann import Cann
 from npumatrix.config.models import version_of
-from npumatrix.envs.recipe import Recipe, torch_index
+from npumatrix.envs.recipe import SUPPORTED_PYTEST, Recipe, torch_index
 from npumatrix.errors import SetupError
 from npumatrix.text import headline
 
 Uv = Callable[[Sequence[str]], tools.Output]
 GB = 1 << 30
 ORDINARY_BUILD_SIZE = 7 * GB
-_SUPPORTED_PYTEST = ">=8.1"
 
 _large_installs = 0
 _disk = threading.Condition()
@@ -98,7 +97,7 @@ def _room(size: int, folder: Path) -> Iterator[None]:
 
 
 def _verify(recipe: Recipe, installed: dict[str, str]) -> None:
-    wanted = {"pytest": _SUPPORTED_PYTEST}
+    wanted = {"pytest": SUPPORTED_PYTEST}
     if recipe.torch:
         wanted["torch"] = f"=={Version(recipe.torch).public}"
     if recipe.torch_npu:

@@ -16,6 +16,7 @@ from npumatrix.config.models import Config
 from npumatrix.store.events import Device
 
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+SUPPORTED_PYTEST = ">=8.1"
 # torch_npu and torch's test utilities import these without declaring them.
 _UNDECLARED = ("numpy", "pyyaml", "setuptools")
 
@@ -66,7 +67,11 @@ class Recipe:
         if self.torch_npu:
             wanted.append(self.torch_npu if self.torch_npu.startswith("/") else f"torch_npu=={self.torch_npu}")
         named = set(map(package_name, wanted))
-        implied = ["pytest>=8.1", *(_UNDECLARED if self.torch else ()), *(cann.python_needs if cann else ())]
+        implied = [
+            f"pytest{SUPPORTED_PYTEST}",
+            *(_UNDECLARED if self.torch else ()),
+            *(cann.python_needs if cann else ()),
+        ]
         return list(dict.fromkeys([*wanted, *(extra for extra in implied if package_name(extra) not in named)]))
 
     def fingerprint(self, cann: Cann | None, interpreter: str) -> dict[str, Any]:

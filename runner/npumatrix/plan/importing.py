@@ -29,21 +29,17 @@ from npumatrix.store.junit_reader import Cases, read_into
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
-from npumatrix.text import Redactor, printable
+from npumatrix.text import Redactor
 
 _NO_SUITE = "imported"
 
 
 def import_junit(inputs: Mapping[str, Sequence[Path]], config: Config | None, results: Results, command: str) -> Run:
     redactor = Redactor([os.environ])
-
-    def clean(text: str) -> str:
-        return printable(redactor(text))
-
     cases = {env: Cases() for env in inputs}
     for env, paths in inputs.items():
         for file in dict.fromkeys(file.resolve() for path in paths for file in _xml_files(path)):
-            read_into(cases[env], file, clean)
+            read_into(cases[env], file, redactor.scrub)
     suites = _Suites(config, cases)
     tests = _identify(cases, suites, redactor)
     header = {
@@ -52,7 +48,7 @@ def import_junit(inputs: Mapping[str, Sequence[Path]], config: Config | None, re
         "suites": suites.plans,
         "matrix": tuple(cases),
         "selection": Selection(apis=next((own.about.wanted_apis for own in cases.values() if own.about), ())),
-        "command": clean(command),
+        "command": redactor.scrub(command),
     }
     with Recorder.start(results, **header) as recorder:
         events: list[Event] = [Planned(files.digest(recorder.run.header.id), [Unit(*key) for key in tests])]

@@ -78,7 +78,7 @@ def _facts(run: Run, env: str, uncommitted: str) -> Iterator[str]:
         (packages.get("torch-npu", "") for packages in versions),
     ):
         yield ", ".join(dict.fromkeys(filter(None, values)))
-    sources = [source for source in run.plan.sources if source.env == env] if run.plan else []
+    sources = run.sources_of(env)
     yield ", ".join(f"{source.name} {source.commit[:12] if source.committed else uncommitted}" for source in sources)
 
 

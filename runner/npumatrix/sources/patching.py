@@ -40,18 +40,18 @@ class Changes:
     contents: dict[str, bytes | None] = field(default_factory=dict)
     modes: dict[str, int] = field(default_factory=dict)
 
+    def over(self, read: Reader) -> Reader:
+        """Reads the files as they are with these changes, later ones included."""
+        return lambda path: self.contents[path] if path in self.contents else read(path)
+
 
 def attempt(patch: Patch, read: Reader) -> tuple[Report, Changes]:
     """What the patch would make of the files. Nothing is written, and a failed patch has no changes."""
     changes = Changes()
-
-    def current(path: str) -> bytes | None:
-        return changes.contents[path] if path in changes.contents else read(path)
-
     try:
         diffs, notes = patch.parse()
         for diff in diffs:
-            _apply_diff(diff, current, changes, notes)
+            _apply_diff(diff, changes.over(read), changes, notes)
         for path, content in changes.contents.items():
             if content and path.endswith(".py") and (fault := _syntax_error(content, path)):
                 if not _syntax_error(read(path) or b"", path):

@@ -29,6 +29,7 @@ from npumatrix.store.events import (
     Prepared,
     Result,
     Resumed,
+    SourceRecord,
     Started,
     Unit,
 )
@@ -157,6 +158,9 @@ class Run:
                 state.ended.add((event.part, event.parts))
                 state.seconds += event.seconds
         return None
+
+    def sources_of(self, env: str) -> list[SourceRecord]:
+        return [source for source in self.plan.sources if source.env == env] if self.plan else []
 
     @cached_property
     def tests(self) -> list[Result]:

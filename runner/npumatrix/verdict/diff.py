@@ -102,7 +102,7 @@ def _facts(run: Run, env: str) -> dict[str, str]:
         facts |= {"Python": build.python, "CANN": build.cann, "driver": build.host.driver, "chips": build.host.chips}
         facts |= {f"package {name}": version for name, _, version in (p.partition("==") for p in build.packages)}
     if run.plan:
-        for source in (source for source in run.plan.sources if source.env == env):
+        for source in run.sources_of(env):
             uncommitted = f"uncommitted {source.digest[:12]}"
             facts[f"source {source.name}"] = source.commit[:12] if source.committed else uncommitted
         facts |= {f"patch {patch.name}": patch.sha256[:12] for patch in run.plan.patches if patch.env == env}

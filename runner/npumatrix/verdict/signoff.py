@@ -82,7 +82,7 @@ def _faults_of_run(run: Run, envs: Sequence[str], commits: Commits) -> Iterator[
 
 
 def _faults_of_sources(run: Run, env: str, commits: Commits) -> Iterator[str]:
-    sources = [source for source in run.plan.sources if source.env == env] if run.plan else []
+    sources = run.sources_of(env)
     for source in sources:
         if not source.committed:
             yield f"source {source.name} ({source.origin}) is not committed"
