@@ -36,7 +36,7 @@ class Workspace:
         if self._record.exists() and not reset:
             if self._start()["patched"] == tree.digest:
                 return
-            if self._edited() and self._differs_from(tree):
+            if self._differs_from(tree):
                 self._cache.say("the source or its patches have changed; your edits are kept until you pass --reset")
                 return
         files.remove(self._folder)

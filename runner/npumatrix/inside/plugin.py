@@ -107,8 +107,8 @@ class Plugin:
             self._tripwire.disarm()
         imports.demote_checkouts()
         request = self._request
-        if self._imported_unpatched():
-            self._send("file", outcome="error", phase="patch", message=self._imported_unpatched())
+        if unpatched := self._imported_unpatched():
+            self._send("file", outcome="error", phase="patch", message=unpatched)
             items.clear()
         chosen = [(self._id(item), item) for item in items if self._is_chosen(item)]
         tests = list(dict.fromkeys(test for test, _ in chosen))

@@ -181,7 +181,7 @@ class _Reader:
         self._case = case = Result("", "", "", "", "passed", seconds=seconds if 0 < seconds < 1e9 else 0.0)
         self._name, classname = attributes.get("name", ""), attributes.get("classname", "")
         self._previous, self._written = self._written, self._name
-        if len(attributes) > 3 or "status" in attributes or "result" in attributes:
+        if "status" in attributes or "result" in attributes:
             for stated in (attributes.get("status", "").lower(), attributes.get("result", "").lower()):
                 if stated in _NOT_RUN or stated in _STATED:
                     case.outcome, case.message = _STATED.get(stated, "skipped"), stated
