@@ -1,4 +1,4 @@
-"""From the command to the first test process with five warm environments, against a warm no-op tox with tox-uv."""
+"""From the command to the first test with five warm environments, against a warm no-op tox with tox-uv."""
 
 import statistics
 import subprocess
@@ -27,8 +27,8 @@ def main() -> None:
         cost_of([*NPUMATRIX, "run"], folder)
         cost_of(tox, folder)
         rounds = [(*time_to_start(folder), cost_of(tox, folder).wall) for _ in range(REPEATS)]
-        process, test, peer = map(statistics.median, zip(*rounds, strict=True))
-        rows = [["to the first test process", process], ["to the first test's body", test], ["tox, no-op", peer]]
+        job, test, peer = map(statistics.median, zip(*rounds, strict=True))
+        rows = [["to handing out the first job", job], ["to the first test's beginning", test], ["tox, no-op", peer]]
         show([[*row, row[1] / peer] for row in rows], ["", "Wall s", "÷ tox"])
 
 
@@ -36,14 +36,14 @@ def time_to_start(folder: Path) -> tuple[float, float]:
     started = time.monotonic()
     process = subprocess.Popen([*NPUMATRIX, "run"], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     assert process.stderr is not None
-    # This line is printed as the first jobs are handed their processes.
+    # This line is printed just before the first jobs start their processes.
     next(line for line in process.stderr if b"to go" in line)
-    first_process = time.monotonic() - started
+    first_job = time.monotonic() - started
     while b'"began"' not in (folder / "results/latest/journal.jsonl").read_bytes():
         time.sleep(0.005)
     first_test = time.monotonic() - started
     process.communicate()
-    return first_process, first_test
+    return first_job, first_test
 
 
 if __name__ == "__main__":
