@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from support.cluster import LOOPBACK, two_nodes
-from support.project import wait_for, wheel
+from support.project import wait_for, wait_to_read, wheel
 
 SOURCE = """
     import math, os, time, extra
@@ -65,8 +65,10 @@ def test_a_cluster_gives_the_single_host_table_through_a_stop_and_a_lost_node(pr
 
         process = start_held()
         cluster.kill("node-b")
+        wait_to_read(process.stderr, "(raylet)")  # Ray's own news of the loss, which must stay out of the table
         (project.notes / "hold").unlink()
         survived = project.finish(process, 1)
         assert survived.cells == local.cells
         assert sorted(line["id"] for line in survived.lines) == sorted(line["id"] for line in local.lines)
         assert "was lost" in survived.stdout
+        assert "(raylet)" not in survived.stdout

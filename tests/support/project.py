@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import re
+import select
 import subprocess
 import sys
 import textwrap
@@ -111,6 +112,7 @@ class Project:
         assert not (process.returncode == 1 and "Traceback (most recent call last)" in stderr), stderr
         assert expect in (None, process.returncode), stdout + stderr
         folder = stdout.rpartition("Reports: ")[2].strip() if "Reports: " in stdout else self.root / "results/latest"
+        assert "\n" not in str(folder), f"something was printed after the table:\n{stdout}"
         return Outcome(process.returncode, stdout, stderr, Path(folder).resolve())
 
     def call(self, *arguments, expect=0, **options):
@@ -191,6 +193,18 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return value
+
+
+def wait_to_read(pipe, text):
+    """Uses up the pipe's output at least as far as this text."""
+    seen = bytearray()
+
+    def arrived():
+        if select.select([pipe], [], [], 0)[0]:
+            seen.extend(os.read(pipe.fileno(), 65536))
+        return text.encode() in seen
+
+    wait_for(arrived)
 
 
 def processes_with(word):

@@ -1,4 +1,6 @@
 import re
+import sys
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -107,10 +109,14 @@ def command(
         return Exit.INCOMPLETE
     balance = [results.find(name) for name in durations]
     options = engine.Options(results, common.command_line(), jobs, earlier if resume else None, balance)
-    with Progress() as progress, Cache(progress.say) as cache:
-        host = _ray_host(ray_address, config) if ray_address else LocalHost(cache, config.chips, jobs)
-        with tools.stopping_on_signals():
-            run = engine.execute(scope, host, cache, options, progress)
+    with (
+        redirect_stdout(sys.stderr),  # standard output is for the table, whatever a library prints
+        Progress() as progress,
+        Cache(progress.say) as cache,
+        _cluster(ray_address, config) if ray_address else nullcontext(LocalHost(cache, config.chips, jobs)) as host,
+        tools.stopping_on_signals(),
+    ):
+        run = engine.execute(scope, host, cache, options, progress)
     return common.conclude(run)
 
 
@@ -141,9 +147,9 @@ def _scope(config: Config, selection: Selection, results: Results) -> Scope:
     return scope
 
 
-def _ray_host(address: str, config: Config) -> Host:
+def _cluster(address: str, config: Config) -> AbstractContextManager[Host]:
     try:
-        from npumatrix.execute.ray_host import RayHost
+        from npumatrix.execute.ray_host import connected
     except ModuleNotFoundError as error:
         raise UsageError(f"--ray needs {error.name}. Install npumatrix[ray], here and on every node.") from None
-    return RayHost(address, config.chips)
+    return connected(address, config.chips)

@@ -33,23 +33,31 @@ _MOST_LOSSES = 3
 _LEAVE_CHIPS_TO_LEASES = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE_DEVICES": "1"}}
 
 
+@contextmanager
+def connected(address: str, policy: Chips) -> Iterator["RayHost"]:
+    if address != "auto" and not re.fullmatch(r"[^/]+:\d+", address):
+        raise UsageError(f'--ray: "{address}" is not HOST:PORT or auto. Start the run on a node of the cluster.')
+    try:
+        # Ray itself keeps trying a wrong address for many minutes.
+        if (target := urlsplit(f"//{address}")).port:
+            socket.create_connection((target.hostname, target.port), timeout=10).close()
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise SetupError(f"no Ray cluster answers at {address}: {last_lines(str(error), 2)}") from None
+    try:
+        yield RayHost(policy)
+    finally:
+        ray.shutdown()  # until then, a thread of Ray's prints the cluster's errors whenever they come
+
+
 class RayHost:
-    def __init__(self, address: str, policy: Chips) -> None:
-        if address != "auto" and not re.fullmatch(r"[^/]+:\d+", address):
-            raise UsageError(f'--ray: "{address}" is not HOST:PORT or auto. Start the run on a node of the cluster.')
+    def __init__(self, policy: Chips) -> None:
         self._policy = policy
         self._once = tools.Once()
         self._lock = threading.Lock()
         self._actors: dict[str, Any] = {}
         self._environments: dict[str, set[str]] = {}
         self._load: Counter[str] = Counter()
-        try:
-            # Ray itself keeps trying a wrong address for many minutes.
-            if (target := urlsplit(f"//{address}")).port:
-                socket.create_connection((target.hostname, target.port), timeout=10).close()
-            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise SetupError(f"no Ray cluster answers at {address}: {last_lines(str(error), 2)}") from None
 
     def has_npu(self) -> bool:
         return bool(_nodes_for({"NPU": 1}))
