@@ -90,7 +90,7 @@ class RayHost:
             except SetupError as error:
                 failure = f"{error}\n{failure}".strip()
                 break
-            emit([Notice(f"Ray node {node[:8]} was lost; its unfinished tests ran elsewhere")])
+            emit([Notice(f"Ray node {node[:8]} was lost during the run")])
         emit([Blocked(*job.unit.key, "error", "environment", failure)])
 
     def _run_on(self, node: str, job: Job, done: set[str], emit: Emit) -> str:
