@@ -152,9 +152,14 @@ def test_torch_npus_own_lists_are_taken_as_they_are(project):
             def test_off_npu_float32(self): self.fail()
             def test_a2(self): self.fail()
             def test_910a(self): pass
+            def test_also_off(self): self.fail()
+            def test_also(self): pass
+        class TestOther(unittest.TestCase):
+            def test_off(self): pass
     """
     disabled = {
         "test_off (__main__.TestOps)": ["", [""]],
+        "test_also_off (__main__.TestOps)": ["", [""]],
         "test_a2 (__main__.TestOpsNPU)": ["too slow", ["A2"]],
         "test_910a (__main__.TestOpsNPU)": ["", ["910A"]],
     }
@@ -162,7 +167,8 @@ def test_torch_npus_own_lists_are_taken_as_they_are(project):
     files |= {"off.json": json.dumps(disabled), "paths.yml": "whitelist:\n  - test/nn\nblacklist:\n  - nn/test_no*\n"}
     project.suite(files, disabled="src:off.json", case_paths="src:paths.yml")
     run = project.run()
-    assert run.outcomes == {"test_off_npu_float32": "skipped", "test_a2": "skipped", "test_910a": "passed"}
+    skipped, passed = ["test_off_npu_float32", "test_also_off", "test_a2"], ["test_910a", "test_also", "test_off"]
+    assert run.outcomes == dict.fromkeys(skipped, "skipped") | dict.fromkeys(passed, "passed")
     assert run.tests["test_a2"]["message"] == "disabled by src:off.json: too slow"
     (project.root / "src/off.json").unlink()
     assert "cannot read off.json" in project.run(expect=3).stdout

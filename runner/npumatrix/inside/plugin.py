@@ -128,8 +128,9 @@ class Plugin:
         apis = {*request["apis"], *(api for own in marks.values() for api in own)}
         if request["observe"] and apis:
             self._targets = Targets(apis, request["aliases"], self._root)
+        disabled = selection.DisabledTests(request["disabled"])
         for item in items if request["disabled"] else ():
-            if reason := selection.disabled_reason(self._id(item), request["disabled"]):
+            if reason := disabled.reason(self._id(item)):
                 item.add_marker(pytest.mark.skip(reason=reason), append=False)
 
     def _is_chosen(self, item: pytest.Item) -> bool:

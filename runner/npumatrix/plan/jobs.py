@@ -31,7 +31,7 @@ class Setting:
     site_patches: tuple[Patch, ...] = ()
     # Test files whose patch failed, and why.
     unpatched: Mapping[str, str] = field(default_factory=dict)
-    disabled: Disabled = field(default_factory=dict)
+    disabled: tuple[Disabled, ...] = ()
     selection: Selection = field(default_factory=Selection)
 
     @property

@@ -4,34 +4,39 @@ import fnmatch
 import json
 import posixpath
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from npumatrix.errors import SetupError
 
-# Test name -> (class prefix, reason, platform tags).
-Disabled = Mapping[str, Sequence[tuple[str, str, Sequence[str]]]]
+
+class Disabled(NamedTuple):
+    """Tests of one class that are off for one reason."""
+
+    class_prefix: str
+    reason: str
+    platforms: tuple[str, ...]
+    # Joined by spaces. The list has some 32,000 and goes to every test process, which splits only its own classes'.
+    names: str
 
 
-def read_disabled(content: bytes, name: str) -> Disabled:
-    disabled: dict[str, list[tuple[str, str, Sequence[str]]]] = {}
+def read_disabled(content: bytes, name: str) -> tuple[Disabled, ...]:
+    groups: dict[tuple[str, str, tuple[str, ...]], list[str]] = {}
     try:
         for key, (reason, tags) in json.loads(content).items():
             # torch passes over keys of any other form, too.
             if found := re.fullmatch(r"\s*(\S+)\s+\((?:\S*\.)?(\S+)\)\s*", key):
                 why = f"disabled by {name}" + (f": {reason}" if reason else "")
-                disabled.setdefault(found[1], []).append((found[2], why, list(tags)))
+                groups.setdefault((found[2], why, tuple(tags)), []).append(found[1])
     except (ValueError, TypeError, AttributeError) as error:
         raise SetupError(f'{name} is not of the form {{"test_x (__main__.Class)": ["reason", []]}}: {error}') from None
-    return disabled
+    return tuple(Disabled(*shared, " ".join(names)) for shared, names in groups.items())
 
 
-def disabled_on(disabled: Disabled, chip: str) -> dict[str, list[tuple[str, str]]]:
+def disabled_on(disabled: Sequence[Disabled], chip: str) -> list[tuple[str, str, str]]:
     """Entries tagged 910A apply only to that chip, and entries tagged A2 only to the others."""
     other, this = ("A2", "910A") if "910A" in chip else ("910A", "A2")
-    return {
-        test: [(prefix, reason) for prefix, reason, tags in entries if other not in tags or this in tags]
-        for test, entries in disabled.items()
-    }
+    return [(prefix, reason, names) for prefix, reason, tags, names in disabled if other not in tags or this in tags]
 
 
 def read_case_paths(content: bytes, name: str) -> Callable[[str], bool]:
