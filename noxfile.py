@@ -5,14 +5,18 @@
 #     "click>=8.2",
 #     "docker>=7.1",
 #     "jinja2>=3.1",
+#     "lxml>=5",
 #     "msgspec>=0.19",
 #     "packaging>=24",
 #     "platformdirs>=4",
+#     "psutil>=6",
 #     "pydantic>=2.9",
 #     "pyyaml>=6",
 #     "rich>=13",
 #     "tabulate[widechars]>=0.9",
+#     "tomlkit>=0.13",
 #     "uv>=0.8",
+#     "wcmatch>=10",
 # ]
 # ///
 """The front door. nox installs the dependencies above by itself; the runner does the scheduling."""

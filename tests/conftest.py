@@ -26,7 +26,7 @@ def project(tmp_path, shared_folder):
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     variables |= {
         "NPUMATRIX_TORCH_INDEX": "none",
-        "NPUMATRIX_CACHE": str(shared_folder / "cache"),
+        "NPUMATRIX_CACHE": os.environ.get("NPUMATRIX_TEST_CACHE") or str(shared_folder / "cache"),
         "NPUMATRIX_LEASES": str(tmp_path / "leases"),
         "NPUMATRIX_SYSROOT": str(tmp_path / "no-ascend"),
     }

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import platformdirs
 
-from npumatrix import files, tools
+from npumatrix import files, stopping, tools
 from npumatrix.locks import Lock, try_lock
 from npumatrix.text import counted, slug
 
@@ -114,7 +114,7 @@ class Cache:
                     break
                 if tries == 20:
                     self.say(f"{label}: waiting for another run that is preparing it")
-                tools.check_not_stopping()
+                stopping.check_not_stopping()
                 time.sleep(0.05)
             yield
 

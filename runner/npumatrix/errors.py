@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Collection, Iterable
 from enum import IntEnum
 
+from npumatrix.messages import Message
+
 
 class Exit(IntEnum):
     GOOD = 0
@@ -13,7 +15,7 @@ class Exit(IntEnum):
 
 
 class NpumatrixError(Exception):
-    """The message gives the cause, then the remedy."""
+    """An error for the user to read: the cause, then the remedy. Raise it with a text, or with a Message."""
 
     status = Exit.INCOMPLETE
 
@@ -30,6 +32,13 @@ class SetupError(NpumatrixError):
 
 class StoppedError(NpumatrixError):
     """The run was told to stop. Work that it cut short has no result, rather than a bad one."""
+
+
+def message_of(error: BaseException) -> Message:
+    """Return what an error says, with its code if it was raised with one."""
+    if error.args and isinstance(error.args[0], Message):
+        return error.args[0]
+    return Message(str(error))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

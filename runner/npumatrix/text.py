@@ -17,7 +17,10 @@ _URL_QUERY = re.compile(r"([?&][\w.-]{0,40}(?:token|key|secret|password|signatur
 _SHORTEST_SECRET = 6
 HIDDEN = "***"
 # Fields that hold only fixed words and configured names, which a password could happen to equal.
-_OUR_WORDS = frozenset({"event", "outcome", "phase", "start", "device", "env", "envs", "suite", "suites"})
+_OUR_WORDS = frozenset(
+    {"event", "outcome", "earlier", "phase", "start", "device", "env", "envs", "suite", "suites", "code"}
+    | {"returned_on", "raised_on", "aspect", "finding"}
+)
 
 
 def printable(text: str) -> str:

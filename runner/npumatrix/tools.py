@@ -1,26 +1,27 @@
 """Running git, uv and the like, so that they end when the run does."""
 
+import logging
 import os
+import shlex
 import signal
 import subprocess
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from npumatrix.errors import Exit, SetupError, StoppedError
-from npumatrix.inside.processes import die_with_parent
+from npumatrix.errors import SetupError
+from npumatrix.inside.process.tree import die_with_parent
+from npumatrix.stopping import check_not_stopping
 from npumatrix.text import last_lines
 
 T = TypeVar("T")
 Say = Callable[[str], None]
 
-# One per process, like the signals that set it.
-stopping = threading.Event()
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ def run(
     variables: Mapping[str, str] | None = None,
     timeout: float = float("inf"),
 ) -> Output:
-    deadline = time.monotonic() + timeout
+    """Run a command to its end, and return what it printed."""
+    started = time.monotonic()
+    deadline = started + timeout
     try:
         process = subprocess.Popen(
             command,
@@ -68,6 +71,8 @@ def run(
             os.killpg(process.pid, signal.SIGKILL)
             with suppress(subprocess.TimeoutExpired):
                 process.communicate(timeout=1)
+        seconds = time.monotonic() - started
+        log.debug("status %s after %.2f s: %s", process.returncode, seconds, shlex.join(map(str, command)))
 
 
 def run_on_terminal(command: Sequence[str], cwd: Path | None = None, variables: Mapping[str, str] | None = None) -> int:
@@ -80,53 +85,6 @@ def run_on_terminal(command: Sequence[str], cwd: Path | None = None, variables: 
 
 def _cannot_start(program: str | Path, error: OSError) -> SetupError:
     return SetupError(f"cannot start {program}: {error.strerror}. Install it, or put it on PATH.")
-
-
-@contextmanager
-def on_stop(interrupt: Callable[[], object]) -> Iterator[None]:
-    """Call `interrupt` if the run is stopped while the block waits on something that cannot be polled."""
-    left = threading.Event()
-
-    def watch() -> None:
-        while not left.wait(0.1):
-            if stopping.is_set():
-                interrupt()
-                return
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        left.set()
-
-
-def check_not_stopping() -> None:
-    if stopping.is_set():
-        raise StoppedError("interrupted")
-
-
-@contextmanager
-def stopping_on_signals() -> Iterator[None]:
-    """Turn Ctrl-C, SIGTERM and a lost terminal into an orderly stop. Under nohup, SIGHUP stays ignored."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    received: list[float] = []
-
-    def stop(number: int, _: object) -> None:
-        stopping.set()
-        received.append(time.monotonic())
-        # A wrapper may repeat a signal at once. A later one is a person who will wait no longer.
-        if received[-1] - received[0] > 5:
-            os._exit(Exit.INCOMPLETE)
-
-    before = {number: signal.signal(number, stop) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-        stopping.clear()
 
 
 class Once:

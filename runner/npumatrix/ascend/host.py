@@ -22,7 +22,7 @@ def host_path(path: str) -> Path:
     return Path(os.environ.get("NPUMATRIX_SYSROOT", "/"), path.lstrip("/"))
 
 
-class Host:
+class AscendHost:
     def __init__(self) -> None:
         places = [os.environ.get("PATH", ""), host_path("/usr/local/bin"), host_path("/usr/local/sbin")]
         self.smi = shutil.which("npu-smi", path=os.pathsep.join(map(str, places)))

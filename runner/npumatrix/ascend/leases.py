@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from npumatrix import tools
-from npumatrix.ascend.host import Host
+from npumatrix import stopping, tools
+from npumatrix.ascend.host import AscendHost
 from npumatrix.ascend.smi import Chip
 from npumatrix.config.models import Chips
 from npumatrix.errors import SetupError
@@ -42,7 +42,7 @@ def lease_ports() -> Iterator[int]:
                 with lock:
                     yield _FIRST_PORT + block * _PORT_BLOCK
                 return
-        tools.check_not_stopping()
+        stopping.check_not_stopping()
         time.sleep(_POLL)
 
 
@@ -54,7 +54,7 @@ class _Holding:
 
 
 class ChipPool:
-    def __init__(self, host: Host, policy: Chips, say: tools.Say) -> None:
+    def __init__(self, host: AscendHost, policy: Chips, say: tools.Say) -> None:
         self._host = host
         self._policy = policy
         self._say = say
@@ -95,7 +95,7 @@ class ChipPool:
         starving = self._folder / "starving"
         with self._changed, ExitStack() as sign:
             while True:
-                tools.check_not_stopping()
+                stopping.check_not_stopping()
                 sign.close()
                 if self._deadline is None and is_held(starving):
                     self._changed.release()

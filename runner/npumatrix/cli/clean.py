@@ -10,7 +10,7 @@ from npumatrix import tools
 from npumatrix.cache import Cache
 from npumatrix.cli import common
 from npumatrix.contribute import workspace
-from npumatrix.envs import engine, venv
+from npumatrix.envs import docker_engine, venv
 from npumatrix.errors import SetupError
 from npumatrix.report import terminal
 
@@ -31,7 +31,7 @@ def command(yes: bool, images: bool, workspaces: bool) -> None:
     """List the cache and abandoned containers, and with --yes free them."""
     with Cache() as cache:
         items = list(_cached(cache, workspaces))
-        with suppress(SetupError), engine.explaining("asking Docker"):
+        with suppress(SetupError), docker_engine.explaining("asking Docker"):
             items += _in_docker(images)
         rows = [
             (i.kind, i.name, f"{i.size >> 20} MB", ("freed" if i.remove() else "in use") if yes else "") for i in items
@@ -54,17 +54,17 @@ def _size(path: Path) -> int:
 
 
 def _in_docker(images: bool) -> Iterator[_Item]:
-    client = engine.connect()
+    client = docker_engine.connect()
 
     def removing(remove: Callable[[], object]) -> bool:
-        with suppress(SetupError), engine.explaining("removing"):
+        with suppress(SetupError), docker_engine.explaining("removing"):
             remove()
             return True
         return False
 
-    for container in engine.abandoned(client):
+    for container in docker_engine.abandoned(client):
         yield _Item("container", str(container.name), 0, partial(removing, partial(container.remove, force=True)))
-    for image in client.images.list(engine.IMAGE) if images else ():
+    for image in client.images.list(docker_engine.IMAGE) if images else ():
         yield _Item(
             "image", image.tags[0], image.attrs["Size"], partial(removing, partial(client.images.remove, image.tags[0]))
         )

@@ -7,7 +7,7 @@ from npumatrix.cli import common
 from npumatrix.config.models import Source
 from npumatrix.contribute import support_docs
 from npumatrix.errors import Exit, UsageError, require_known
-from npumatrix.plan.materials import Materials
+from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal
 from npumatrix.store.results import LATEST
 from npumatrix.store.run import Run
@@ -57,7 +57,7 @@ def check(
             config.source[source] = Source(git=location, ref=ref)
     findings: list[support_docs.Finding] = []
     with Cache(common.say) as cache:
-        materials = Materials(config, cache)
+        materials = Checkouts(config, cache)
         for env, version in versions.items():
             root = folder or materials.source(source, env).root
             if not any((root / parent).is_dir() for parent in support_docs.FOLDERS) and not any(root.glob("pytorch_*")):

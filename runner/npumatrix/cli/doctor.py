@@ -11,7 +11,7 @@ from npumatrix.cache import Cache
 from npumatrix.cli import common
 from npumatrix.contribute.doctor import examine
 from npumatrix.errors import Exit
-from npumatrix.execute.station import Station
+from npumatrix.execute.machine import Machine
 from npumatrix.text import Redactor, counted
 
 
@@ -25,7 +25,7 @@ def command(config_file: Path | None, probe: bool) -> int:
     common.show(
         f"```\nnpumatrix {__version__}, Python {platform.python_version()}, {operating_system()} {platform.machine()}"
     )
-    with Cache(common.say) as cache, closing(Station(cache, config.chips.model_copy(update={"wait": 5}))) as station:
+    with Cache(common.say) as cache, closing(Machine(cache, config.chips.model_copy(update={"wait": 5}))) as station:
         for check in examine(config, cache, station, probe=probe):
             failures += check.level == "FAIL"
             common.show(redact(f"{check.level:5}{check.name:18} {check.finding}").replace("\n", "\n" + " " * 24))

@@ -7,7 +7,7 @@ from npumatrix.cli import common
 from npumatrix.config.load import is_api_name
 from npumatrix.contribute import usage
 from npumatrix.errors import Exit, SetupError, UsageError, require_known
-from npumatrix.plan.materials import Materials
+from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal
 
 
@@ -25,7 +25,7 @@ def command(api: str, config_file: Path | None, envs: tuple[str, ...], sources: 
     require_known("source", sources, config.source, "--source")
     status = Exit.GOOD
     with Cache(common.say) as cache:
-        materials = Materials.for_contributor(config, cache)
+        materials = Checkouts.for_contributor(config, cache)
         for env in envs or config.env:
             uses: list[tuple[str, usage.Use]] = []
             complete = True

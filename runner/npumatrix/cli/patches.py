@@ -15,7 +15,7 @@ from npumatrix.contribute import patch_check
 from npumatrix.contribute.patch_check import Checked
 from npumatrix.contribute.workspace import Workspace
 from npumatrix.errors import Exit, require_known
-from npumatrix.plan.materials import Materials
+from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal, wording
 from npumatrix.text import one_line
 
@@ -59,7 +59,7 @@ def check(
         return not globs or any(fnmatch.fnmatchcase(f"/{name}", f"*/{glob}") for glob in globs)
 
     with Cache(common.say) as cache:
-        checker = patch_check.Checker(Materials.for_contributor(config, cache), cache, wanted, since)
+        checker = patch_check.Checker(Checkouts.for_contributor(config, cache), cache, wanted, since)
         chains = list(checker.chains(envs or list(config.env), sets or list(config.patches)))
         # Refreshed by hand, since its thread and forked workers do not mix.
         with Progress(console=Console(stderr=True), auto_refresh=False, disable=not sys.stderr.isatty()) as bar:
@@ -114,7 +114,7 @@ def export(env: str, config_file: Path | None, suite: str, folder: Path) -> None
     require_known("environment", [env], config.env, "ENV")
     require_known("suite", [suite], config.suite, "--suite")
     with Cache(common.say) as cache:
-        patches = list(Workspace(Materials.for_contributor(config, cache), cache, env, suite).export())
+        patches = list(Workspace(Checkouts.for_contributor(config, cache), cache, env, suite).export())
     for name, content in patches:
         if content:
             files.write(folder / name, content)

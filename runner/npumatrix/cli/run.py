@@ -7,12 +7,12 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from npumatrix import tools
+from npumatrix import stopping
 from npumatrix.cache import Cache
 from npumatrix.cli import common
 from npumatrix.config.models import Config
 from npumatrix.errors import Exit, UsageError
-from npumatrix.execute import engine
+from npumatrix.execute import pipeline
 from npumatrix.execute.hosts import Host, LocalHost
 from npumatrix.plan import clones, local_work
 from npumatrix.plan.scope import Scope
@@ -108,15 +108,15 @@ def command(
         common.say(f"Nothing to rerun: no chosen test failed in {selection.rerun_of}.")
         return Exit.INCOMPLETE
     balance = [results.find(name) for name in durations]
-    options = engine.Options(results, common.command_line(), jobs, earlier if resume else None, balance)
+    options = pipeline.Options(results, common.command_line(), jobs, earlier if resume else None, balance)
     with (
         redirect_stdout(sys.stderr),  # standard output is for the table, whatever a library prints
         Progress() as progress,
         Cache(progress.say) as cache,
         _cluster(ray_address, config) if ray_address else nullcontext(LocalHost(cache, config.chips, jobs)) as host,
-        tools.stopping_on_signals(),
+        stopping.stopping_on_signals(),
     ):
-        run = engine.execute(scope, host, cache, options, progress)
+        run = pipeline.execute(scope, host, cache, options, progress)
     return common.conclude(run)
 
 

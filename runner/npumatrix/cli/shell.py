@@ -11,10 +11,10 @@ from npumatrix.cli import common
 from npumatrix.config.models import SITE_PACKAGES, Suite
 from npumatrix.contribute.workspace import Workspace
 from npumatrix.errors import SetupError, require_known
-from npumatrix.execute.engine import choose_devices
 from npumatrix.execute.hosts import LocalHost
-from npumatrix.plan.jobs import Setting
-from npumatrix.plan.materials import Materials
+from npumatrix.execute.pipeline import choose_devices
+from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.jobs import JobSetting
 from npumatrix.plan.scope import Scope
 from npumatrix.report.wording import CPU_RUN
 from npumatrix.store.events import Selection
@@ -42,15 +42,15 @@ def command(
         recipes, refusals = choose_devices(scope, host)
         if refusals:
             raise SetupError(refusals[env])
-        setting = Setting(recipes[env], config.env[env], Suite(source="-", tests=["."]), Path.cwd())
+        setting = JobSetting(recipes[env], config.env[env], Suite(source="-", tests=["."]), Path.cwd())
         if suite:
             require_known("environment of that suite", [env], config.envs_of(config.suite[suite]), "ENV")
-            materials = Materials.for_contributor(config, cache)
+            materials = Checkouts.for_contributor(config, cache)
             workspace = Workspace(materials, cache, env, suite)
             workspace.open(reset=reset)
             patches = tuple(materials.patches(config.suite[suite].patches, SITE_PACKAGES, env))
             setting = replace(setting, suite=config.suite[suite], root=workspace.root, site_patches=patches)
-        with host.station.seat(setting, lambda events: None) as seat, seat.folder() as folder:
+        with host.station.allocate(setting, lambda events: None) as seat, seat.folder() as folder:
             chips = ", ".join(str(chip.physical) for chip in seat.chips)
             common.say(f"{env} in {setting.root}, " + (f"holding chip {chips}" if chips else f"as in a {CPU_RUN}"))
             # From a checkout's root, Python would otherwise import the unbuilt torch or torch_npu there.

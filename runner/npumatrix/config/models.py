@@ -16,7 +16,7 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0)]
 
 
-class Settings(Table):
+class EnvDefaults(Table):
     python: Text = Field("3.11", description="A version, or the path of an interpreter.")
     device: Literal["auto", "npu", "cpu"] = Field("auto", description="auto: the NPU when the host has one.")
     isolation: Literal["venv", "container"] = Field("venv", description="Where the tests' packages live.")
@@ -29,7 +29,7 @@ class Settings(Table):
     aliases: dict[str, Text] = Field({}, description="Top-level package of an API -> the one that stands for it here.")
 
 
-class Env(Settings):
+class Env(EnvDefaults):
     torch: Text | None = Field(None, description="torch's version.")
     torch_npu: Text | None = Field(None, description="torch_npu's version, or the path of a wheel.")
 
@@ -86,7 +86,7 @@ class Suite(Table):
 
 
 class Config(Table):
-    defaults: Settings = Settings()
+    defaults: EnvDefaults = EnvDefaults()
     cann: Cann = Cann()
     chips: Chips = Chips()
     env: dict[str, Env] = Field(min_length=1, description="The columns of the table.")

@@ -15,8 +15,8 @@ from npumatrix.envs import venv
 from npumatrix.envs.install import GB, ORDINARY_BUILD_SIZE, uv_binary
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError
-from npumatrix.execute.station import Station
-from npumatrix.plan.jobs import Setting
+from npumatrix.execute.machine import Machine
+from npumatrix.plan.jobs import JobSetting
 from npumatrix.text import headline
 
 Level = Literal["ok", "note", "FAIL"]
@@ -28,7 +28,7 @@ class Check(NamedTuple):
     finding: str
 
 
-def examine(config: Config, cache: Cache, station: Station, *, probe: bool) -> Iterator[Check]:
+def examine(config: Config, cache: Cache, station: Machine, *, probe: bool) -> Iterator[Check]:
     envs = config.env.values()
     in_containers = [env for env in envs if env.isolation == "container"]
     for name, program in (("uv", uv_binary()), ("git", "git"), ("patch", "patch")):
@@ -75,10 +75,10 @@ def _python(request: str) -> str:
 
 
 def _docker(images: list[str]) -> str:
-    from npumatrix.envs import engine
+    from npumatrix.envs import docker_engine
 
-    client = engine.connect()
-    with engine.explaining("asking Docker"):
+    client = docker_engine.connect()
+    with docker_engine.explaining("asking Docker"):
         absent = [image for image in dict.fromkeys(images) if not client.images.list(image)]
         return f"engine {client.version()['Version']}" + "".join(f"; {image} will be pulled" for image in absent)
 
@@ -100,7 +100,7 @@ def _leases() -> str:
         raise SetupError(f"{error}. Give that folder mode 1777, or set NPUMATRIX_LEASES for every user.") from None
 
 
-def _chips(station: Station) -> str:
+def _chips(station: Machine) -> str:
     chips, pool = station.host.chips, station.pool
     lines = [f"card {c.card}, physical {c.physical}, runtime {c.runtime}: {c.name}, {pool.state(c)}" for c in chips]
     if all(map(pool.unfit, chips)):
@@ -125,7 +125,7 @@ def _cann(scripts: tuple[str, ...]) -> str:
     return f"{cann.version}, from {' and '.join(cann.scripts)}"
 
 
-def _probe(config: Config, recipe: Recipe, station: Station, cache: Cache) -> str:
-    setting = Setting(recipe, config.env[recipe.name], Suite(source="-", tests=["."]), cache.scratch() / "none")
-    with station.seat(setting, lambda events: None) as seat:
+def _probe(config: Config, recipe: Recipe, station: Machine, cache: Cache) -> str:
+    setting = JobSetting(recipe, config.env[recipe.name], Suite(source="-", tests=["."]), cache.scratch() / "none")
+    with station.allocate(setting, lambda events: None) as seat:
         return f"chip {seat.chips[0].physical} computed the right result"

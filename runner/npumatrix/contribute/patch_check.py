@@ -13,7 +13,7 @@ from npumatrix.contribute import syntax
 from npumatrix.envs import venv
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError, UsageError
-from npumatrix.plan.materials import Materials
+from npumatrix.plan.checkouts import Checkouts
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch, PatchError
 
@@ -52,7 +52,7 @@ class Chain:
 
 
 class Checker:
-    def __init__(self, materials: Materials, cache: Cache, wanted: Callable[[str], bool], since: str | None) -> None:
+    def __init__(self, materials: Checkouts, cache: Cache, wanted: Callable[[str], bool], since: str | None) -> None:
         self.problems: list[str] = []
         self._materials = materials
         self._config = materials.config

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from npumatrix.contribute import syntax
-from npumatrix.inside.naming import Names
+from npumatrix.inside.linking import Names
 from npumatrix.sources import patching
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import Patch

@@ -11,7 +11,7 @@ from npumatrix import files
 from npumatrix.cache import Cache
 from npumatrix.config.models import split_location
 from npumatrix.errors import SetupError, UsageError
-from npumatrix.plan.materials import Materials
+from npumatrix.plan.checkouts import Checkouts
 from npumatrix.sources import checkout, git, patching
 from npumatrix.sources.diffs import Patch
 from npumatrix.text import slug
@@ -20,7 +20,7 @@ KIND = "workspaces"
 
 
 class Workspace:
-    def __init__(self, materials: Materials, cache: Cache, env: str, suite: str) -> None:
+    def __init__(self, materials: Checkouts, cache: Cache, env: str, suite: str) -> None:
         self._materials, self._cache, self._env = materials, cache, env
         self._suite = materials.config.suite[suite]
         project = files.digest([str(materials.config.file.resolve()), env, suite])[:8]

@@ -19,7 +19,7 @@ from npumatrix import files, tools
 from npumatrix.ascend import cann as cann_module
 from npumatrix.ascend.smi import Chip
 from npumatrix.cache import Cache
-from npumatrix.envs import engine, images
+from npumatrix.envs import docker_engine, images
 from npumatrix.envs.base import INSIDE, Connection, Environment, Launch
 from npumatrix.envs.recipe import Recipe
 from npumatrix.sources.diffs import Patch
@@ -35,7 +35,7 @@ class Containers(Environment):
 
     def with_patches(self, patches: Sequence[Patch]) -> "Containers":
         fingerprint = {"image": self.image.id, "patches": [patch.identity for patch in patches]}
-        with engine.explaining("patching the image"):
+        with docker_engine.explaining("patching the image"):
             build = images.patching_with(self.client, self.image, patches)
             image = images.obtain(self.client, self.cache, f"{self.recipe.name} patched", fingerprint, build)
         return replace(self, image=image, facts=_facts(image))
@@ -44,13 +44,13 @@ class Containers(Environment):
         return list(range(len(chips)))
 
     def connect(self, command: Sequence[str], launch: Launch) -> Connection:
-        with engine.explaining("starting a container"):
+        with docker_engine.explaining("starting a container"):
             container = self._create(command, launch)
             try:
                 stream: Any = container.attach_socket(params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
                 container.start()
             except BaseException:
-                engine.remove(container)
+                docker_engine.remove(container)
                 raise
         connection = getattr(stream, "_sock", stream)
         connection.settimeout(None)
@@ -71,43 +71,43 @@ class Containers(Environment):
                 connection.shutdown(socket.SHUT_WR)
 
         def wait() -> str:
-            engine.remove(container)
+            docker_engine.remove(container)
             stream.close()
             return b"".join(errors).decode(errors="replace")
 
         return Connection(connection.sendall, lines(), hang_up, wait)
 
     def interact(self, command: Sequence[str], launch: Launch) -> int:
-        with engine.explaining("starting a container"):
+        with docker_engine.explaining("starting a container"):
             container = self._create(command, launch, tty=sys.stdin.isatty())
         try:
             # The SDK cannot hand over a terminal.
             return tools.run_on_terminal(["docker", "start", "--attach", "--interactive", str(container.id)])
         finally:
-            engine.remove(container)
+            docker_engine.remove(container)
 
     def _create(self, command: Sequence[str], launch: Launch, tty: bool = False) -> Container:
         # torch asks for the user's name, which the image's /etc/passwd does not hold.
         identity = {"HOME": "/tmp", "USER": _user(), "ASCEND_VISIBLE_DEVICES": "void"}
-        mounts = engine.bind([INSIDE], read_only=True) + engine.bind(launch.folders, read_only=False)
-        return engine.create(
+        mounts = docker_engine.bind([INSIDE], read_only=True) + docker_engine.bind(launch.folders, read_only=False)
+        return docker_engine.create(
             self.client,
             str(self.image.id),
             command,
             environment={**launch.variables, **identity},
             working_dir=str(launch.cwd),
-            mounts=mounts + (engine.driver_mounts() if launch.chips else []),
+            mounts=mounts + (docker_engine.driver_mounts() if launch.chips else []),
             shm_size="16g",
             stdin_open=True,
             tty=tty,
             log_config={"type": "none"},
-            **(engine.chip_options(launch.chips) if launch.chips else {}),
+            **(docker_engine.chip_options(launch.chips) if launch.chips else {}),
         )
 
 
 def obtain(recipe: Recipe, cache: Cache, once: tools.Once) -> Containers:
     client = once("docker", _connect_and_reap)
-    with engine.explaining(f"building the image of {recipe.name}"):
+    with docker_engine.explaining(f"building the image of {recipe.name}"):
         base = once(("image", recipe.image), lambda: images.base_image(client, recipe.image, cache.say))
         cann = None
         if recipe.device == "npu":
@@ -125,17 +125,19 @@ def obtain(recipe: Recipe, cache: Cache, once: tools.Once) -> Containers:
 
 
 def _connect_and_reap() -> docker.DockerClient:
-    client = engine.connect()
-    with engine.explaining("listing containers"):
-        for container in engine.abandoned(client):
-            engine.remove(container)
+    client = docker_engine.connect()
+    with docker_engine.explaining("listing containers"):
+        for container in docker_engine.abandoned(client):
+            docker_engine.remove(container)
     return client
 
 
 def _source_cann(client: docker.DockerClient, base: Image, recipe: Recipe) -> cann_module.Cann:
     # Without the driver's files the script would put CANN's stub libraries on the path.
-    with engine.idle(client, str(base.id), engine.driver_mounts()) as container:
-        return cann_module.source(recipe.set_env, lambda command: engine.execute(container, command), in_container=True)
+    with docker_engine.idle(client, str(base.id), docker_engine.driver_mounts()) as container:
+        return cann_module.source(
+            recipe.set_env, lambda command: docker_engine.execute(container, command), in_container=True
+        )
 
 
 def _facts(image: Image) -> dict[str, Any]:

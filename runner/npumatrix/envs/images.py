@@ -15,7 +15,7 @@ from docker.models.images import Image
 from npumatrix import files, tools
 from npumatrix.ascend.cann import Cann
 from npumatrix.cache import Cache, describe_changes
-from npumatrix.envs import engine, mirrors
+from npumatrix.envs import docker_engine, mirrors
 from npumatrix.envs.base import patch_facts
 from npumatrix.envs.install import install, uv_binary
 from npumatrix.envs.recipe import Recipe
@@ -34,7 +34,9 @@ def base_image(client: docker.DockerClient, name: str, say: tools.Say) -> Image:
         return client.images.get(name)
     except APIError:
         say(f"pulling {name}")
-    with engine.explaining(f"the base image {name} is not here and cannot be pulled. Load it, or change the key image"):
+    with docker_engine.explaining(
+        f"the base image {name} is not here and cannot be pulled. Load it, or change the key image"
+    ):
         return client.images.pull(name)
 
 
@@ -48,15 +50,17 @@ def obtain(client: docker.DockerClient, cache: Cache, name: str, fingerprint: di
 
     def commit(container: Container, facts: dict[str, Any]) -> None:
         stamp = json.dumps({"name": name, "fingerprint": fingerprint, "facts": facts})
-        container.commit(engine.IMAGE, tag, conf={"Labels": {_STAMP: stamp, engine.OWNER: ""}})
+        container.commit(docker_engine.IMAGE, tag, conf={"Labels": {_STAMP: stamp, docker_engine.OWNER: ""}})
 
     with cache.exclusively(f"image-{tag}", name):
-        if not client.images.list(f"{engine.IMAGE}:{tag}"):
-            older = [stamp for stamp in map(stamp_of, client.images.list(engine.IMAGE)) if stamp.get("name") == name]
+        if not client.images.list(f"{docker_engine.IMAGE}:{tag}"):
+            older = [
+                stamp for stamp in map(stamp_of, client.images.list(docker_engine.IMAGE)) if stamp.get("name") == name
+            ]
             why = describe_changes(older[0]["fingerprint"], fingerprint) if older else "it has no image yet"
             cache.say(f"{name}: building, because {why}")
             build(commit)
-    return client.images.get(f"{engine.IMAGE}:{tag}")
+    return client.images.get(f"{docker_engine.IMAGE}:{tag}")
 
 
 def installing(client: docker.DockerClient, cache: Cache, base: Image, recipe: Recipe, cann: Cann | None) -> Build:
@@ -70,13 +74,13 @@ def installing(client: docker.DockerClient, cache: Cache, base: Image, recipe: R
         uv_cache = Path(tools.run([binary, "cache", "dir"], cwd=recipe.project).checked("uv cache dir").strip())
         uv_cache.mkdir(parents=True, exist_ok=True)
         variables |= {"UV_CACHE_DIR": str(uv_cache), "UV_LINK_MODE": "copy", "UV_COMPILE_BYTECODE": "1", "HOME": "/tmp"}
-        mounts = engine.bind([binary, *settings, *recipe.local_files], read_only=True)
-        with engine.idle(
-            client, str(image.id), mounts + engine.bind([scratch, uv_cache], read_only=False)
+        mounts = docker_engine.bind([binary, *settings, *recipe.local_files], read_only=True)
+        with docker_engine.idle(
+            client, str(image.id), mounts + docker_engine.bind([scratch, uv_cache], read_only=False)
         ) as container:
 
             def uv(arguments: Sequence[str]) -> tools.Output:
-                return engine.execute(container, [str(binary), *arguments], variables)
+                return docker_engine.execute(container, [str(binary), *arguments], variables)
 
             if (made := uv(["venv", "--no-project", "--python", recipe.python, str(VENV)])).status:
                 raise SetupError(
@@ -90,7 +94,7 @@ def installing(client: docker.DockerClient, cache: Cache, base: Image, recipe: R
 
 def patching_with(client: docker.DockerClient, image: Image, patches: Sequence[Patch]) -> Build:
     def build(commit: Callable[[Container, dict[str, Any]], None]) -> None:
-        with engine.idle(client, str(image.id)) as container:
+        with docker_engine.idle(client, str(image.id)) as container:
             site = _ask(container, "sysconfig", "sysconfig.get_path('purelib')")
             reports = []
             for patch in patches:
@@ -104,11 +108,11 @@ def patching_with(client: docker.DockerClient, image: Image, patches: Sequence[P
 
 def _ask(container: Container, module: str, expression: str) -> str:
     command = [f"{VENV}/bin/python", "-c", f"import {module}; print({expression})"]
-    return engine.execute(container, command).checked("the image's Python").strip()
+    return docker_engine.execute(container, command).checked("the image's Python").strip()
 
 
 def _read(container: Container, site: str, path: str) -> bytes | None:
-    if engine.execute(container, ["realpath", "-m", f"{site}/{path}"]).stdout.strip() != f"{site}/{path}":
+    if docker_engine.execute(container, ["realpath", "-m", f"{site}/{path}"]).stdout.strip() != f"{site}/{path}":
         raise PatchError(f"{path} is a link, or leaves the target through one")
     try:
         chunks, _ = container.get_archive(f"{site}/{path}")
@@ -125,7 +129,7 @@ def _write(container: Container, site: str, changes: patching.Changes) -> None:
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for path, content in changes.contents.items():
             if content is None:
-                engine.execute(container, ["rm", "-f", f"{site}/{path}"]).checked(f"deleting {path}")
+                docker_engine.execute(container, ["rm", "-f", f"{site}/{path}"]).checked(f"deleting {path}")
                 continue
             # Its time is 0, so the original's bytecode is stale.
             member = tarfile.TarInfo(path)

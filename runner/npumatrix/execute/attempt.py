@@ -8,7 +8,7 @@ import msgspec
 
 from npumatrix.execute.endings import describe_ending
 from npumatrix.execute.server import Message
-from npumatrix.inside.naming import mentioned_in
+from npumatrix.inside.linking import mentioned_in
 from npumatrix.plan.jobs import Job
 from npumatrix.store.events import Began, Call, Collected, Event, Log, Outcome, Phase, Process, Result
 

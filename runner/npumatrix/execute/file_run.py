@@ -7,10 +7,10 @@ from pathlib import Path
 
 from npumatrix import files
 from npumatrix.errors import SetupError
+from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.attempt import Attempt, Round
-from npumatrix.execute.seat import Seat
+from npumatrix.execute.machine import Machine
 from npumatrix.execute.server import Message
-from npumatrix.execute.station import Station
 from npumatrix.plan import lists
 from npumatrix.plan.jobs import Job
 from npumatrix.plan.scope import matching
@@ -22,7 +22,7 @@ from npumatrix.text import Redactor
 _CANN_LOGS, _CANN_LOG_BYTES = 32, 1 << 19
 
 
-def run_job(station: Station, job: Job, emit: Emit) -> None:
+def run_job(station: Machine, job: Job, emit: Emit) -> None:
     emit = _scrubbing(emit, Redactor([os.environ, job.setting.variables]))
     try:
         _FileRun(station, job, emit).run()
@@ -42,7 +42,7 @@ def _scrubbing(emit: Emit, redactor: Redactor) -> Emit:
 
 
 class _FileRun:
-    def __init__(self, station: Station, job: Job, emit: Emit) -> None:
+    def __init__(self, station: Machine, job: Job, emit: Emit) -> None:
         self._station = station
         self._job = job
         self._emit = emit
@@ -56,7 +56,7 @@ class _FileRun:
     def run(self) -> None:
         job, station = self._job, self._station
         while self._round:
-            with station.seat(job.setting, self._emit) as seat:
+            with station.allocate(job.setting, self._emit) as seat:
                 healthy = True
                 while self._round and healthy:
                     attempt = self._run_process(seat, self._round)
@@ -77,7 +77,7 @@ class _FileRun:
             return Round(failed, last.attempt + 1)
         return None
 
-    def _run_process(self, seat: Seat, round_: Round) -> Attempt:
+    def _run_process(self, seat: Allocation, round_: Round) -> Attempt:
         station, text = self._station, self._job.setting.text_of(self._job.unit.file)
         preload = () if self._fresh else station.forking.preload(seat, text, self._emit)
         chips = tuple(chip.physical for chip in seat.chips)
@@ -94,7 +94,7 @@ class _FileRun:
         station.look_up(seat, attempt.unresolved, preload, self._emit)
         return attempt
 
-    def _task(self, seat: Seat, round_: Round, folder: Path) -> Message:
+    def _task(self, seat: Allocation, round_: Round, folder: Path) -> Message:
         job, setting = self._job, self._job.setting
         return {
             "task": "test",

@@ -2,7 +2,7 @@
 
 from npumatrix import tools
 from npumatrix.envs.recipe import Recipe
-from npumatrix.execute.seat import Seat
+from npumatrix.execute.allocation import Allocation
 from npumatrix.store.events import Notice
 from npumatrix.store.recorder import Emit
 from npumatrix.text import last_lines
@@ -15,7 +15,7 @@ class Forking:
     def __init__(self) -> None:
         self._self_tests = tools.Once()
 
-    def preload(self, seat: Seat, text: str, emit: Emit) -> tuple[str, ...]:
+    def preload(self, seat: Allocation, text: str, emit: Emit) -> tuple[str, ...]:
         """The modules to import before forking for a file of this text. Empty where that is not known to be safe."""
         recipe = seat.setting.recipe
         if seat.chips and (seat.environment.confined or not recipe.torch):

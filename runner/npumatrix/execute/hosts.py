@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Protocol
 
+from npumatrix import stopping
 from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
 from npumatrix.errors import SetupError
 from npumatrix.execute.file_run import run_job
-from npumatrix.execute.station import Station
-from npumatrix.plan.jobs import Demand, Job, Setting
+from npumatrix.execute.machine import Machine
+from npumatrix.plan.jobs import Demand, Job, JobSetting
 from npumatrix.store.events import Prepared
 from npumatrix.store.recorder import Emit
 
@@ -39,7 +39,7 @@ class Host(Protocol):
 
 class LocalHost:
     def __init__(self, cache: Cache, policy: Chips, cpu_jobs: int | None = None) -> None:
-        self.station = Station(cache, policy)
+        self.station = Machine(cache, policy)
         self._cpu_jobs = cpu_jobs or min(len(os.sched_getaffinity(0)), _MOST_CPU_JOBS)
 
     def has_npu(self) -> bool:
@@ -51,13 +51,13 @@ class LocalHost:
             raise SetupError("no working NPU: " + "; ".join(f"chip {c.physical}: {pool.unfit(c)}" for c in chips))
 
     def prepare(self, jobs: Sequence[Job]) -> list[Prepared]:
-        def describe(setting: Setting) -> Prepared | None:
+        def describe(setting: JobSetting) -> Prepared | None:
             with suppress(SetupError, OSError):
                 return self.station.describe(setting)
             return None
 
         settings = {job.setting.installation: job.setting for job in jobs}
-        with ThreadPoolExecutor(8) as pool:
+        with stopping.thread_pool(8) as pool:
             return list(filter(None, pool.map(describe, settings.values())))
 
     def slots(self, demand: Demand) -> int:

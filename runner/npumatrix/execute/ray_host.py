@@ -18,7 +18,7 @@ from ray.exceptions import RayActorError, RayError, RayTaskError
 from ray.util.placement_group import placement_group, placement_group_table, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from npumatrix import __version__, tools
+from npumatrix import __version__, stopping, tools
 from npumatrix.config.models import Chips
 from npumatrix.envs.recipe import portable
 from npumatrix.errors import SetupError, UsageError
@@ -103,7 +103,7 @@ class RayHost:
                 done.update(line.id for line in batch if isinstance(line, Result))
                 settled |= any(isinstance(line, Ended | Blocked) for line in batch)
         except RayError as error:
-            tools.check_not_stopping()
+            stopping.check_not_stopping()
             if isinstance(error, RayTaskError):
                 raise SetupError(f"the job failed on its Ray node: {last_lines(str(error))}") from None
             with self._lock:
@@ -123,7 +123,7 @@ class RayHost:
         group = placement_group([resources], strategy="STRICT_PACK", _soft_target_node_id=preferred)
         try:
             while not (group.wait(1) and (node := placement_group_table(group)["bundles_to_node_id"][0])):
-                tools.check_not_stopping()
+                stopping.check_not_stopping()
                 if not _nodes_for(resources):
                     raise SetupError(f"no living Ray node has the resources {resources}.")
             with self._lock:
@@ -139,7 +139,7 @@ class RayHost:
 
     def _actor(self, node: str) -> Any:
         with self._lock:
-            tools.check_not_stopping()
+            stopping.check_not_stopping()
             if node not in self._actors:
                 actor = ray.remote(Node).options(
                     num_cpus=0,

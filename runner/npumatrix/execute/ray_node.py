@@ -4,20 +4,19 @@ import io
 import queue
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 
-from npumatrix import __version__, tools
+from npumatrix import __version__, stopping, tools
 from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
 from npumatrix.envs import venv
 from npumatrix.errors import SetupError
 from npumatrix.execute.file_run import run_job
-from npumatrix.execute.station import Station
+from npumatrix.execute.machine import Machine
 from npumatrix.plan.jobs import Job
 from npumatrix.sources import checkout
 from npumatrix.store.events import Event, Log
@@ -42,7 +41,7 @@ class Node:
         if version != __version__:
             raise SetupError(f"this node has npumatrix {__version__}, and the driver {version}. Install one version.")
         self._cache = Cache(print)
-        self._station = Station(self._cache, policy)
+        self._station = Machine(self._cache, policy)
         self._once = tools.Once()
 
     def environments(self) -> set[str]:
@@ -50,7 +49,7 @@ class Node:
 
     def run(self, job: Job, parcels: Mapping[Path, Parcel]) -> Iterator[Sequence[Event | Log]]:
         batches: queue.SimpleQueue[Sequence[Event | Log] | None] = queue.SimpleQueue()
-        with ThreadPoolExecutor(1) as thread:
+        with stopping.thread_pool(1) as thread:
             work = thread.submit(run_job, self._station, self._localised(job, parcels), batches.put)
             work.add_done_callback(lambda _: batches.put(None))
             while (batch := batches.get()) is not None:
@@ -81,6 +80,6 @@ class Node:
         return self._once(parcel.digest, unpack)
 
     def close(self) -> None:
-        tools.stopping.set()
+        stopping.flag().set()
         self._station.close()
         self._cache.close()

@@ -3,10 +3,10 @@
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, wait
 from contextlib import ExitStack, suppress
 
-from npumatrix import tools
+from npumatrix import stopping
 from npumatrix.errors import StoppedError
 from npumatrix.execute.hosts import Host
 from npumatrix.plan.jobs import Job
@@ -19,12 +19,12 @@ def run_jobs(jobs: Sequence[Job], host: Host, limit: int | None, emit: Emit) -> 
 
     def run(job: Job) -> None:
         with gate, suppress(StoppedError):
-            tools.check_not_stopping()
+            stopping.check_not_stopping()
             host.run(job, emit)
 
-    with tools.on_stop(host.close), ExitStack() as stack:
+    with stopping.on_stop(host.close), ExitStack() as stack:
         lanes = {
-            demand: stack.enter_context(ThreadPoolExecutor(min(count, limit or count, host.slots(demand))))
+            demand: stack.enter_context(stopping.thread_pool(min(count, limit or count, host.slots(demand))))
             for demand, count in Counter(job.setting.demand for job in jobs).items()
         }
         pending = {lanes[job.setting.demand].submit(run, job) for job in jobs}
@@ -33,5 +33,5 @@ def run_jobs(jobs: Sequence[Job], host: Host, limit: int | None, emit: Emit) -> 
             done, pending = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
             for future in done:
                 if future.exception():
-                    tools.stopping.set()
+                    stopping.flag().set()
                 future.result()

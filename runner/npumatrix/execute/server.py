@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from npumatrix import tools
+from npumatrix import stopping
 from npumatrix.envs.base import INSIDE, Environment, Launch
 from npumatrix.errors import SetupError
 from npumatrix.text import last_lines
@@ -41,7 +41,7 @@ class Server:
     def preload_failure(self) -> str:
         """Waits until the server is ready."""
         self._greeted.wait(_LONGEST_PRELOAD)
-        tools.check_not_stopping()
+        stopping.check_not_stopping()
         if self._greeting is None:
             self.close()
             return self._last_words or "it gave no answer"
@@ -59,7 +59,7 @@ class Server:
             while (message := inbox.get())["kind"] == "batch":
                 yield message["events"]
             if message["status"] != 0:  # whatever stopped the run may have ended this process too
-                tools.check_not_stopping()
+                stopping.check_not_stopping()
             yield [message]
         finally:
             with self._lock:
@@ -103,7 +103,7 @@ class Servers:
     @contextmanager
     def use(self, key: Hashable, start: Callable[[], Server], *, keep: bool) -> Iterator[Server]:
         with self._lock:
-            tools.check_not_stopping()
+            stopping.check_not_stopping()
             server = self._kept.pop(key, None)
             if server is None or not server.alive:
                 try:

@@ -15,11 +15,13 @@ def main() -> None:
 
     role, *arguments = sys.argv[1:]
     del sys.argv[1:]  # torch's test utilities parse these at import
-    importlib.import_module("npumatrix_inside.imports").install()
+    importlib.import_module("npumatrix_inside.testing.imports").install()
     if role == "serve":
-        importlib.import_module("npumatrix_inside.server").serve(arguments)
+        importlib.import_module("npumatrix_inside.process.server").serve(arguments)
     else:
-        importlib.import_module("npumatrix_inside.tasks").perform(arguments[0], *map(int, arguments[1:]), forked=False)
+        importlib.import_module("npumatrix_inside.process.tasks").perform(
+            arguments[0], *map(int, arguments[1:]), forked=False
+        )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from npumatrix.config.models import PATCHED
-from npumatrix.inside.naming import is_selected
+from npumatrix.inside.linking import is_selected
 
 
 @dataclass

@@ -19,7 +19,7 @@ class Demand(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Setting:
+class JobSetting:
     """What all the files of one suite in one environment have in common."""
 
     recipe: Recipe
@@ -68,7 +68,7 @@ class Setting:
 @dataclass(frozen=True)
 class Job:
     unit: Unit
-    setting: Setting
+    setting: JobSetting
     # Every test of the file, rather than only those that the unit's selectors name.
     whole: bool = True
     done: frozenset[str] = frozenset()

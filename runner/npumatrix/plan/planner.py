@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import msgspec
 
-from npumatrix import files
+from npumatrix import files, stopping
 from npumatrix.config.models import PATCHED, SITE_PACKAGES
 from npumatrix.envs.recipe import Recipe, portable
 from npumatrix.errors import SetupError, suggestion
-from npumatrix.inside.naming import mentioned_in
+from npumatrix.inside.linking import mentioned_in
 from npumatrix.plan import entries, lists
-from npumatrix.plan.jobs import Job, Setting
-from npumatrix.plan.materials import Materials
+from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.jobs import Job, JobSetting
 from npumatrix.plan.scope import Scope
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import PatchError
@@ -35,7 +34,7 @@ class Plan:
 
 
 def make_plan(
-    scope: Scope, header: Started, recipes: Mapping[str, Recipe], refusals: Mapping[str, str], materials: Materials
+    scope: Scope, header: Started, recipes: Mapping[str, Recipe], refusals: Mapping[str, str], materials: Checkouts
 ) -> tuple[Plan, Planned]:
     """`refusals` says why an environment cannot run at all."""
     pairs = scope.pairs()
@@ -43,7 +42,7 @@ def make_plan(
     def plan_pair(pair: tuple[str, str]) -> Plan:
         return _SuitePlanner(scope, recipes[pair[0]], pair[1], materials).plan(refusals.get(pair[0], ""))
 
-    with ThreadPoolExecutor(4) as pool:
+    with stopping.thread_pool(4) as pool:
         parts = dict(zip(pairs, pool.map(plan_pair, pairs), strict=True))
     plan = Plan(
         jobs=[job for part in parts.values() for job in part.jobs],
@@ -86,7 +85,7 @@ def _unmatched(scope: Scope, header: Started, parts: Mapping[tuple[str, str], Pl
 
 
 class _SuitePlanner:
-    def __init__(self, scope: Scope, recipe: Recipe, name: str, materials: Materials) -> None:
+    def __init__(self, scope: Scope, recipe: Recipe, name: str, materials: Checkouts) -> None:
         self._scope = scope
         self._recipe = recipe
         self._env, self._name = recipe.name, name
@@ -124,7 +123,7 @@ class _SuitePlanner:
         for folder in filter(None, (suite.cwd, *suite.pythonpath)):
             if not (tree.root / folder).is_dir():
                 raise SetupError(f'{tree.origin} has no folder "{folder}". Check cwd and pythonpath.')
-        setting = Setting(
+        setting = JobSetting(
             self._recipe,
             self._scope.config.env[env],
             suite,

@@ -1,15 +1,26 @@
 """The journal's lines. Stored runs must stay readable: add fields with defaults, and change nothing else."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
+from npumatrix.messages import Message
+
 FORMAT = 1
 
-Device = Literal["npu", "cpu"]
+# "sim" is the NPU path without a real chip: the simulator, or a host that has no real Ascend device nodes.
+Device = Literal["npu", "cpu", "sim"]
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "crashed", "timeout", "not-run"]
 Phase = Literal["setup", "call", "teardown", "environment", "source", "patch", "collection", "exit", "interrupted"]
 Key = tuple[str, str, str]
+# Where one call of an API worked:
+#   device   on the run's NPU or simulator
+#   cpu      on CPU tensors only
+#   nowhere  no tensor, module or generator was involved
+#   meta     on meta or fake tensors only
+#   stub     the API had been replaced by one that does nothing
+#   unknown  its arguments could not be inspected
+Place = Literal["device", "cpu", "nowhere", "meta", "stub", "unknown"]
 
 TEST_PHASES = frozenset({"setup", "call", "teardown"})
 FAILURES = frozenset({"failed", "error", "crashed", "timeout"})
@@ -33,6 +44,10 @@ class Selection(Record, frozen=True):
     shard: tuple[int, int] | None = None
     device: str = ""
     isolation: str = ""
+    # Each source's name, and the repository or ref that replaces its own.
+    sources: tuple[tuple[str, str], ...] = ()
+    refs: tuple[tuple[str, str], ...] = ()
+    disabled_only: bool = False
 
 
 class Column(Record, frozen=True):
@@ -47,6 +62,14 @@ class SuitePlan(Record, frozen=True):
     apis: tuple[str, ...] = ()
     map: dict[str, list[str]] = {}
     observe: bool = False
+    # The suite has `apis = "auto"`, so each of its units carries its own subjects.
+    infers_apis: bool = False
+    # APIs that are known to refuse, and APIs whose right place is the CPU.
+    unsupported: tuple[str, ...] = ()
+    on_cpu: tuple[str, ...] = ()
+    # The ref or date of `added_since` or `changed_since`.
+    since: str = ""
+    builtin: str = ""
 
 
 class Unit(Record, frozen=True):
@@ -57,6 +80,8 @@ class Unit(Record, frozen=True):
     file: str
     # The entries of `tests` that name this file or tests in it, each of which must match somewhere.
     selectors: tuple[str, ...] = ()
+    # The APIs that the file was inferred to be about.
+    subjects: tuple[str, ...] = ()
 
     @property
     def key(self) -> Key:
@@ -87,12 +112,45 @@ class HostFacts(Record, frozen=True):
     arch: str
     chips: str = ""
     driver: str = ""
+    # It looks like an Ascend host, but has no real device nodes.
+    simulated: bool = False
 
 
 class Call(Record, frozen=True):
-    device: Literal["npu", "cpu", ""] = ""
+    """All that one test was seen to do with one API."""
+
+    # The best device on which it was seen.
+    device: Device | Literal[""] = ""
+    # The test's own code called it, rather than a library on the way.
     direct: bool = False
+    # Every call raised.
     raised: bool = False
+    # Where calls returned, and where they raised. The first release recorded neither.
+    returned_on: tuple[Place, ...] = ()
+    raised_on: tuple[Place, ...] = ()
+    # The aten operators that torch_npu computed on the CPU, during the calls and in their backward pass.
+    fallbacks: tuple[str, ...] = ()
+    backward_fallbacks: tuple[str, ...] = ()
+    # It was asked for float64, and gave float32.
+    downcast: bool = False
+
+
+class Comparison(Record, frozen=True):
+    """What a conformance test found when it compared the device with the CPU."""
+
+    aspect: Literal["forward", "gradient"]
+    # "shape": only shapes and dtypes could be compared. "unsupported": the device cleanly refused the dtype.
+    finding: Literal["value", "shape", "wrong", "unsupported", "downcast", "no-evidence"]
+    # The aten operators that ran on the device, from which the one at fault is worked out.
+    operators: tuple[str, ...] = ()
+
+
+class Claim(Record, frozen=True):
+    """What the support docs say of an API on the 910B."""
+
+    supported: bool | None = None
+    dtypes: tuple[str, ...] = ()
+    falls_back: bool = False
 
 
 class Process(Record, frozen=True):
@@ -119,6 +177,8 @@ class Started(Line):
     selection: Selection = Selection()
     config: str = ""
     command: str = ""
+    # Names the content of the matrix, so that sign-off can tell whether it has changed since.
+    config_digest: str = ""
 
 
 class Planned(Line):
@@ -127,6 +187,8 @@ class Planned(Line):
     other_shards: list[Unit] = []
     sources: list[SourceRecord] = []
     patches: list[PatchRecord] = []
+    # Environment -> each API in that version's support docs.
+    surface: dict[str, dict[str, Claim]] = {}
 
 
 class Prepared(Line):
@@ -141,6 +203,14 @@ class Prepared(Line):
     torch_build: str = ""
     image: str = ""
     patches: list[PatchRecord] = []
+    # The commit that the installed torch_npu was built from, and its wheel's digest.
+    torch_npu_commit: str = ""
+    torch_npu_sha256: str = ""
+    # The known faults of the wheel that were repaired after installing it.
+    repairs: tuple[str, ...] = ()
+    # The variables that bear on torch or CANN, and the names of the inherited ones that change what tests do.
+    variables: dict[str, str] = {}
+    inherited: tuple[str, ...] = ()
 
 
 class FileLine(Line):
@@ -157,6 +227,9 @@ class Blocked(FileLine):
     message: str
     # The APIs that its text mentions, if it could be read.
     marks: tuple[str, ...] | None = None
+    # What the text says, for programs: see `npumatrix.messages`. Empty for a text that is not ours.
+    code: str = ""
+    values: dict[str, str] | None = None
 
 
 class Collected(FileLine):
@@ -185,6 +258,21 @@ class Result(FileLine):
     calls: dict[str, Call] | None = None
     blind_spot: str = ""
     process: Process = Process()
+    # What the text says, for programs: see `npumatrix.messages`. Empty for a text that is not ours.
+    code: str = ""
+    values: dict[str, str] | None = None
+    # For a test generated from op_db, module_db or optim_db: the APIs of its entry.
+    entry: tuple[str, ...] = ()
+    # The dtype that the test was generated for, such as "float16".
+    dtype: str = ""
+    # Whether the NPU or simulator did any work during the test. None if that was not watched.
+    used_device: bool | None = None
+    # Every operator that fell back to the CPU during the test, and whether any float64 became float32.
+    fallbacks: tuple[str, ...] = ()
+    downcast: bool = False
+    comparison: Comparison | None = None
+    # How it ended on the attempts before this one.
+    earlier: tuple[Outcome, ...] = ()
 
     @property
     def could_not_run(self) -> bool:
@@ -201,6 +289,13 @@ class Ended(FileLine):
     parts: int = 1
 
 
+class Linked(FileLine):
+    """Which APIs each test of a file was found to be about, kept so that a later release does not redraw the table."""
+
+    # Test id -> API -> how it was linked.
+    links: dict[str, dict[str, str]]
+
+
 class Missing(Line):
     """APIs that do not exist in an environment, each with the nearest name that does."""
 
@@ -213,6 +308,13 @@ class Notice(Line):
     env: str = ""
     # A problem makes the run incomplete.
     problem: bool = False
+    # What the text says, for programs: see `npumatrix.messages`. Empty for a text that is not ours.
+    code: str = ""
+    values: dict[str, str] | None = None
+
+    @classmethod
+    def of(cls, message: Message, env: str = "", *, problem: bool = False) -> Self:
+        return cls(message.text, env, problem, message.code, message.values)
 
 
 class Resumed(Line):
@@ -224,7 +326,19 @@ class Finished(Line):
 
 
 Event = (
-    Started | Planned | Prepared | Blocked | Collected | Began | Result | Ended | Missing | Notice | Resumed | Finished
+    Started
+    | Planned
+    | Prepared
+    | Blocked
+    | Collected
+    | Began
+    | Result
+    | Ended
+    | Linked
+    | Missing
+    | Notice
+    | Resumed
+    | Finished
 )
 
 

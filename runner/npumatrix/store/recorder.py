@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
-from npumatrix import __version__, tools
+from npumatrix import __version__, stopping
 from npumatrix.errors import SetupError
 from npumatrix.store.events import FORMAT, Ended, Event, Finished, Log, Result, Resumed, Started
 from npumatrix.store.journal import Journal
@@ -56,7 +56,7 @@ class Recorder:
                     self._append_log(log)
             except OSError as error:
                 self._failure = error
-                tools.stopping.set()
+                stopping.flag().set()
 
     def emit_file(self, results: dict[str, Result], ended: Ended) -> None:
         """A whole file's distinct results at once, which is much quicker than one by one."""
@@ -69,7 +69,7 @@ class Recorder:
         (self.run.folder / "report.json").unlink(missing_ok=True)
 
     def finish(self) -> None:
-        if not tools.stopping.is_set():
+        if not stopping.flag().is_set():
             self.emit([Finished(now())])
         if self._failure:
             raise SetupError(

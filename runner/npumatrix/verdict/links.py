@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from npumatrix.inside.naming import Mentions, Names, words
+from npumatrix.inside.linking import Mentions, Names, words
 from npumatrix.store.events import Call, Result, SuitePlan
 from npumatrix.store.run import NO_TESTS, Run
 

@@ -16,7 +16,7 @@ from npumatrix.sources.diffs import Patch, PatchError
 from npumatrix.store.events import SourceRecord
 
 
-class Materials:
+class Checkouts:
     def __init__(
         self,
         config: Config,

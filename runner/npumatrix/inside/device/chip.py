@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 
-from .channel import Channel
+from ..channel import Channel
 
 
 def probe(chips: int, channel: Channel, forked: bool) -> None:

@@ -14,19 +14,19 @@ from npumatrix.envs import venv
 from npumatrix.envs.base import Environment
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError
+from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.forking import Forking
-from npumatrix.execute.seat import Seat
 from npumatrix.execute.server import Servers
-from npumatrix.plan.jobs import Setting
+from npumatrix.plan.jobs import JobSetting
 from npumatrix.sources.patching import Report
 from npumatrix.store.events import HostFacts, Missing, Notice, PatchRecord, Prepared
 from npumatrix.store.recorder import Emit
 from npumatrix.text import headline
 
 
-class Station:
+class Machine:
     def __init__(self, cache: Cache, policy: Chips) -> None:
-        self.host = ascend_host.Host()
+        self.host = ascend_host.AscendHost()
         self._cache = cache
         self._policy = policy
         self._once = tools.Once()
@@ -39,7 +39,7 @@ class Station:
     def pool(self) -> ChipPool:
         return self._once("pool", lambda: ChipPool(self.host, self._policy, self._cache.say))
 
-    def environment(self, setting: Setting) -> Environment:
+    def environment(self, setting: JobSetting) -> Environment:
         pristine = self._once(setting.recipe, lambda: self._obtain(setting.recipe))
         if not setting.site_patches:
             return pristine
@@ -52,7 +52,7 @@ class Station:
 
         return container.obtain(recipe, self._cache, self._once)
 
-    def describe(self, setting: Setting) -> Prepared:
+    def describe(self, setting: JobSetting) -> Prepared:
         environment, name = self.environment(setting), setting.recipe.name
         hardware = (self.host.describe_chips(), ascend_host.driver_version()) if environment.cann else ()
         reports = map(Report.from_list, environment.facts.get("patches", ()))
@@ -69,7 +69,7 @@ class Station:
         )
 
     @contextmanager
-    def seat(self, setting: Setting, emit: Emit) -> Iterator[Seat]:
+    def allocate(self, setting: JobSetting, emit: Emit) -> Iterator[Allocation]:
         """Waits for chips on which this environment has been seen to compute."""
         environment, demand = self.environment(setting), setting.demand
         self._once(("described", setting.installation), lambda: emit([self.describe(setting)]))
@@ -81,12 +81,14 @@ class Station:
                 except SetupError as error:
                     raise SetupError("\n\n".join([*list(failures.values())[:1], str(error)])) from None
                 scratch = self._once("scratch", self._cache.scratch)
-                seat = Seat(setting, environment, chips, leases.enter_context(lease_ports()), scratch, self._servers)
+                seat = Allocation(
+                    setting, environment, chips, leases.enter_context(lease_ports()), scratch, self._servers
+                )
                 if self._passes_probe(seat, emit):
                     yield seat
                     return
 
-    def _passes_probe(self, seat: Seat, emit: Emit) -> bool:
+    def _passes_probe(self, seat: Allocation, emit: Emit) -> bool:
         if not (seat.chips and seat.setting.recipe.torch):
             return True
         installation, ids = seat.setting.installation, tuple(chip.physical for chip in seat.chips)
@@ -98,7 +100,7 @@ class Station:
             emit([Notice(f"{self._name(seat)} failed the probe: {headline(probe.failure)}", seat.setting.recipe.name)])
         return not probe.failure
 
-    def check_chips(self, seat: Seat, suspicion: str, emit: Emit) -> bool:
+    def check_chips(self, seat: Allocation, suspicion: str, emit: Emit) -> bool:
         """Whether the chips work for a new process. If not, they leave the pool."""
         if not seat.chips:
             return True
@@ -112,7 +114,7 @@ class Station:
             emit([Notice(f"{self._name(seat)} left the pool: {suspicion}, and a new check failed: {fault}")])
         return not fault
 
-    def look_up(self, seat: Seat, apis: Sequence[str], preload: Sequence[str], emit: Emit) -> None:
+    def look_up(self, seat: Allocation, apis: Sequence[str], preload: Sequence[str], emit: Emit) -> None:
         """Find out, in a process that may import anything, which of these APIs do not exist."""
         name, mine = seat.setting.recipe.name, object()
         new = [api for api in apis if self._once(("looked up", name, api), lambda: mine) is mine]
@@ -121,7 +123,7 @@ class Station:
             if missing := events.get("missing", {}).get("apis"):
                 emit([Missing(name, missing)])
 
-    def _name(self, seat: Seat) -> str:
+    def _name(self, seat: Allocation) -> str:
         return f"chip {', '.join(str(chip.physical) for chip in seat.chips)} of {self.host.name}"
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ from docker.models.containers import Container
 from docker.types import Mount
 from requests import RequestException
 
-from npumatrix import tools
+from npumatrix import stopping, tools
 from npumatrix.ascend.host import driver_folder, host_path
 from npumatrix.ascend.smi import Chip
 from npumatrix.errors import SetupError
@@ -72,9 +72,9 @@ def idle(client: docker.DockerClient, image: str, mounts: Sequence[Mount] = ()) 
 
 
 def execute(container: Container, command: Sequence[str], variables: Mapping[str, str] | None = None) -> tools.Output:
-    with tools.on_stop(lambda: remove(container)):
+    with stopping.on_stop(lambda: remove(container)):
         status, streams = container.exec_run(list(command), environment=dict(variables or {}), demux=True)
-    tools.check_not_stopping()
+    stopping.check_not_stopping()
     stdout, stderr = ((stream or b"").decode(errors="replace") for stream in streams)  # type: ignore[union-attr]
     return tools.Output(status or 0, stdout, stderr)
 

@@ -13,18 +13,18 @@ import tempfile
 import traceback
 from typing import Any, NoReturn
 
-from . import processes, tasks
-from .channel import Channel
+from ..channel import Channel
+from . import tasks, tree
 from .supervisor import Supervisor
 from .teardown import Inheritance
 
 
 def serve(preload: list[str]) -> None:
     """Returns only in a forked task's process, which then exits like any script."""
-    processes.adopt_orphans()
+    tree.adopt_orphans()
     if server := os.fork():
         _guard(server)
-    processes.die_with_parent()
+    tree.die_with_parent()
 
     lock, lock_path = tempfile.mkstemp(dir=".")
     os.unlink(lock_path)
@@ -44,14 +44,14 @@ def serve(preload: list[str]) -> None:
 
 def _fork_for_requests(requests: int, runner: Channel) -> dict[str, Any]:
     """Returns each request in a process of its own."""
-    wake = processes.wake_on_child_exit()
+    wake = tree.wake_on_child_exit()
     running: dict[int, int] = {}
     unread = b""
     while True:
         readable = select.select([requests, wake[0]], [], [])[0]
         if wake[0] in readable:
             os.read(wake[0], 4096)
-        for pid, status in processes.reap().items():
+        for pid, status in tree.reap().items():
             number = running.pop(pid, None)
             if status and number is not None:
                 runner.send("ended", request=number, status=status, cause="exit", stacks="", output="")
@@ -64,20 +64,20 @@ def _fork_for_requests(requests: int, runner: Channel) -> dict[str, Any]:
             if pid := os.fork():
                 running[pid] = request["number"]
                 continue
-            processes.stop_waking(wake)
+            tree.stop_waking(wake)
             os.close(requests)
             return dict(request)
 
 
 def _guard(server: int) -> NoReturn:
     """Stays small and idle, so that it can act even when the server hangs in an import."""
-    wake = processes.wake_on_child_exit()
+    wake = tree.wake_on_child_exit()
     poll = select.poll()
     poll.register(0, select.POLLRDHUP)
     poll.register(wake[0], select.POLLIN)
-    while server not in processes.reap() and all(descriptor != 0 for descriptor, _ in poll.poll()):
+    while server not in tree.reap() and all(descriptor != 0 for descriptor, _ in poll.poll()):
         os.read(wake[0], 4096)
-    processes.end_descendants()
+    tree.end_descendants()
     os._exit(0)
 
 
@@ -102,7 +102,7 @@ def _preload(modules: list[str]) -> str:
 def _preload_pytest() -> None:
     from _pytest.config import default_plugins
 
-    for module in (*(f"_pytest.{name}" for name in default_plugins), f"{__package__}.plugin"):
+    for module in (*(f"_pytest.{name}" for name in default_plugins), "npumatrix_inside.testing.plugin"):
         importlib.import_module(module)
     if not os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
         for distribution in importlib.metadata.distributions():

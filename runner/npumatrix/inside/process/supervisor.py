@@ -11,8 +11,8 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from . import processes
-from .channel import MESSAGE_LIMIT, Channel, shorten
+from ..channel import MESSAGE_LIMIT, Channel, shorten
+from . import tree
 from .output import Output, fatal_sign
 from .teardown import SPARED
 
@@ -35,9 +35,9 @@ class Supervisor:
 
     def start(self, pristine: dict[str, str]) -> tuple[str, int, int]:
         """Returns only in the task's process: its request's path, and where its events and stacks go."""
-        processes.die_with_parent()
-        processes.adopt_orphans()
-        wake = processes.wake_on_child_exit()
+        tree.die_with_parent()
+        tree.adopt_orphans()
+        wake = tree.wake_on_child_exit()
         (self._events_pipe, events), (self._output_pipe, output), (self._stacks_pipe, stacks) = (
             os.pipe() for _ in range(3)
         )
@@ -49,11 +49,11 @@ class Supervisor:
                 os._exit(0)
             except BaseException:
                 traceback.print_exc()
-                processes.end_descendants()
+                tree.end_descendants()
                 os._exit(1)
 
-        processes.stop_waking(wake)
-        processes.die_with_parent()
+        tree.stop_waking(wake)
+        tree.die_with_parent()
         os.setsid()
         os.dup2(output, 1)
         os.dup2(output, 2)
@@ -63,7 +63,7 @@ class Supervisor:
         if not self._request["fork"]:
             os.set_inheritable(events, True)
             os.set_inheritable(stacks, True)
-            boot = os.path.join(os.path.dirname(__file__), "boot.py")
+            boot = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot.py")
             command = [sys.executable, boot, "task", self._request["path"], str(events), str(stacks)]
             os.execve(sys.executable, command, {**pristine, **self._request["vars"]})
         os.environ.update(self._request["vars"])
@@ -75,7 +75,7 @@ class Supervisor:
         while status is None and self._cause == "exit":
             select.select([self._events_pipe, self._output_pipe, self._stacks_pipe, wake], [], [], _TICK)
             _read(wake)
-            status = processes.reap().get(task)
+            status = tree.reap().get(task)
             flowing = self._drain()
             now = time.monotonic()
             if now > log_due or self._output.is_overfull():
@@ -86,11 +86,11 @@ class Supervisor:
                 self._ask_for_stacks(task)
             elif now > self._finished_at + _GRACE_FOR_CHILDREN:
                 # Python waits at exit for children that a test left behind.
-                processes.kill([pid for pid in processes.descendants() if pid != task])
+                tree.kill([pid for pid in tree.descendants() if pid != task])
             self._relay()
             if not flowing and status is None:
                 select.select([wake], [], [], 0.02)  # let the events of quick tests gather
-        processes.end_descendants()
+        tree.end_descendants()
         self._drain()
         self._log(self._output.take_rest())
         self._relay()
@@ -127,7 +127,7 @@ class Supervisor:
 
     def _ask_for_stacks(self, task: int) -> None:
         with suppress(ProcessLookupError):
-            os.kill(task, processes.DUMP_STACKS)
+            os.kill(task, tree.DUMP_STACKS)
         if select.select([self._stacks_pipe], [], [], 1)[0]:
             time.sleep(0.1)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from .channel import shorten
+from ..channel import shorten
 
 # Paths read better from the source's root, or from site-packages, than from the job's folder.
 _CACHE_PREFIX = re.compile(r"^\.\./\S*?/(?:tree|site-packages)/", re.MULTILINE)

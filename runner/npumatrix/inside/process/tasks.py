@@ -10,8 +10,10 @@ import sys
 import traceback
 from typing import Any, NoReturn
 
-from . import chip, processes, targets
-from .channel import Channel, shorten
+from ..channel import Channel, shorten
+from ..device import chip
+from ..observing import targets
+from . import tree
 
 
 def perform(path: str, events: int, stacks: int, *, forked: bool) -> None:
@@ -27,7 +29,7 @@ def perform(path: str, events: int, stacks: int, *, forked: bool) -> None:
 
 def _report_stacks_to(descriptor: int) -> None:
     faulthandler.enable(descriptor)
-    faulthandler.register(processes.DUMP_STACKS, descriptor)
+    faulthandler.register(tree.DUMP_STACKS, descriptor)
     real_exit, pid = os._exit, os.getpid()
 
     def _exit(status: int) -> NoReturn:
@@ -41,7 +43,7 @@ def _report_stacks_to(descriptor: int) -> None:
 def _test(request: dict[str, Any], channel: Channel, forked: bool) -> int:
     import pytest
 
-    from .plugin import Plugin
+    from ..testing.plugin import Plugin
 
     root, work = request["root"], request["work"]
     arguments = [

@@ -17,8 +17,8 @@ from npumatrix.execute import resume
 from npumatrix.execute.hosts import Host
 from npumatrix.execute.scheduler import run_jobs
 from npumatrix.plan import order
+from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.jobs import Demand, Job
-from npumatrix.plan.materials import Materials
 from npumatrix.plan.planner import make_plan
 from npumatrix.plan.scope import Scope
 from npumatrix.store.events import Column, Device, Event, Selection, SuitePlan
@@ -55,7 +55,7 @@ def execute(scope: Scope, host: Host, cache: Cache, options: Options, progress: 
     recorder = Recorder.reopen(options.resume) if options.resume else Recorder.start(options.results, **header)
     with recorder:
         with closing(host), suppress(StoppedError):
-            materials = Materials(config, cache, [options.results.root], scope.overlays)
+            materials = Checkouts(config, cache, [options.results.root], scope.overlays)
             jobs, planned = _plan(scope, recorder.run, recipes, refusals, materials, options)
             jobs, planned = resume.unfinished(jobs, recorder.run), scrubbed(planned, redactor)
             if options.resume:
@@ -114,7 +114,7 @@ def _header(scope: Scope, recipes: dict[str, Recipe], options: Options, redactor
 
 
 def _plan(
-    scope: Scope, run: Run, recipes: dict[str, Recipe], refusals: dict[str, str], materials: Materials, options: Options
+    scope: Scope, run: Run, recipes: dict[str, Recipe], refusals: dict[str, str], materials: Checkouts, options: Options
 ) -> tuple[list[Job], list[Event]]:
     plan, planned = make_plan(scope, run.header, recipes, refusals, materials)
     if scope.selection.shard:

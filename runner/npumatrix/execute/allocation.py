@@ -14,7 +14,7 @@ from npumatrix.ascend.smi import Chip
 from npumatrix.envs.base import Environment, Launch
 from npumatrix.execute.endings import describe_ending
 from npumatrix.execute.server import Message, Server, Servers
-from npumatrix.plan.jobs import Setting
+from npumatrix.plan.jobs import JobSetting
 
 _LONGEST_PROBE = 300
 
@@ -27,8 +27,8 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Seat:
-    setting: Setting
+class Allocation:
+    setting: JobSetting
     environment: Environment
     chips: tuple[Chip, ...]
     first_port: int

@@ -13,14 +13,15 @@ from typing import Any
 
 import pytest
 
-from . import chip, imports, selection
-from .channel import Channel, shorten
+from ..channel import Channel, shorten
+from ..device import chip
+from ..linking import Names, is_selected
+from ..observing.observer import Watch
+from ..observing.reach import may_call
+from ..observing.targets import Targets
+from . import imports, selection
 from .freshness import Tripwire
-from .naming import Names, is_selected
-from .observer import Watch
 from .outcomes import Tally, describe, skip_reason
-from .reach import may_call
-from .targets import Targets
 
 Wrapper = Generator[None, Any, Any]
 

@@ -1,0 +1,1 @@
+"""Asking the device that a test process computes on how it is doing."""

@@ -1,0 +1,1 @@
+"""Watching which APIs a test calls, and on which device they work."""
