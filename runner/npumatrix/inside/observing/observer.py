@@ -8,18 +8,58 @@ import inspect
 import sys
 import threading
 import types
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Callable, NamedTuple
 
 from . import torch_hooks
 from .devices import devices_of
+from .facts import CallFacts, Observation
 from .targets import Target, Targets
 
 # A test that names no API is watched for all of them, but only for this many calls.
 CALLS_WATCHED_ON_SPEC = 10_000
 _RETURNS = {dis.opmap.get(name) for name in ("RETURN_VALUE", "RETURN_CONST", "YIELD_VALUE", "RESUME")}
 _RANK = {"": 0, "cpu": 1, "npu": 2}
+
+
+class Observer:
+    """Watches the tests of one process: call `begin`, enter `body`, and call `end`, for each test in turn."""
+
+    def __init__(
+        self,
+        apis: Iterable[str],
+        aliases: Mapping[str, str],
+        root: str,
+        on_device: bool,
+        enabled: bool,
+        report_progress: Callable[[Observation], None],
+    ) -> None:
+        self._root = root.rstrip("/") + "/"
+        self._targets = Targets(apis, aliases, self._root) if enabled else None
+        self._device = "npu" if on_device else "cpu"
+        self._watch: Watch | None = None
+        self._body_ran = False
+
+    @property
+    def unresolved(self) -> list[str]:
+        return sorted(self._targets.unresolved) if self._targets else []
+
+    def begin(self, item: Any, subjects: set[str]) -> None:
+        self._body_ran = False
+        self._watch = Watch(self._targets, subjects, self._device, self._root) if self._targets else None
+
+    def body(self) -> AbstractContextManager[None]:
+        if self._body_ran or not self._watch:
+            return nullcontext()
+        self._body_ran = True
+        return self._watch
+
+    def end(self) -> Observation:
+        if not self._watch:
+            return Observation()
+        calls = {api: CallFacts(**call) for api, call in self._watch.calls.items()}
+        return Observation(calls, self._watch.blind_spot)
 
 
 class _Open(NamedTuple):
