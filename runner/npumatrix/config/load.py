@@ -8,6 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from npumatrix import files
 from npumatrix.config import toml
 from npumatrix.config.models import PATCHED, SITE_PACKAGES, Config, Env, Suite, split_location, version_of
 from npumatrix.errors import UsageError, suggestion
@@ -20,7 +21,8 @@ _PLACEHOLDERS = ("torch", "torch_npu", "env")
 def load(file: Path) -> Config:
     if not file.exists():
         raise UsageError(f"{file}: no such file. Name one with -c, or write one with `npumatrix init`.")
-    config = toml.read(file, Config).located_at(file)
+    written = toml.parse(file)
+    config = toml.validate(written, Config, file).located_at(file, digest=files.digest(written))
     if mistakes := dict.fromkeys(_mistakes(config)):
         raise UsageError("\n".join(f"{file}: {key}: {text}" for key, text in mistakes))
     return config
@@ -117,10 +119,12 @@ def _variable_mistakes(key: str, variables: dict[str, str]) -> Mistakes:
 
 
 def _suite_mistakes(config: Config, key: str, suite: Suite) -> Mistakes:
-    yield from _unknown(f"{key}.source", "source", [suite.source], config.source)
+    if not suite.builtin:
+        yield from _unknown(f"{key}.source", "source", [suite.source], config.source)
     yield from _unknown(f"{key}.envs", "environment", suite.envs or [], config.env)
     yield from _unknown(f"{key}.patches", "patch set", suite.patches, config.patches)
-    yield from _unknown(f"{key}.map", "API in this suite's apis named", suite.map, suite.apis)
+    if not suite.infers_apis:
+        yield from _unknown(f"{key}.map", "API in this suite's apis named", suite.map, suite.apis)
     yield from _variable_mistakes(f"{key}.vars", suite.vars)
     for api in suite.apis:
         if not is_api_name(api):

@@ -1,24 +1,35 @@
 """The keys of matrix.toml. Their descriptions become the JSON schema."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from npumatrix.config.toml import Table
 
 SITE_PACKAGES = "site-packages"
 PATCHED = "patched"
+AUTO = "auto"
+# The source of a builtin suite. The colon keeps it apart from every name that a user can give.
+BUILTIN_SOURCE = "npumatrix:conformance"
 DEFAULT_IMAGE = "quay.io/ascend/cann:8.5.0-910b-ubuntu22.04-py3.11"
+# These keys have two forms, and fill two fields each.
+_TORCH_NPU_KEY = "torch_npu"
+_APIS_KEY = "apis"
 
 Text = Annotated[str, Field(min_length=1)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0)]
+Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class EnvDefaults(Table):
     python: Text = Field("3.11", description="A version, or the path of an interpreter.")
-    device: Literal["auto", "npu", "cpu"] = Field("auto", description="auto: the NPU when the host has one.")
+    device: Literal["auto", "npu", "cpu", "sim"] = Field(
+        "auto", description="auto: the NPU when the host has one, and never the simulator."
+    )
     isolation: Literal["venv", "container"] = Field("venv", description="Where the tests' packages live.")
     image: Text = Field(DEFAULT_IMAGE, description="The base image of containers.")
     packages: list[Text] = Field([], description="Requirements or wheel paths. pytest is added when not named.")
@@ -29,9 +40,34 @@ class EnvDefaults(Table):
     aliases: dict[str, Text] = Field({}, description="Top-level package of an API -> the one that stands for it here.")
 
 
+class WheelBuild(Table):
+    """How to build torch_npu's wheel from a source."""
+
+    source: Text = Field(description="The source that holds torch_npu's code.")
+    build: Text = Field(description="The shell command that builds the wheel, run at the top of the source.")
+    wheel: Text = Field("dist/*.whl", description="A glob for the wheel that the command leaves in the source.")
+    timeout: Seconds = Field(7200, description="Seconds that the build may take.")
+
+
+def _unless_table(written: object) -> object:
+    return None if isinstance(written, dict) else written
+
+
+def _only_table(written: object) -> object:
+    return written if isinstance(written, dict) else None
+
+
 class Env(EnvDefaults):
     torch: Text | None = Field(None, description="torch's version.")
-    torch_npu: Text | None = Field(None, description="torch_npu's version, or the path of a wheel.")
+    # The key `torch_npu` has two forms. Each fills a field of its own, and leaves the other None.
+    torch_npu: Annotated[
+        Text | None, BeforeValidator(_unless_table, json_schema_input_type=Text | WheelBuild | None)
+    ] = Field(None, description="torch_npu's version, the path of a wheel, or how to build one.")
+    wheel_build: Annotated[SkipJsonSchema[WheelBuild | None], BeforeValidator(_only_table)] = Field(
+        None, validation_alias=_TORCH_NPU_KEY
+    )
+    refs: dict[str, Text] = Field({}, description="Source -> the ref to use here, instead of the source's own.")
+    repairs: list[Text] = Field([], description="Known faults of the torch_npu wheel to repair after installing it.")
 
 
 class Cann(Table):
@@ -56,13 +92,44 @@ class PatchSet(Table):
     optional: bool = Field(False, description="It is no error if the folder is absent or holds no patch.")
 
 
+class Surface(Table):
+    """Adds a row for every API in the support docs."""
+
+    docs: Text = Field(description="SOURCE:FOLDER, the support docs, with a folder for each version of torch.")
+    ref: Text | None = Field(None, description="The ref to read them at. The source's own when left out.")
+
+
+class Tolerance(Table):
+    rtol: Margin | None = Field(None, description="The relative error that is allowed.")
+    atol: Margin | None = Field(None, description="The absolute error that is allowed.")
+
+
+def _unless_auto(written: object) -> object:
+    return [] if written == AUTO else written
+
+
+def _is_auto(written: object) -> bool:
+    return written == AUTO
+
+
 class Suite(Table):
+    builtin: Literal["conformance"] | None = Field(None, description="A suite that comes with npumatrix.")
     source: Text = Field(description="The source that holds the tests.")
     tests: Annotated[list[Text], Field(min_length=1)] | Literal["patched"] = Field(
         description='Files, folders, globs and node ids, or "patched" for the test files that the patches touch.'
     )
     patches: list[Text] = Field([], description="Patch sets to apply, in order.")
-    apis: list[Text] = Field([], description="Dotted names: the suite's rows in the table.")
+    exclude: list[Text] = Field([], description="Files, folders and globs to leave out of tests.")
+    # The key `apis` has two forms. "auto" sets `infers_apis`, and leaves the list empty.
+    apis: Annotated[list[Text], BeforeValidator(_unless_auto, json_schema_input_type=list[Text] | Literal["auto"])] = (
+        Field([], description='Dotted names: the suite\'s rows in the table. "auto" infers them from each file.')
+    )
+    infers_apis: Annotated[SkipJsonSchema[bool], BeforeValidator(_is_auto)] = Field(False, validation_alias=_APIS_KEY)
+    unsupported: list[Text] = Field([], description="APIs that are known to refuse. The tests assert the refusal.")
+    on_cpu: list[Text] = Field([], description="APIs whose right place is the CPU, beside the known ones.")
+    tolerances: dict[str, dict[str, Tolerance]] = Field(
+        {}, description='For the conformance suite: API glob -> dtype or "*" -> rtol and atol.'
+    )
     map: dict[str, list[Text]] = Field({}, description="API -> globs over test ids.")
     envs: Annotated[list[Text], Field(min_length=1)] | None = Field(None, description="All when left out.")
     needs: Literal["npu"] | None = Field(None, description="On a CPU run the suite is skipped, and not even fetched.")
@@ -79,6 +146,17 @@ class Suite(Table):
     disabled: Text | None = Field(None, description="SOURCE:FILE, a disabled-tests JSON.")
     case_paths: Text | None = Field(None, description="SOURCE:FILE, a YAML whitelist and blacklist of test files.")
     added_since: Text | None = Field(None, description='Only files added since a ref, a date or "7 days ago".')
+    changed_since: Text | None = Field(
+        None, description="Only tests that were added or edited since a ref or a date, by a commit or by a patch."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_builtin(cls, written: object) -> object:
+        """Give a builtin suite the keys that other suites must state."""
+        if isinstance(written, dict) and written.get("builtin"):
+            return {"source": BUILTIN_SOURCE, "tests": ["."], "needs": "npu", **written}
+        return written
 
     @property
     def entries(self) -> list[str]:
@@ -86,6 +164,8 @@ class Suite(Table):
 
 
 class Config(Table):
+    extends: Text | None = Field(None, description="Another matrix, whose tables lie under this one's.")
+    without: list[Text] = Field([], description='Tables of that matrix to leave out, such as "suite" or "env.2.9.0".')
     defaults: EnvDefaults = EnvDefaults()
     cann: Cann = Cann()
     chips: Chips = Chips()
@@ -93,26 +173,44 @@ class Config(Table):
     source: dict[str, Source] = {}
     patches: dict[str, PatchSet] = {}
     suite: dict[str, Suite] = {}
+    surface: Surface | None = None
 
-    _file: Path = PrivateAttr(Path("matrix.toml"))
+    _files: tuple[Path, ...] = PrivateAttr((Path("matrix.toml"),))
+    _digest: str = PrivateAttr("")
 
     def model_post_init(self, context: Any) -> None:
-        inherited = self.defaults.model_dump() | {"set_env": self.defaults.set_env or self.cann.set_env}
+        """Let each environment inherit the defaults."""
+        inherited = dict(self.defaults)
+        if not self.defaults.set_env:
+            inherited["set_env"] = self.cann.set_env
         for name, env in self.env.items():
-            own = env.model_dump(exclude_unset=True) | {"vars": self.defaults.vars | env.vars}
+            own = {key: getattr(env, key) for key in env.model_fields_set}
+            own["vars"] = self.defaults.vars | env.vars
             self.env[name] = env.model_copy(update=inherited | own)
 
     @property
     def file(self) -> Path:
-        return self._file
+        return self._files[0]
 
-    def located_at(self, file: Path) -> Self:
-        self._file = file.absolute()
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The matrix, and then each file that it extends."""
+        return self._files
+
+    @property
+    def digest(self) -> str:
+        """Names what the files say. Comments, layout and the command line do not change it."""
+        return self._digest
+
+    def located_at(self, file: Path, extended: Sequence[Path] = (), digest: str = "") -> Self:
+        """Record where this matrix was read from."""
+        self._files = (file.absolute(), *extended)
+        self._digest = digest
         return self
 
     def path(self, written: str) -> Path:
         """Relative paths start at the file."""
-        return (self._file.parent / Path(written).expanduser()).absolute()
+        return (self.file.parent / Path(written).expanduser()).absolute()
 
     def envs_of(self, suite: Suite) -> list[str]:
         return [name for name in self.env if suite.envs is None or name in suite.envs]
@@ -121,6 +219,11 @@ class Config(Table):
         """Those that a suite uses there, and those that no suite uses anywhere."""
         users = {name: [suite for suite in self.suite.values() if name in suite.patches] for name in self.patches}
         return [name for name, suites in users.items() if not suites or any(env in self.envs_of(s) for s in suites)]
+
+    def ref_of(self, source: str, env: str) -> str:
+        """Return the ref at which an environment takes a git source."""
+        written = self.env[env].refs.get(source, self.source[source].ref)
+        return self.fill(written or "HEAD", env)
 
     def fill(self, template: str, env: str) -> str:
         """Fill in {torch}, {torch_npu} and {env}."""

@@ -6,16 +6,28 @@ import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
+from types import UnionType
 from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from npumatrix.config import limits
 from npumatrix.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
 M = TypeVar("M", bound=BaseModel)
+# A file's content before it has been validated.
+Document = dict[str, Any]
+Key = tuple[str | int, ...]
+
+# pydantic names the member of a union that it tried, which is no key of the user's.
+_UNION_MEMBER = re.compile(r"(list|literal)\[|constrained-")
+# The parser needs time and memory that grow with the square of a key's length, so such a key is refused unread.
+_OVERLONG_KEY = re.compile(
+    rf"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{limits.DEEPEST * 8}}}""", re.MULTILINE
+)
 
 
 class Table(BaseModel):
@@ -23,63 +35,114 @@ class Table(BaseModel):
 
 
 class _Number(float):
-    """Remembers its spelling, since 2.10 and 2.1 are different versions."""
+    """A float that remembers its spelling, since 2.10 and 2.1 are different versions."""
 
     def __init__(self, spelling: str) -> None:
         self.spelling = spelling
 
 
 def read(file: Path, model: type[M]) -> M:
+    """Read a TOML file, and validate it."""
+    return validate(parse(file), model, file)
+
+
+def parse(file: Path) -> Document:
+    """Read a TOML file without validating it."""
+    text = _read_text(file)
+    if _OVERLONG_KEY.search(text):
+        raise limits.too_deep(file)
     try:
-        raw = file.read_bytes()
-        encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        return model.model_validate(tomllib.loads(raw.decode(encoding), parse_float=_Number))
-    except OSError as error:
-        raise UsageError(f"{file}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{file}: line {line} is not UTF-8. Save the file as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+        document = tomllib.loads(text, parse_float=_Number)
+    except RecursionError:
+        raise limits.too_deep(file) from None
+    except ValueError as error:
         raise UsageError(f"{file}: not valid TOML: {error}.") from None
+    limits.check_depth(document, file)
+    return document
+
+
+def validate(document: Document, model: type[M], file: Path) -> M:
+    """Turn a document into a model, or raise an error with a line for each mistake."""
+    try:
+        return model.model_validate(document)
     except ValidationError as error:
-        mistakes: dict[str, str] = {}
-        for details in error.errors():
-            mistakes.setdefault(*_explain(details, model))
-        raise UsageError("\n".join(f"{file}: {key}: {text}" for key, text in mistakes.items())) from None
+        lines = [f"{file}: {dotted(*key)}: {text}" for key, text in explain(error, model).items()]
+        raise UsageError("\n".join(lines)) from None
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> dict[Key, str]:
+    """Return what is wrong with each key, and how to put it right."""
+    mistakes: dict[Key, str] = {}
+    for details in error.errors():
+        key = tuple(part for part in details["loc"] if not _UNION_MEMBER.match(str(part)))
+        mistakes.setdefault(key, _explain_one(details, key, model))
+    return mistakes
 
 
 def dotted(*parts: str | int) -> str:
-    """A key as it is written in TOML."""
-    quoted = (f"[{p}]" if isinstance(p, int) else f".{p}" if re.fullmatch(r"[\w-]+", p) else f'."{p}"' for p in parts)
-    return "".join(quoted).lstrip(".")
+    """Return a key as it is written in TOML."""
+    written = ""
+    for part in parts:
+        if isinstance(part, int):
+            written += f"[{part}]"
+        elif re.fullmatch(r"[\w-]+", part):
+            written += f".{part}"
+        else:
+            written += f'."{part}"'
+    return written.removeprefix(".")
 
 
-def _explain(error: "ErrorDetails", model: type[BaseModel]) -> tuple[str, str]:
-    # pydantic names the member of a union that it tried, which is no key of the user's.
-    location = [part for part in error["loc"] if not re.match(r"(list|literal)\[|constrained-", str(part))]
-    key, value, kind = dotted(*location), error["input"], error["type"]
-    if kind == "extra_forbidden":
-        if isinstance(value, dict) and str(location[-1])[:1].isdigit():
-            return key, 'a name with dots needs quotes, as in [env."2.7.1"].'
-        return key, f"unknown key.{suggestion(str(location[-1]), _keys_at(model, location[:-1]))}"
-    if kind == "missing":
-        return key, "missing. Add this key."
-    if kind == "string_type" and not isinstance(value, list | dict):
-        spelling = getattr(value, "spelling", str(value).lower())
-        return key, f'{spelling} must be text. Put it in quotes: "{spelling}".'
-    if kind == "list_type" and isinstance(value, str):
-        return key, f"must be a list. Write [{json.dumps(value, ensure_ascii=False)}]."
-    if kind == "literal_error":
-        choices = re.findall(r"'(.*?)'", error["ctx"]["expected"])
-        return key, f'"{value}" is not allowed.{suggestion(str(value), choices)}'
-    if kind in ("too_short", "string_too_short"):
-        return key, "must not be empty."
-    if kind in ("model_type", "dict_type"):
-        return key, f"must be a table. Write [{key}] with its keys below it."
-    return key, f"{error['msg'].replace('Input should', 'must').removeprefix('Value error, ')} (found {value!r})."
+def _read_text(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(limits.LARGEST + 1)
+    except OSError as error:
+        raise UsageError(f"{file}: {error.strerror}.") from None
+    limits.check_size(len(content), file)
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{file}: line {line} is not UTF-8. Save the file as UTF-8.") from None
 
 
-def _keys_at(model: Any, location: Iterable[str | int]) -> list[str]:
-    for part in location:
-        model = get_args(model)[-1] if get_origin(model) else model.model_fields[part].annotation
-    return [field.alias or name for name, field in model.model_fields.items()]
+def _explain_one(error: "ErrorDetails", key: Key, model: type[BaseModel]) -> str:
+    value = error["input"]
+    match error["type"]:
+        case "extra_forbidden" if isinstance(value, dict) and str(key[-1])[:1].isdigit():
+            return 'a name with dots needs quotes, as in [env."2.7.1"].'
+        case "extra_forbidden":
+            return f"unknown key.{suggestion(str(key[-1]), _keys_at(model, key[:-1]))}"
+        case "missing":
+            return "missing. Add this key."
+        case "string_type" if not isinstance(value, list | dict):
+            spelling = getattr(value, "spelling", str(value).lower())
+            return f'{spelling} must be text. Put it in quotes: "{spelling}".'
+        case "list_type" if isinstance(value, str):
+            return f"must be a list. Write [{json.dumps(value, ensure_ascii=False)}]."
+        case "literal_error":
+            choices = re.findall(r"'(.*?)'", error["ctx"]["expected"])
+            return f'"{value}" is not allowed.{suggestion(str(value), choices)}'
+        case "too_short" | "string_too_short":
+            return "must not be empty."
+        case "model_type" | "dict_type":
+            return f"must be a table. Write [{dotted(*key)}] with its keys below it."
+    rule = error["msg"].replace("Input should", "must").removeprefix("Value error, ")
+    return f"{rule} (found {value!r})."
+
+
+def _keys_at(annotation: Any, key: Iterable[str | int]) -> list[str]:
+    """Return the keys that the table at `key` may have."""
+    for part in key:
+        if get_origin(annotation) in (dict, list):
+            annotation = get_args(annotation)[-1]
+        else:
+            annotation = _fields_by_key(annotation)[str(part)]
+        if isinstance(annotation, UnionType):  # an optional table
+            annotation = get_args(annotation)[0]
+    return list(_fields_by_key(annotation))
+
+
+def _fields_by_key(model: type[BaseModel]) -> dict[str, Any]:
+    return {str(field.validation_alias or name): field.annotation for name, field in model.model_fields.items()}

@@ -44,7 +44,7 @@ class Checkouts:
     def source(self, name: str, env: str) -> Checkout:
         config, source = self.config, self._working_copies.get((name, env), self.config.source[name])
         if source.git:
-            location, ref = config.fill(source.git, env), config.fill(source.ref or "HEAD", env)
+            location, ref = config.fill(source.git, env), config.ref_of(name, env)
             location = location if is_url(location) else str(config.path(location).resolve())
             found = self._once((location, ref), lambda: checkout.of_git(self._cache, location, ref))
         else:

@@ -74,3 +74,5 @@ class Job:
     done: frozenset[str] = frozenset()
     part: int = 0
     parts: int = 1
+    # The test functions to run, as they are written: "test_x" or "Class.test_x". Empty means all.
+    functions: tuple[str, ...] = ()

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from npumatrix.config.models import Config, Suite
+from npumatrix.config.overrides import with_overrides
 from npumatrix.errors import UsageError, require_known, suggestion
-from npumatrix.store.events import Selection
+from npumatrix.store.events import Selection, SuitePlan
 from npumatrix.store.run import Run
 
 
@@ -27,6 +28,7 @@ class Scope:
         require_known("suite", selection.suites, config.suite, "--suite")
         envs = [name for name in config.env if name in (selection.envs or config.env)]
         suites = {name: suite for name, suite in config.suite.items() if name in (selection.suites or config.suite)}
+        config = with_overrides(config, selection.sources, selection.refs)
         return cls(config, selection, envs, suites)
 
     def pairs(self) -> list[tuple[str, str]]:
@@ -37,6 +39,23 @@ class Scope:
             for name, suite in self.suites.items()
             if env in self.config.envs_of(suite) and self.targets.get((env, name)) != []
         ]
+
+    def suite_plans(self) -> dict[str, SuitePlan]:
+        """Return what the journal keeps of each suite."""
+        plans = {}
+        for name, suite in self.suites.items():
+            plans[name] = SuitePlan(
+                envs=tuple(self.config.envs_of(suite)),
+                apis=tuple(dict.fromkeys(suite.apis)),
+                map=suite.map,
+                observe=suite.observe,
+                infers_apis=suite.infers_apis,
+                unsupported=tuple(suite.unsupported),
+                on_cpu=tuple(suite.on_cpu),
+                since=suite.changed_since or suite.added_since or "",
+                builtin=suite.builtin or "",
+            )
+        return plans
 
     def wanted_apis(self, suite: Suite) -> list[str]:
         return matching(suite.apis, self.selection.apis)
