@@ -10,7 +10,7 @@
 #     "packaging>=24",
 #     "platformdirs>=4",
 #     "psutil>=6",
-#     "pydantic>=2.9",
+#     "pydantic>=2.10",
 #     "pyyaml>=6",
 #     "rich>=13",
 #     "tabulate[widechars]>=0.9",

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from npumatrix import stopping
 from npumatrix.cache import Cache
-from npumatrix.cli import common
+from npumatrix.cli import common, overrides
 from npumatrix.config.models import Config
 from npumatrix.errors import Exit, UsageError
 from npumatrix.execute import pipeline
@@ -36,6 +36,8 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
 @common.config_option
 @common.results_option
 @common.envs_option
+@overrides.source_option
+@overrides.ref_option
 @common.only_option("--suite", "suite", common.complete_suite)
 @click.option(
     "--api",

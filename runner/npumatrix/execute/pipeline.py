@@ -21,7 +21,7 @@ from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.jobs import Demand, Job
 from npumatrix.plan.planner import make_plan
 from npumatrix.plan.scope import Scope
-from npumatrix.store.events import Column, Device, Event, Selection, SuitePlan
+from npumatrix.store.events import Column, Device, Event, Selection
 from npumatrix.store.recorder import Recorder, scrubbed
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
@@ -102,10 +102,8 @@ def _header(scope: Scope, recipes: dict[str, Recipe], options: Options, redactor
     return {
         "origin": "run",
         "columns": {n: Column(r.device, r.isolation, r.torch, version_of(r.torch_npu)) for n, r in recipes.items()},
-        "suites": {
-            name: SuitePlan(tuple(config.envs_of(suite)), tuple(dict.fromkeys(suite.apis)), suite.map, suite.observe)
-            for name, suite in scope.suites.items()
-        },
+        "suites": scope.suite_plans(),
+        "config_digest": config.digest,
         "matrix": tuple(config.env),
         "selection": msgspec.convert(redactor.scrub(msgspec.to_builtins(scope.selection)), Selection),
         "config": redactor.scrub(str(config.file)),
