@@ -16,6 +16,7 @@ from npumatrix.store.run import Run
 from npumatrix.text import Redactor, printable
 
 if TYPE_CHECKING:
+    from npumatrix.api.reading import RunReport
     from npumatrix.config.models import Config
 
 DEFAULT_CONFIG = Path("matrix.toml")
@@ -60,6 +61,9 @@ results_option = click.option(
     "--results", "results_folder", type=FOLDER, help="The folder of runs.  [default: results, beside the matrix]"
 )
 envs_option = only_option("--env", "environment", complete_env)
+waivers_option = click.option(
+    "--waivers", "waivers_file", type=FILE, help="A TOML file of known problems. `npumatrix waive` writes one."
+)
 run_argument = click.argument("run_name", metavar="[RUN]", default=LATEST, shell_complete=complete_run)
 
 
@@ -93,12 +97,16 @@ def show(text: str) -> None:
 
 
 def conclude(run: Run) -> int:
-    """Write a new run's reports, and show its table."""
-    from npumatrix.report import folder, terminal
-    from npumatrix.verdict.table import Table
+    """Write a new run's reports, show its table, and return its exit status."""
+    from npumatrix.api import reading
 
-    table, history = Table(run), folder.history_of(run)
-    folder.write_all(table, history, run.folder)
-    click.echo(terminal.render(table, history))
-    show(f"Reports: {run.folder}")
-    return run.status
+    return show_run(reading.conclude(run))
+
+
+def show_run(report: "RunReport") -> int:
+    """Show a run's table and where its reports are, and return its exit status."""
+    from npumatrix.report import terminal
+
+    click.echo(terminal.render(report.table, report.history))
+    show(f"Reports: {report.folder}")
+    return report.exit_status

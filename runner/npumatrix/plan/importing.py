@@ -26,7 +26,7 @@ from npumatrix.store.events import (
     Unit,
 )
 from npumatrix.store.junit_reader import Cases, read_into
-from npumatrix.store.recorder import Recorder
+from npumatrix.store.recorder import Header, Recorder
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 from npumatrix.text import Redactor
@@ -42,7 +42,7 @@ def import_junit(inputs: Mapping[str, Sequence[Path]], config: Config | None, re
             read_into(cases[env], file, redactor.scrub)
     suites = _Suites(config, cases)
     tests = _identify(cases, suites, redactor)
-    header = {
+    header: Header = {
         "origin": "import",
         "columns": {env: own.about.column if own.about else Column("cpu") for env, own in cases.items()},
         "suites": suites.plans,

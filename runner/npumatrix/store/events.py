@@ -1,5 +1,6 @@
 """The journal's lines. Stored runs must stay readable: add fields with defaults, and change nothing else."""
 
+from datetime import date
 from typing import Literal, Self
 
 from msgspec import Struct
@@ -24,6 +25,8 @@ Place = Literal["device", "cpu", "nowhere", "meta", "stub", "unknown"]
 
 TEST_PHASES = frozenset({"setup", "call", "teardown"})
 FAILURES = frozenset({"failed", "error", "crashed", "timeout"})
+# The outcomes of a test whose process died or had to be ended.
+CRASHES = frozenset({"crashed", "timeout"})
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -160,6 +163,20 @@ class Process(Record, frozen=True):
     log: str = ""
 
 
+class WaiverRecord(Record, frozen=True):
+    """One entry of a waivers file. It names its subject by exactly one of `api`, `test` and `tests`."""
+
+    envs: tuple[str, ...]
+    reason: str
+    owner: str
+    expires: date
+    api: str = ""
+    test: str = ""
+    tests: tuple[str, ...] = ()
+    outcome: str = ""
+    message: str = ""
+
+
 class Line(Struct, omit_defaults=True, tag_field="event", tag=str.lower, gc=False):
     pass
 
@@ -282,6 +299,16 @@ class Result(FileLine):
     def failed(self) -> bool:
         return self.outcome in FAILURES and self.phase in TEST_PHASES
 
+    @property
+    def troubled(self) -> bool:
+        """Whether it failed, or could not be run."""
+        return self.outcome in FAILURES or self.outcome == "not-run"
+
+    @property
+    def crashed_before_passing(self) -> bool:
+        """Whether it passed only on a retry, after it had crashed or hung."""
+        return self.outcome == "passed" and not CRASHES.isdisjoint(self.earlier)
+
 
 class Ended(FileLine):
     seconds: float
@@ -317,6 +344,13 @@ class Notice(Line):
         return cls(message.text, env, problem, message.code, message.values)
 
 
+class Waived(Line):
+    """The waivers that the run was given, and the day on which they were applied."""
+
+    day: date
+    waivers: list[WaiverRecord]
+
+
 class Resumed(Line):
     time: str
 
@@ -337,6 +371,7 @@ Event = (
     | Linked
     | Missing
     | Notice
+    | Waived
     | Resumed
     | Finished
 )

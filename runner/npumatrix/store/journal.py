@@ -1,5 +1,6 @@
 """The append-only file from which everything else is derived."""
 
+import mmap
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ import msgspec
 
 from npumatrix.errors import UsageError
 from npumatrix.locks import try_lock
+from npumatrix.messages import results as messages
 from npumatrix.store.events import FORMAT, Event, Notice, Started
 
 NAME = "journal.jsonl"
@@ -17,7 +19,7 @@ _decode = msgspec.json.Decoder(Event).decode
 
 
 class Journal:
-    """Holds the run's lock while it is open."""
+    """A run's journal, open for appending. It holds the run's lock until it is closed."""
 
     def __init__(self, folder: Path) -> None:
         path = folder / NAME
@@ -28,7 +30,15 @@ class Journal:
         self._encoder = msgspec.json.Encoder()
         self._synced = 0.0
         self._file = path.open("r+b", buffering=0)
-        self._file.seek(self._file.truncate(self._file.read().rfind(b"\n") + 1))  # drops a torn last line
+        self._drop_torn_line()
+
+    def _drop_torn_line(self) -> None:
+        """Cut off a last line that a crash left half written, and move to the end."""
+        if self._file.seek(0, os.SEEK_END):
+            with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                end = content.rfind(b"\n") + 1
+            self._file.truncate(end)
+            self._file.seek(end)
 
     def append(self, events: Sequence[Event]) -> None:
         unwritten = memoryview(self._encoder.encode_lines(events))
@@ -47,6 +57,7 @@ class Journal:
 
 
 def read_header(folder: Path) -> Started:
+    """Return a journal's first line, without reading the rest."""
     path = folder / NAME
     try:
         with path.open("rb") as stream:
@@ -61,14 +72,14 @@ def read_header(folder: Path) -> Started:
 
 
 def read_events(folder: Path) -> Iterator[Event]:
-    """The events after the header. A damaged line might have held a failure, so it becomes a problem."""
+    """Yield the events after the header. A damaged line might have held a failure, so it becomes a problem."""
     with (folder / NAME).open("rb") as stream:
         stream.readline()
         for number, line in enumerate(stream, 2):
+            if not line.endswith(b"\n"):
+                yield Notice.of(messages.TORN_LINE(number=number), problem=True)
+                continue
             try:
-                if not line.endswith(b"\n"):
-                    raise ValueError("torn")
                 yield _decode(line)
             except (ValueError, msgspec.DecodeError):
-                state = "damaged" if line.endswith(b"\n") else "torn"
-                yield Notice(f"line {number} of the journal is {state}", problem=True)
+                yield Notice.of(messages.DAMAGED_LINE(number=number), problem=True)

@@ -1,64 +1,108 @@
 """Joining the shards of one plan into one run."""
 
 import shutil
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from npumatrix.errors import UsageError
+from npumatrix.messages import results as messages
 from npumatrix.store import journal
-from npumatrix.store.events import Finished, Notice, Planned, Resumed
+from npumatrix.store.events import Finished, Key, Linked, Notice, Planned, Resumed, SourceRecord, Waived
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 
+# The lines that hold for one shard only. The merged run gets its own.
+_OF_ONE_SHARD = (Planned, Resumed, Finished, Linked, Waived)
+
 
 def merge(shards: Sequence[Run], results: Results, command: str) -> Run:
-    plan = _common_plan(shards)
+    """Record a new run that holds the results and logs of all the shards."""
+    plans = [_plan_of(shard) for shard in shards]
+    for shard, plan in zip(shards, plans, strict=True):
+        if difference := _difference(shards[0], plans[0], shard, plan):
+            raise UsageError(f"{shards[0].folder} and {shard.folder} ran different {difference}. Run the shards again.")
+    _require_each_file_once(plans)
+
     first = shards[0].header
-    kept = {name: value for name, value in asdict(first).items() if name not in ("format", "id", "time", "tool")}
-    header = kept | {"origin": "merge", "selection": replace(first.selection, shard=None), "command": command}
-    everything = sorted(plan.units + plan.other_shards, key=lambda unit: unit.key)
-    # A source counts as committed only if it was on every host.
-    dirty = {(s.env, s.name) for shard in shards if shard.plan for s in shard.plan.sources if not s.committed}
-    sources = [replace(source, committed=(source.env, source.name) not in dirty) for source in plan.sources]
-    with Recorder.start(results, **header) as recorder:
-        recorder.emit([replace(plan, units=everything, other_shards=[], sources=sources), *_gaps(shards)])
+    recorder = Recorder.start(
+        results,
+        origin="merge",
+        columns=first.columns,
+        suites=first.suites,
+        matrix=first.matrix,
+        selection=replace(first.selection, shard=None),
+        config=first.config,
+        config_digest=first.config_digest,
+        command=command,
+    )
+    with recorder:
+        recorder.emit([_whole_plan(plans), *_gaps(shards)])
         for shard in shards:
             events = journal.read_events(shard.folder)
-            recorder.emit([event for event in events if not isinstance(event, Planned | Resumed | Finished)])
+            recorder.emit([event for event in events if not isinstance(event, _OF_ONE_SHARD)])
             if (shard.folder / "logs").is_dir():
                 shutil.copytree(shard.folder / "logs", recorder.run.folder / "logs", dirs_exist_ok=True)
         recorder.finish()
     return recorder.run
 
 
-def _common_plan(shards: Sequence[Run]) -> Planned:
-    plans = []
-    for shard in shards:
-        if shard.header.origin == "import":
-            raise UsageError(f"{shard.folder} was imported. Import all the files in one command instead.")
-        if shard.plan is None:
-            raise UsageError(f"{shard.folder} ended before it had a plan. Run that shard again.")
-        plans.append(shard.plan)
-    for shard, plan in zip(shards, plans, strict=True):
-        if plan.digest != plans[0].digest:
-            contents = [{(s.env, s.name, s.commit, s.digest) for s in own.sources} for own in (plan, plans[0])]
-            moved = sorted({name for _, name, _, _ in contents[0] ^ contents[1]})
-            what = f"commits or contents of {', '.join(moved)}" if moved else "plans (environments, devices or suites)"
-            raise UsageError(f"{shards[0].folder} and {shard.folder} ran different {what}. Run the shards again.")
-    if twice := [key for key, count in Counter(unit.key for plan in plans for unit in plan.units).items() if count > 1]:
-        raise UsageError(
-            f"{twice[0][2]} on {twice[0][0]} is in two of the runs. "
-            "Name each shard once, and give all shards the same N and --durations."
-        )
-    return plans[0]
+def _plan_of(shard: Run) -> Planned:
+    if shard.header.origin == "import":
+        raise UsageError(f"{shard.folder} was imported. Import all the files in one command instead.")
+    if shard.plan is None:
+        raise UsageError(f"{shard.folder} ended before it had a plan. Run that shard again.")
+    return shard.plan
 
 
-def _gaps(shards: Sequence[Run]) -> list[Notice]:
+def _difference(first: Run, first_plan: Planned, other: Run, other_plan: Planned) -> str:
+    """Name what keeps two runs from being shards of one plan, if anything does."""
+    for env, column in first.header.columns.items():
+        other_device = other.header.columns.get(env, column).device
+        if other_device != column.device:
+            return f"devices for {env} ({column.device} and {other_device})"
+    if first_plan.digest == other_plan.digest:
+        return ""
+    moved = {name for _, name, _, _ in _contents(first_plan) ^ _contents(other_plan)}
+    if moved:
+        return f"commits or contents of {', '.join(sorted(moved))}"
+    return "plans (environments, devices or suites)"
+
+
+def _contents(plan: Planned) -> set[tuple[str, str, str, str]]:
+    return {(source.env, source.name, source.commit, source.digest) for source in plan.sources}
+
+
+def _require_each_file_once(plans: Sequence[Planned]) -> None:
+    seen: set[Key] = set()
+    for plan in plans:
+        for unit in plan.units:
+            if unit.key in seen:
+                raise UsageError(
+                    f"{unit.file} on {unit.env} is in two of the runs. "
+                    "Name each shard once, and give all shards the same N and --durations."
+                )
+            seen.add(unit.key)
+
+
+def _whole_plan(plans: Sequence[Planned]) -> Planned:
+    # A source counts as committed only if it was on every host.
+    sources: dict[tuple[str, str], SourceRecord] = {}
+    for plan in plans:
+        for source in plan.sources:
+            if (source.env, source.name) not in sources or not source.committed:
+                sources[source.env, source.name] = source
+    units = sorted(plans[0].units + plans[0].other_shards, key=lambda unit: unit.key)
+    return replace(plans[0], units=units, other_shards=[], sources=list(sources.values()))
+
+
+def _gaps(shards: Sequence[Run]) -> Iterator[Notice]:
     numbers = [shard.header.selection.shard or (1, 1) for shard in shards]
-    count = numbers[0][1]
-    missing = [f"shard {n}/{count} is missing" for n in range(1, count + 1) if (n, count) not in numbers]
-    unfinished = [f"{shard.header.id} did not finish" for shard in shards if not shard.finished]
-    return [Notice(text, problem=True) for text in missing + unfinished]
+    _, count = numbers[0]
+    for number in range(1, count + 1):
+        if (number, count) not in numbers:
+            yield Notice.of(messages.SHARD_MISSING(number=number, count=count), problem=True)
+    for shard in shards:
+        if not shard.finished:
+            yield Notice.of(messages.SHARD_UNFINISHED(run=shard.header.id), problem=True)

@@ -3,13 +3,25 @@
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Literal, NotRequired, Self, TypedDict, Unpack
 
 import msgspec
 
 from npumatrix import __version__, stopping
 from npumatrix.errors import SetupError
-from npumatrix.store.events import FORMAT, Ended, Event, Finished, Log, Result, Resumed, Started
+from npumatrix.store.events import (
+    FORMAT,
+    Column,
+    Ended,
+    Event,
+    Finished,
+    Log,
+    Result,
+    Resumed,
+    Selection,
+    Started,
+    SuitePlan,
+)
 from npumatrix.store.journal import Journal
 from npumatrix.store.results import Results, now
 from npumatrix.store.run import Run
@@ -18,8 +30,21 @@ from npumatrix.text import Redactor
 Emit = Callable[[Sequence[Event | Log]], None]
 
 
+class Header(TypedDict):
+    """What the caller knows of a run before it starts. `Started` describes each field."""
+
+    origin: Literal["run", "import", "merge"]
+    columns: dict[str, Column]
+    suites: dict[str, SuitePlan]
+    matrix: NotRequired[tuple[str, ...]]
+    selection: NotRequired[Selection]
+    config: NotRequired[str]
+    config_digest: NotRequired[str]
+    command: NotRequired[str]
+
+
 class Recorder:
-    """Safe to share between threads."""
+    """Writes events to a run's journal and logs, and keeps `run` up to date. Threads may share it."""
 
     def __init__(self, run: Run, journal: Journal) -> None:
         self.run = run
@@ -29,7 +54,8 @@ class Recorder:
         self._failure: OSError | None = None
 
     @classmethod
-    def start(cls, results: Results, **header: Any) -> Self:
+    def start(cls, results: Results, **header: Unpack[Header]) -> Self:
+        """Create a run, and make it the latest."""
         folder = results.create()
         started = Started(format=FORMAT, id=folder.name, time=now(), tool=__version__, **header)
         journal = Journal(folder)
@@ -39,10 +65,12 @@ class Recorder:
 
     @classmethod
     def reopen(cls, folder: Path) -> Self:
+        """Open a stored run, to add to it."""
         journal = Journal(folder)
         return cls(Run.load(folder), journal)
 
     def emit(self, items: Sequence[Event | Log]) -> None:
+        """Record events and logs. If the disk refuses them the run is stopped, and `finish` raises the error."""
         events = [item for item in items if not isinstance(item, Log)]
         with self._lock:
             if self._failure:
@@ -52,29 +80,32 @@ class Recorder:
                 for event in events:
                     self.run.apply(event)
                     self.listener(event)
-                for log in (item for item in items if isinstance(item, Log)):
-                    self._append_log(log)
+                for item in items:
+                    if isinstance(item, Log):
+                        self._append_log(item)
             except OSError as error:
                 self._failure = error
                 stopping.flag().set()
 
     def emit_file(self, results: dict[str, Result], ended: Ended) -> None:
-        """A whole file's distinct results at once, which is much quicker than one by one."""
+        """Record a whole file's distinct results at once, which is much quicker than one by one."""
         self._journal.append(list(results.values()))
         self.emit([ended])
         self.run.files[ended.env, ended.suite, ended.file].results = results
 
     def resume(self) -> None:
+        """Mark the run as going again, which outdates its reports."""
         self.emit([Resumed(now())])
         (self.run.folder / "report.json").unlink(missing_ok=True)
 
     def finish(self) -> None:
+        """Mark the run as finished, unless it was stopped."""
         if not stopping.flag().is_set():
             self.emit([Finished(now())])
         if self._failure:
             raise SetupError(
                 f"cannot write to {self.run.folder}: {self._failure.strerror}. "
-                "Mend that, then go on with `npumatrix run --resume`."
+                "Fix that, then go on with `npumatrix run --resume`."
             )
         self._journal.sync()
 
@@ -92,4 +123,5 @@ class Recorder:
 
 
 def scrubbed(events: Sequence[Event], redactor: Redactor) -> list[Event]:
+    """Return the events without secrets or unprintable characters."""
     return msgspec.convert(redactor.scrub(msgspec.to_builtins(events)), list[Event])

@@ -1,18 +1,21 @@
-"""A run as its journal describes it: one result per test, and every reason why it is incomplete."""
+"""A run as its journal describes it: one result per test, and the facts around them."""
 
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from npumatrix.errors import Exit
+from npumatrix.messages import Message, testing
+from npumatrix.messages import results as messages
 from npumatrix.store import journal
 from npumatrix.store.events import (
-    FAILURES,
+    CRASHES,
     Began,
     Blocked,
     Collected,
@@ -21,6 +24,7 @@ from npumatrix.store.events import (
     FileLine,
     Finished,
     Key,
+    Linked,
     Missing,
     Notice,
     Outcome,
@@ -32,74 +36,114 @@ from npumatrix.store.events import (
     SourceRecord,
     Started,
     Unit,
+    Waived,
 )
-from npumatrix.text import counted, headline
 
-NO_TESTS = "no tests were collected"
+NO_TESTS = messages.NO_TESTS.wording
 _BEST_FIRST = ("not-run", "passed", "xfailed", "skipped", "failed", "error", "timeout", "crashed")
+# Skips that are counted under their code, apart from the skips that a test chose itself.
+_NAMED_SKIPS = (testing.DISABLED.code, testing.DESELECTED.code)
 
 
 @dataclass(slots=True)
 class FileState:
+    """All that the journal says about one file of one suite in one environment."""
+
     unit: Unit
     results: dict[str, Result] = field(default_factory=dict)
     collections: list[Collected] = field(default_factory=list)
     running: set[str] = field(default_factory=set)
+    # The parts that have ended, each as (its number, how many parts the file was split into).
     ended: set[tuple[int, int]] = field(default_factory=set)
     blocked: Blocked | None = None
     seconds: float = 0.0
 
     @property
     def complete(self) -> bool:
-        return any(parts == count for parts, count in Counter(parts for _, parts in self.ended).items())
+        """Whether every part of some split of the file has ended. A resumed run may split it anew."""
+        ended_of_split = Counter(parts for _, parts in self.ended)
+        return any(ended == parts for parts, ended in ended_of_split.items())
 
     def add(self, result: Result) -> None:
         # Shared strings keep a million results small.
         result.env, result.suite, result.file = self.unit.key
         test = result.id = sys.intern(result.id)
-        self.results[test] = combine(self.results[test], result) if test in self.results else result
+        if test in self.results:
+            result = combine(self.results[test], result)
+        self.results[test] = result
 
     def unfinished(self) -> dict[str, tuple[str, ...]]:
-        """The tests that were collected but have no result, with their marks."""
-        return {
-            test: tuple(collection.marks.get(test, ()))
-            for collection in self.collections
-            for test in collection.tests
-            if test not in self.results
-        }
+        """Return the tests that were collected but have no result, with their marks."""
+        marks = {}
+        for collection in self.collections:
+            for test in collection.tests:
+                if test not in self.results:
+                    marks[test] = tuple(collection.marks.get(test, ()))
+        return marks
 
     def lines(self, apis: tuple[str, ...]) -> Iterator[Result]:
+        """Yield the file's results, and one for whatever should have had a result. `apis` are its suite's."""
         yield from self.results.values()
-        file, unfinished = self.unit.file, self.unfinished()
-        outcome: Outcome = "not-run"
-        phase: Phase = "interrupted"
-        message = "the run ended before its turn"
-        if self.blocked:
-            outcome, phase, message = self.blocked.outcome, self.blocked.phase, self.blocked.message
+        unfinished = self.unfinished()
         for test, marks in unfinished.items():
-            why = "the run ended while this test was running" if test in self.running and not self.blocked else message
-            yield Result(*self.unit.key, test, outcome, why, phase, marks=marks)
+            yield self._never_ended(test, marks)
+        file = self.unit.file
         if unfinished or file in self.results:
             return
         if not self.complete:
-            marks = apis if self.blocked is None or self.blocked.marks is None else self.blocked.marks
-            yield Result(*self.unit.key, file, outcome, message, phase, marks=marks)
+            if self.blocked and self.blocked.marks is not None:
+                apis = self.blocked.marks
+            yield self._never_ended(file, apis)
         elif self.collections and not self.collections[0].found and not self.unit.selectors:
-            yield Result(*self.unit.key, file, "skipped", NO_TESTS, "collection")
+            yield self._result(file, "skipped", "collection", messages.NO_TESTS(), ())
+
+    def _never_ended(self, test: str, marks: tuple[str, ...]) -> Result:
+        if blocked := self.blocked:
+            why = Message(blocked.message, blocked.code, blocked.values)
+            return self._result(test, blocked.outcome, blocked.phase, why, marks)
+        if test in self.running:
+            return self._result(test, "not-run", "interrupted", messages.CUT_SHORT(), marks)
+        return self._result(test, "not-run", "interrupted", messages.NEVER_STARTED(), marks)
+
+    def _result(self, test: str, outcome: Outcome, phase: Phase, why: Message, marks: tuple[str, ...]) -> Result:
+        return Result(*self.unit.key, test, outcome, why.text, phase, marks=marks, code=why.code, values=why.values)
 
 
 def combine(earlier: Result, later: Result) -> Result:
-    """A pass on a retry is flaky. In every other case the worse result stands."""
-    if later.attempt > earlier.attempt and later.outcome == "passed" and earlier.failed:
-        return replace(later, flaky=True, message=f"passed on attempt {later.attempt}, after: {earlier.message}")
-    worst = max(earlier, later, key=lambda result: _BEST_FIRST.index(result.outcome))
-    other = later if worst is earlier else earlier
-    message = worst.message if other.message in worst.message else f"{worst.message}\n\n{other.message}".strip()
-    return replace(worst, message=message, attempt=max(earlier.attempt, later.attempt))
+    """Return one result for two of the same test. A pass on a retry is flaky. Otherwise the worse result stands."""
+    is_retry = later.attempt > earlier.attempt
+    outcomes_before = earlier.earlier
+    if is_retry:
+        outcomes_before += (earlier.outcome,)
+
+    if is_retry and earlier.failed and later.outcome == "passed":
+        template = messages.PASSED_ON_RETRY if CRASHES.isdisjoint(outcomes_before) else messages.PASSED_AFTER_CRASH
+        why = template(attempt=later.attempt, earlier=earlier.message)
+        return replace(later, flaky=True, earlier=outcomes_before, message=why.text, code=why.code, values=why.values)
+
+    worst, other = earlier, later
+    if _BEST_FIRST.index(later.outcome) > _BEST_FIRST.index(earlier.outcome):
+        worst, other = later, earlier
+    message = worst.message
+    if other.message not in message:
+        message = f"{message}\n\n{other.message}".strip()
+    return replace(worst, message=message, attempt=max(earlier.attempt, later.attempt), earlier=outcomes_before)
+
+
+def counted_as(result: Result) -> str:
+    """Return the name that a result is counted under: "flaky", "disabled", "deselected", or else its outcome."""
+    if result.flaky:
+        return "flaky"
+    if result.outcome == "skipped" and result.code in _NAMED_SKIPS:
+        return result.code
+    return result.outcome
 
 
 class Run:
-    """Apply every event first: the derived properties are computed once."""
+    """The state that a journal's events add up to.
+
+    Apply every event about a test before reading `tests`, `counts` or `troubled`, which are computed once.
+    """
 
     def __init__(self, folder: Path, header: Started) -> None:
         self.folder = folder
@@ -110,6 +154,9 @@ class Run:
         self.missing: dict[str, dict[str, str]] = defaultdict(dict)
         self.notices: list[Notice] = []
         self.finished: Finished | None = None
+        # File -> test id -> API -> how it was linked. Empty until the run has been concluded.
+        self.links: dict[Key, dict[str, dict[str, str]]] = {}
+        self.waived: Waived | None = None
 
     @classmethod
     def load(cls, folder: Path) -> "Run":
@@ -131,8 +178,12 @@ class Run:
                 self.missing[event.env] |= event.apis
             case Notice() if event not in self.notices:
                 self.notices.append(event)
+            case Waived():
+                self.waived = event
             case Resumed():
                 self.finished = None
+                # A link can depend on any result of the run, and more results are to come.
+                self.links = {}
             case Finished():
                 self.finished = event
 
@@ -140,7 +191,8 @@ class Run:
         key = event.env, event.suite, event.file
         if key not in self.files:
             if event.env not in self.header.columns or event.suite not in self.header.suites:
-                return self.apply(Notice("the journal has lines of no known environment and suite", problem=True))
+                self.apply(Notice.of(messages.STRAY_LINES(), problem=True))
+                return
             self.files[key] = FileState(Unit(*key))
         state = self.files[key]
         match event:
@@ -157,78 +209,63 @@ class Run:
             case Ended():
                 state.ended.add((event.part, event.parts))
                 state.seconds += event.seconds
-        return None
+            case Linked():
+                self.links[key] = event.links
 
     def sources_of(self, env: str) -> list[SourceRecord]:
-        return [source for source in self.plan.sources if source.env == env] if self.plan else []
+        if self.plan is None:
+            return []
+        return [source for source in self.plan.sources if source.env == env]
 
     @cached_property
     def tests(self) -> list[Result]:
-        suites = self.header.suites
-        return [line for state in self.files.values() for line in state.lines(suites[state.unit.suite].apis)]
+        """One result for each test, and for each file that has a result of its own or gave none."""
+        tests: list[Result] = []
+        for state in self.files.values():
+            tests.extend(state.lines(self.header.suites[state.unit.suite].apis))
+        return tests
 
     @cached_property
     def counts(self) -> dict[str, Counter[str]]:
-        """Outcomes per environment. A flaky pass counts as "flaky" only."""
+        """How many results each environment has, by `counted_as`."""
         counts: dict[str, Counter[str]] = {env: Counter() for env in self.header.columns}
-        for (env, outcome), count in Counter((t.env, "flaky" if t.flaky else t.outcome) for t in self.tests).items():
-            counts[env][outcome] = count
+        pairs = zip(map(attrgetter("env"), self.tests), map(counted_as, self.tests), strict=True)
+        for (env, name), count in Counter(pairs).items():
+            counts[env][name] = count
         return counts
 
     @cached_property
     def troubled(self) -> list[Result]:
-        return [test for test in self.tests if test.outcome in FAILURES or test.outcome == "not-run"]
+        """The results that failed, or could not be run."""
+        return [test for test in self.tests if test.troubled]
 
-    @cached_property
+    # These four move to verdict.status, once their callers have.
+
+    def _judged(self, name: str) -> object:
+        import importlib
+
+        return getattr(importlib.import_module("npumatrix.verdict.status"), name)(self)
+
+    @property
     def problems(self) -> list[Notice]:
-        """Why the run is incomplete."""
-        found = [notice for notice in self.notices if notice.problem]
-        if not self.finished or not self.plan:
-            found.append(Notice("the run did not finish; `npumatrix run --resume` runs the rest", problem=True))
-        stuck = Counter((test.env, test.phase) for test in self.troubled if test.could_not_run)
-        for (env, phase), count in stuck.items():
-            found.append(Notice(f"{counted(count, 'result')} missing or in error ({phase})", env, problem=True))
-        return found + [notice for notice in self._unmatched if notice.problem]
+        return self._judged("problems")  # type: ignore[return-value]
 
     @property
     def warnings(self) -> list[Notice]:
-        mixed = (env for env, builds in self.prepared.items() if len({(b.cann, *b.packages) for b in builds}) > 1)
-        unlike = [Notice("its hosts differ in packages or CANN; the journal lists each", env) for env in mixed]
-        return [notice for notice in (*self.notices, *self._unmatched, *unlike) if not notice.problem]
+        return self._judged("warnings")  # type: ignore[return-value]
 
-    @cached_property
-    def _unmatched(self) -> list[Notice]:
-        matched: dict[tuple[str, str], bool] = defaultdict(bool)
-        for state in self.files.values():
-            unsure = not state.collections or state.unit.file in state.results
-            for selector in state.unit.selectors:
-                matched[state.unit.suite, selector] |= unsure or selector not in state.collections[0].unmatched
-        for unit in self.plan.other_shards if self.plan else ():
-            matched.update({(unit.suite, selector): True for selector in unit.selectors})
-        return [unmatched_notice(self.header, *entry) for entry, found in matched.items() if not found]
-
-    @cached_property
+    @property
     def why_empty(self) -> str:
-        """Why no test passed or failed, if none did."""
-        if any(test.outcome == "passed" or test.failed for test in self.tests):
-            return ""
-        if self.troubled:
-            return "no test could be run"
-        if self.tests:
-            return f"everything was skipped or failed as expected, for example: {headline(self.tests[0].message)}"
-        if self.header.selection.keyword and self.files:
-            return f'-k "{self.header.selection.keyword}" matches no test'
-        return "nothing was collected"
+        return self._judged("why_empty")  # type: ignore[return-value]
 
     @property
     def status(self) -> Exit:
-        if self.problems or self.why_empty:
-            return Exit.INCOMPLETE
-        return Exit.FAILED if self.troubled else Exit.GOOD
+        return self._judged("exit_status")  # type: ignore[return-value]
 
 
 def unmatched_notice(header: Started, suite: str, entry: str, hint: str = "") -> Notice:
-    """An entry that matches nowhere is a problem, unless it may match in an environment that was left out."""
-    everywhere = set(header.suites[suite].envs) <= set(header.columns) or entry in header.selection.targets
-    where = "any environment" if everywhere else "the chosen environments"
-    return Notice(f'suite {suite}: "{entry}" matches no test in {where}.{hint}', problem=everywhere)
+    """Record that an entry of `tests` matches nothing. That is a problem, unless an environment was left out."""
+    ran_everywhere = set(header.suites[suite].envs) <= set(header.columns)
+    if ran_everywhere or entry in header.selection.targets:
+        return Notice.of(messages.MATCHES_NOWHERE(suite=suite, entry=entry, hint=hint), problem=True)
+    return Notice.of(messages.MATCHES_NO_CHOSEN(suite=suite, entry=entry, hint=hint))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from npumatrix.store.run import Run
+from npumatrix.verdict.status import filters_of as filters_of
 from npumatrix.verdict.table import Cell, Table, judge
 from npumatrix.verdict.waivers import Waiver
 
@@ -42,21 +43,6 @@ def decide(table: Table, envs: Sequence[str], waivers: Sequence[Waiver], commits
             decision.refusals.append(f"{cell.api} on {cell.env}: {gap}")
     decision.notes += [f"a waiver is no longer needed: {waiver}" for waiver in valid if waiver not in needed]
     return decision
-
-
-def filters_of(run: Run) -> list[str]:
-    """The options that kept tests of an environment out of the run."""
-    chosen = run.header.selection
-    options = {
-        "--suite": chosen.suites,
-        "--api": chosen.apis,
-        "-k": chosen.keyword,
-        "named tests": chosen.targets,
-        "--changed": chosen.changed is not None,
-        "--rerun-failed": chosen.rerun_of,
-        "--shard": chosen.shard and chosen.shard[1] > 1,
-    }
-    return [option for option, used in options.items() if used]
 
 
 def _faults_of_run(run: Run, envs: Sequence[str], commits: Commits) -> Iterator[str]:

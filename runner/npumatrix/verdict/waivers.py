@@ -1,22 +1,39 @@
-"""Waivers: who accepts which gap, why, and until when."""
+"""The waivers file: who accepts which problem, why, and until when."""
 
-import fnmatch
+import re
 from collections.abc import Collection
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from npumatrix.config import toml
 from npumatrix.errors import require_known
+from npumatrix.store.events import Outcome, WaiverRecord
+from npumatrix.verdict import globs
+
+EVERY_ENV = "*"
+# The `outcome` of a test that an earlier run had, and this one lacks.
+REMOVED = "removed"
+# A glob that holds no other words than these singles nothing out.
+_GENERAL_WORDS = frozenset({"torch", "npu", "test", "tests", "py"})
+_WORD = re.compile(r"[^\W_]+")
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Waiver(toml.Table):
+    """One `[[waiver]]`, as the user wrote it."""
+
+    # Globs for an API's name, and for a test's id.
     api: Words | None = None
     test: Words | None = None
+    # Exact ids.
+    tests: Annotated[list[str], Field(min_length=1)] | None = None
+    # If given, it holds only for tests that end in this way, and with this error.
+    outcome: Literal[Outcome, "removed"] | None = None
+    message: str | None = None
     envs: Annotated[list[Words], Field(min_length=1)]
     reason: Words
     owner: Words
@@ -25,32 +42,48 @@ class Waiver(toml.Table):
 
     @field_validator("expires", mode="before")
     @classmethod
-    def _accept_quoted_date(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            try:
-                return date.fromisoformat(value.strip())
-            except ValueError:
-                raise ValueError("write the date as 2027-01-31") from None
-        return value.date() if isinstance(value, datetime) else value
+    def _accept_quoted_date(cls, value: object) -> object:
+        if isinstance(value, datetime):
+            return value.date()
+        if not isinstance(value, str):
+            return value
+        try:
+            return date.fromisoformat(value.strip())
+        except ValueError:
+            raise ValueError("write the date as 2027-01-31") from None
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
-        if (self.api is None) == (self.test is None):
-            raise ValueError("give either api or test")
+        if (self.api, self.test, self.tests).count(None) != 2:
+            raise ValueError("give either api or test, or a list of tests")
         return self
 
     def __str__(self) -> str:
-        return f"{self.api or self.test} on {', '.join(self.envs)} ({self.owner}, until {self.expires}): {self.reason}"
+        return describe(self.record())
+
+    def record(self) -> WaiverRecord:
+        """Return the form in which the waiver is applied, and stored with a run."""
+        return WaiverRecord(
+            tuple(self.envs),
+            self.reason,
+            self.owner,
+            self.expires,
+            api=self.api or "",
+            test=self.test or "",
+            tests=tuple(self.tests or ()),
+            outcome=self.outcome or "",
+            message=self.message or "",
+        )
 
     def covers_api(self, api: str, env: str) -> bool:
-        return self._covers(self.api, api, env)
+        return holds_on(self.record(), env) and self.api is not None and globs.matches(self.api, api)
 
     def covers_test(self, test: str, env: str) -> bool:
-        return self._covers(self.test, test, env)
-
-    def _covers(self, glob: str | None, name: str, env: str) -> bool:
-        here = env in self.envs or "*" in self.envs
-        return here and glob is not None and (glob == name or fnmatch.fnmatchcase(name, glob))
+        if not holds_on(self.record(), env):
+            return False
+        if self.tests:
+            return test in self.tests
+        return self.test is not None and globs.matches(self.test, test)
 
 
 class _File(toml.Table):
@@ -58,7 +91,38 @@ class _File(toml.Table):
 
 
 def load(file: Path, envs: Collection[str]) -> list[Waiver]:
-    waivers = toml.read(file, _File).waiver
+    """Read a waivers file. It may name only `envs`, and environments whose removal it waives."""
+    waivers = read(file)
+    allowed = dict.fromkeys([*envs, EVERY_ENV])
+    for waiver in waivers:
+        if waiver.outcome == REMOVED or "*" in (waiver.api, waiver.test):
+            allowed |= dict.fromkeys(waiver.envs)
     for place, waiver in enumerate(waivers):
-        require_known("environment", set(waiver.envs) - {"*"}, envs, f"{file}: waiver[{place}].envs")
+        for env in waiver.envs:
+            if env not in allowed:
+                require_known("environment", [env], envs, f"{file}: waiver[{place}].envs")
     return waivers
+
+
+def read(file: Path) -> list[Waiver]:
+    """Read a waivers file, whatever environments it names."""
+    return toml.read(file, _File).waiver
+
+
+def holds_on(waiver: WaiverRecord, env: str) -> bool:
+    return env in waiver.envs or EVERY_ENV in waiver.envs
+
+
+def is_for_everything(waiver: WaiverRecord) -> bool:
+    """Whether a waiver singles nothing out, like `api = "torch.*"` or `test = "*::test_*"`."""
+    glob = waiver.api or waiver.test
+    if "*" not in glob:
+        return False
+    return all(word.lower() in _GENERAL_WORDS for word in _WORD.findall(f"{glob} {waiver.message}"))
+
+
+def describe(waiver: WaiverRecord) -> str:
+    subject = waiver.api or waiver.test or waiver.tests[0]
+    if len(waiver.tests) > 1:
+        subject += f" and {len(waiver.tests) - 1} more"
+    return f"{subject} on {', '.join(waiver.envs)} ({waiver.owner}, until {waiver.expires}): {waiver.reason}"

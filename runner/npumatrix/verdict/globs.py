@@ -1,0 +1,99 @@
+"""Matching a name against tens of thousands of globs, in a time that hardly grows with their number."""
+
+import fnmatch
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_WORD = re.compile(r"\w+", re.ASCII)
+_WILDCARD_OR_SET = re.compile(r"[*?]|\[.*\]")
+# Runs of a glob's text that touch no wildcard, and so are whole in every name that it matches.
+_WHOLE_WORD = re.compile(r"(?<![\w*?])\w+(?![\w*?])", re.ASCII)
+
+
+def has_wildcards(glob: str) -> bool:
+    return "*" in glob or "?" in glob
+
+
+def matches(glob: str, name: str) -> bool:
+    """Whether a glob matches a name. Brackets match themselves, as in `test_x[float64]`, or a set of characters."""
+    if "?" in glob:
+        if fnmatch.fnmatchcase(name, glob.replace("[", "[[]")):
+            return True
+    elif matches_stars(glob, name):
+        return True
+    return "[" in glob and _fits_around_sets(glob, name) and fnmatch.fnmatchcase(name, glob)
+
+
+def matches_stars(glob: str, text: str) -> bool:
+    """Whether a glob matches a text, with "*" as the only wildcard. Unlike fnmatch, it compiles nothing."""
+    if "*" not in glob:
+        return glob == text
+    first, *middle, last = glob.split("*")
+    if not text.startswith(first):
+        return False
+    position = len(first)
+    for piece in middle:
+        position = text.find(piece, position)
+        if position < 0:
+            return False
+        position += len(piece)
+    return text.endswith(last, position)
+
+
+def _fits_around_sets(glob: str, name: str) -> bool:
+    """A quick test that spares most globs from being compiled."""
+    return matches_stars(_WILDCARD_OR_SET.sub("*", glob), name)
+
+
+class GlobIndex(Generic[T]):
+    """Finds the values of the globs that match a name.
+
+    Each glob is filed under the rarest word that a name must hold to match it, so that a name is tried only against
+    the few globs that share a word with it. A word is a run of letters and digits, with or without its underscores.
+    """
+
+    def __init__(self, globs: Iterable[tuple[str, T]]) -> None:
+        self._exact: dict[str, list[T]] = defaultdict(list)
+        self._by_word: dict[str, list[tuple[str, T]]] = defaultdict(list)
+        self._wordless: list[tuple[str, T]] = []
+        required = []
+        frequency: Counter[str] = Counter()
+        for glob, value in globs:
+            if has_wildcards(glob) or "[" in glob:
+                words = _required_words(glob)
+                required.append((glob, value, words))
+                frequency.update(words)
+            else:
+                self._exact[glob].append(value)
+        for glob, value, words in required:
+            if words:
+                self._by_word[min(words, key=frequency.__getitem__)].append((glob, value))
+            else:
+                self._wordless.append((glob, value))
+
+    def find(self, name: str) -> list[T]:
+        found = list(self._exact.get(name, ()))
+        candidates = list(self._wordless)
+        if self._by_word:
+            for word in self._by_word.keys() & _words_in(name):
+                candidates += self._by_word[word]
+        for glob, value in candidates:
+            if matches(glob, name):
+                found.append(value)
+        return found
+
+
+def _words_in(name: str) -> list[str]:
+    words = _WORD.findall(name)
+    return words + "_".join(words).split("_")
+
+
+def _required_words(glob: str) -> list[str]:
+    """Return the words that every match holds. The longest come first, as they are likely to be the rarest."""
+    plain = _WILDCARD_OR_SET.sub("*", glob)
+    words = _WHOLE_WORD.findall(plain) + _WHOLE_WORD.findall(plain.replace("_", " "))
+    return sorted(words, key=len, reverse=True)

@@ -1,0 +1,124 @@
+"""Which of a run's problems are known, because a waiver covers them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+from npumatrix.store.events import Result, WaiverRecord
+from npumatrix.store.run import Run
+from npumatrix.verdict import causes, globs, waivers
+from npumatrix.verdict.globs import GlobIndex
+from npumatrix.verdict.links import link_all
+
+# What goes wrong in these phases is the night's trouble and not a test's, so a waiver has to spell it out.
+_PHASES_OF_THE_RUN = frozenset({"environment", "source", "interrupted"})
+
+
+class WaiverIndex:
+    """Finds the waivers that name a test or an API in an environment."""
+
+    def __init__(self, records: Iterable[WaiverRecord]) -> None:
+        self._by_id: dict[str, list[WaiverRecord]] = defaultdict(list)
+        test_globs, api_globs = [], []
+        for waiver in records:
+            if waiver.api:
+                api_globs.append((waiver.api, waiver))
+            elif waiver.test:
+                test_globs.append((waiver.test, waiver))
+            for test in waiver.tests:
+                self._by_id[test].append(waiver)
+        self._by_test = GlobIndex(test_globs)
+        self._by_api = GlobIndex(api_globs)
+        self.names_apis = bool(api_globs)
+
+    def for_test(self, test: str, env: str) -> list[WaiverRecord]:
+        return _on(env, [*self._by_id.get(test, ()), *self._by_test.find(test)])
+
+    def for_api(self, api: str, env: str) -> list[WaiverRecord]:
+        return _on(env, self._by_api.find(api))
+
+
+def _on(env: str, found: list[WaiverRecord]) -> list[WaiverRecord]:
+    return [waiver for waiver in found if waivers.holds_on(waiver, env)]
+
+
+def fits(waiver: WaiverRecord, result: Result) -> bool:
+    """Whether a result ended in the way that a waiver expects. One that fails differently is news."""
+    if waiver.outcome and waiver.outcome not in (result.outcome, *_hidden_by_a_retry(result)):
+        return False
+    if not waiver.message:
+        return result.phase not in _PHASES_OF_THE_RUN or result.outcome == "skipped"
+    expected = [causes.signature(line) for line in waiver.message.strip().splitlines()]
+    for found in causes.signatures(error_of(result)):
+        if not any(globs.matches_stars(line, found) for line in expected):
+            return False
+    return True
+
+
+def _hidden_by_a_retry(result: Result) -> tuple[str, ...]:
+    return result.earlier if result.flaky else ()
+
+
+def error_of(result: Result) -> str:
+    """Return a result's message or, for a pass on a retry, that of the attempt that failed."""
+    if result.flaky and result.values:
+        return result.values.get("earlier", result.message)
+    return result.message
+
+
+class Known:
+    """A run's waivers, sorted into those that apply and those that do not, and the failures that they cover."""
+
+    def __init__(self, run: Run, records: Sequence[WaiverRecord], day: date) -> None:
+        self.valid: list[WaiverRecord] = []
+        self.expired: list[WaiverRecord] = []
+        self.for_everything: list[WaiverRecord] = []
+        for waiver in records:
+            if waiver.expires < day:
+                self.expired.append(waiver)
+            elif waivers.is_for_everything(waiver):
+                self.for_everything.append(waiver)
+            else:
+                self.valid.append(waiver)
+        self.index = WaiverIndex(self.valid)
+        self._covering: dict[tuple[str, str, str], list[WaiverRecord]] = {}
+        if self.valid:
+            for result, rows in zip(run.troubled, self._rows_of_troubled(run), strict=True):
+                if found := self.waivers_for(result, rows):
+                    self._covering[result.env, result.suite, result.id] = found
+
+    def covers(self, result: Result) -> bool:
+        """Whether one of the run's troubled results is known."""
+        return (result.env, result.suite, result.id) in self._covering
+
+    def covers_all(self, results: Iterable[Result]) -> bool:
+        """Whether some of these results are troubled, and all of those are known. Give it a red cell's tests."""
+        if not self._covering:
+            return False
+        troubled = [result for result in results if result.troubled]
+        return bool(troubled) and all(map(self.covers, troubled))
+
+    def covering(self, result: Result) -> list[WaiverRecord]:
+        """Return the waivers by which one of the run's troubled results is known."""
+        return self._covering.get((result.env, result.suite, result.id), [])
+
+    def waivers_for(self, result: Result, rows: Sequence[str]) -> list[WaiverRecord]:
+        """Return the waivers that cover any result. Waivers for APIs have to cover each of the `rows` that it is in."""
+        if own := [waiver for waiver in self.index.for_test(result.id, result.env) if fits(waiver, result)]:
+            return own
+        found = []
+        for row in rows:
+            for_row = [waiver for waiver in self.index.for_api(row, result.env) if fits(waiver, result)]
+            if not for_row:
+                return []
+            found += for_row
+        return found
+
+    def _rows_of_troubled(self, run: Run) -> list[list[str]]:
+        if not self.index.names_apis:
+            return [[]] * len(run.troubled)
+        rows = []
+        for result, links in zip(run.tests, link_all(run), strict=True):
+            if result.troubled:
+                rows.append([link.api for link in links] or [result.file])
+        return rows

@@ -1,0 +1,158 @@
+"""A run's exit status, and every reason why the run or one of its columns is incomplete.
+
+A run is judged with the waivers that it was given, unless a function here is given others.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import date
+from weakref import WeakKeyDictionary
+
+from npumatrix.errors import Exit
+from npumatrix.messages import Message
+from npumatrix.messages import results as messages
+from npumatrix.store.events import Notice, Result, Waived
+from npumatrix.store.run import Run, unmatched_notice
+from npumatrix.text import counted, headline
+from npumatrix.verdict.known import Known
+from npumatrix.verdict.waivers import Waiver
+
+# Every report asks, and matching thousands of waivers once is enough.
+_known_of_run: WeakKeyDictionary[Run, tuple[Waived | None, Known]] = WeakKeyDictionary()
+
+
+def exit_status(run: Run, waivers: Sequence[Waiver] = ()) -> Exit:
+    accepted = known(run, waivers)
+    if problems(run, accepted) or emptiness(run):
+        return Exit.INCOMPLETE
+    if news(run, accepted):
+        return Exit.FAILED
+    return Exit.GOOD
+
+
+def known(run: Run, waivers: Sequence[Waiver] = ()) -> Known:
+    """Return what is known to be wrong: by `waivers` as of today or, without any, by those that the run was given."""
+    if waivers:
+        return Known(run, [waiver.record() for waiver in waivers], date.today())
+    if run not in _known_of_run or _known_of_run[run][0] is not run.waived:
+        given = run.waived or Waived(date.today(), [])
+        _known_of_run[run] = run.waived, Known(run, given.waivers, given.day)
+    return _known_of_run[run][1]
+
+
+def news(run: Run, accepted: Known | None = None) -> list[Result]:
+    """Return the results that failed or could not be run, and that no waiver covers."""
+    accepted = accepted or known(run)
+    return [result for result in run.troubled if not accepted.covers(result)]
+
+
+def problems(run: Run, accepted: Known | None = None) -> list[Notice]:
+    """Return why the run is incomplete."""
+    accepted = accepted or known(run)
+    found = [notice for notice in run.notices if notice.problem]
+    if not run.finished or not run.plan:
+        found.append(Notice.of(messages.UNFINISHED(), problem=True))
+    stuck = Counter((result.env, result.phase) for result in news(run, accepted) if result.could_not_run)
+    for (env, phase), count in stuck.items():
+        found.append(
+            Notice.of(messages.RESULTS_MISSING(results=counted(count, "result"), phase=phase), env, problem=True)
+        )
+    found += [notice for notice in _unmatched_selectors(run) if notice.problem]
+
+    # An empty column is named only where nothing else explains it, and the run as a whole is not empty.
+    explained = {notice.env for notice in found}
+    if run.finished and not emptiness(run):
+        for env in run.header.columns:
+            why = emptiness(run, env)
+            if why and env not in explained and not _may_be_empty(run, env, accepted):
+                found.append(Notice.of(messages.EMPTY_COLUMN(why=why), env, problem=True))
+    return found
+
+
+def warnings(run: Run) -> list[Notice]:
+    """Return what a reader should know about the run, though it does not make the run incomplete."""
+    found = [notice for notice in (*run.notices, *_unmatched_selectors(run)) if not notice.problem]
+    for env, builds in run.prepared.items():
+        if len({(build.cann, *build.packages) for build in builds}) > 1:
+            found.append(Notice.of(messages.HOSTS_DIFFER(), env))
+    return found
+
+
+def emptiness(run: Run, env: str | None = None) -> Message | None:
+    """Return why no test passed or failed in the run, or in one column. None if one did."""
+    envs = list(run.header.columns) if env is None else [env]
+    if any(run.counts[name]["passed"] + run.counts[name]["flaky"] for name in envs):
+        return None
+    troubled = [result for result in run.troubled if result.env in envs]
+    if any(result.failed for result in troubled):
+        return None
+    if troubled:
+        return messages.NOTHING_COULD_RUN()
+    for result in run.tests:
+        if result.env in envs:
+            return messages.ALL_SKIPPED(example=headline(result.message))
+    if run.header.selection.keyword and run.files:
+        return messages.KEYWORD_MATCHES_NOTHING(keyword=run.header.selection.keyword)
+    return messages.NOTHING_COLLECTED()
+
+
+def why_empty(run: Run) -> str:
+    """Return the text of the whole run's `emptiness`, or "" if it is not empty."""
+    return str(emptiness(run) or "")
+
+
+def filters_of(run: Run) -> list[str]:
+    """Return the options that kept tests of an environment out of the run."""
+    chosen = run.header.selection
+    options = {
+        "--suite": chosen.suites,
+        "--api": chosen.apis,
+        "-k": chosen.keyword,
+        "named tests": chosen.targets,
+        "--changed": chosen.changed is not None,
+        "--rerun-failed": chosen.rerun_of,
+        "--shard": chosen.shard and chosen.shard[1] > 1,
+        "--disabled-only": chosen.disabled_only,
+    }
+    return [option for option, used in options.items() if used]
+
+
+def inherited_variables(run: Run, env: str) -> list[str]:
+    """Return the variables that a column's tests got from the caller's shell, and that change what tests do."""
+    names: set[str] = set()
+    for build in run.prepared[env]:
+        names.update(build.inherited)
+    return sorted(names)
+
+
+def _may_be_empty(run: Run, env: str, accepted: Known) -> bool:
+    if run.plan and any(unit.env == env for unit in run.plan.other_shards):
+        return True  # the merged run will tell
+    results = [result for result in run.tests if result.env == env]
+    if results:
+        return all(map(accepted.covers, results))
+    if run.header.selection.disabled_only:
+        return True  # this version disables nothing
+    # A filter may leave a column no file, as when one version's patch has changed.
+    has_files = any(unit_env == env for unit_env, _, _ in run.files)
+    return bool(filters_of(run)) and not has_files
+
+
+def _unmatched_selectors(run: Run) -> Iterator[Notice]:
+    """Yield a notice for each entry of `tests` that names a test which no environment has."""
+    matched: dict[tuple[str, str], bool] = {}
+    for state in run.files.values():
+        # A file that was not collected may well hold the test.
+        is_unsure = not state.collections or state.unit.file in state.results
+        for selector in state.unit.selectors:
+            if is_unsure or selector not in state.collections[0].unmatched:
+                matched[state.unit.suite, selector] = True
+            else:
+                matched.setdefault((state.unit.suite, selector), False)
+    if run.plan:
+        for unit in run.plan.other_shards:
+            for selector in unit.selectors:
+                matched[unit.suite, selector] = True
+    for (suite, selector), was_matched in matched.items():
+        if not was_matched:
+            yield unmatched_notice(run.header, suite, selector)
