@@ -85,6 +85,8 @@ class Unit(Record, frozen=True):
     selectors: tuple[str, ...] = ()
     # The APIs that the file was inferred to be about.
     subjects: tuple[str, ...] = ()
+    # The test functions that `changed_since` chose, as written (`Class.test_x`). Empty means all of them.
+    functions: tuple[str, ...] = ()
 
     @property
     def key(self) -> Key:
@@ -206,6 +208,8 @@ class Planned(Line):
     patches: list[PatchRecord] = []
     # Environment -> each API in that version's support docs.
     surface: dict[str, dict[str, Claim]] = {}
+    # Environment -> the test files that exist there, but that `added_since` or `changed_since` left out.
+    too_old: dict[str, list[str]] = {}
 
 
 class Prepared(Line):
