@@ -50,6 +50,9 @@ train, eval (extendable). Also torch.Tensor.H."""
 import torch
 from torch.fx import Tracer
 from torch.fx.graph_module import _copy_attr as copy
+def test_train(): torch.jit.script(model).train()
+def test_eval_mode(): torch.jit.script(model).eval()
+def test_h(): torch.ones(1, 1).H
 def test_copy_attr_nested(): copy(torch.ones(1))
 class TestTracer:
     def test_call_module(self): Tracer().call_module()

@@ -2,21 +2,16 @@
 
 import ast
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from npumatrix.contribute import syntax
-from npumatrix.inside.linking import Names
 from npumatrix.sources import patching
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import Patch
+from npumatrix.subjects import syntax
+from npumatrix.subjects.inference import Inference
 
-_DOCSTRING = re.compile(
-    r"(\w+(?:\.[A-Za-z_]\w*)+(?:\(\))?)|[:：]\s*((?:\w+(?:\(\))?\s*[,，、]\s*)+\w+\b(?!\.\w))", re.ASCII
-)
 _TEST_FOLDERS = ("test", "tests")
-_TEST_SUPPORT = ("torch.testing.", "torch_npu.testing.", "unittest.", "pytest.")
 
 
 @dataclass(frozen=True)
@@ -74,47 +69,9 @@ def _patched(patch: Patch, checkout: Checkout, file: str) -> tuple[list[str], st
 
 
 def propose(tree: ast.Module, file: str) -> tuple[dict[str, str], list[str]]:
-    """The APIs that the file is about, each with why that seems so, and others that its tests call."""
-    names = syntax.imported_names(tree)
-    tests = {name: node for name, node in syntax.definitions(tree) if node.name.startswith("test")}
-    called = Counter(api for node in tests.values() for api in _called(node, names))
-    packages = {name.partition(".")[0] for name in names.values()}
-    proposed = dict.fromkeys(_documented(ast.get_docstring(tree) or "", packages), "in the docstring")
-    for name, node in tests.items():
-        own = _called(node, names) + _methods_called(node, names, name, list(called))
-        named = Names(own, {}).mentions(f"{file}::{name.replace('.', '::')}")
-        for api in named.subject or [api for group in named.in_class for api in group]:
-            if not any(
-                known.endswith(f".{api.rpartition('.')[2]}") or known.startswith(f"{api}.") for known in proposed
-            ):
-                proposed[api] = f"called by {node.name}"
-    return proposed, [api for api, _ in called.most_common() if api not in proposed]
-
-
-def _called(test: ast.AST, names: dict[str, str]) -> list[str]:
-    found = (syntax.dotted_name(node.func, names) for node in ast.walk(test) if isinstance(node, ast.Call))
-    return list(dict.fromkeys(api for api in found if api and "." in api and not api.startswith(_TEST_SUPPORT)))
-
-
-def _methods_called(test: ast.AST, names: dict[str, str], title: str, called: Sequence[str]) -> list[str]:
-    """Methods are credited to a class that the test's own class is named after."""
-    classes = [api for api in called if api.rpartition(".")[2][:1].isupper() and api.rpartition(".")[2] in title]
-    calls = (node.func for node in ast.walk(test) if isinstance(node, ast.Call))
-    methods = [call.attr for call in calls if isinstance(call, ast.Attribute) and not syntax.dotted_name(call, names)]
-    return [f"{owner}.{method}" for owner in classes[:1] for method in dict.fromkeys(methods)]
-
-
-def _documented(docstring: str, packages: set[str]) -> list[str]:
-    """Full names, and lists of bare names, which belong to the last class or module named before them."""
-    found: list[str] = []
-    owner = ""
-    for name, listing in _DOCSTRING.findall(docstring):
-        if listing:
-            found += [f"{owner}.{member}" for member in re.findall(r"\w+", listing) if owner]
-        elif name.partition(".")[0] in packages:
-            if not name.endswith("()"):
-                owner = name
-                found.append(name)
-            elif not owner:  # after the subject, a call is how the tests get at it
-                found.append(name.removesuffix("()"))
-    return [api for api in dict.fromkeys(found) if not any(other.startswith(f"{api}.") for other in found)]
+    """Return the APIs that a file is about, each with why that seems so, and the others that it uses."""
+    inference = Inference(tree, file)
+    proposed = {}
+    for subject in inference.subjects():
+        proposed[subject.api] = f"named by {subject.test}" if subject.test else "in the docstring"
+    return proposed, inference.others()

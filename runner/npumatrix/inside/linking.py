@@ -1,93 +1,201 @@
-"""Which APIs a test's id speaks of. The runner links by this, and the observer learns from it what to wait for."""
+"""Reads the names of APIs out of a test's id.
+
+The test process and the runner share this module, so that both read an id in the same way. The test process chooses
+tests by it. The runner adds what each test was seen to call, in `verdict/links.py`.
+"""
 
 from __future__ import annotations
 
 import fnmatch
-import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+# The words of a name, in lower case.
+Spelling = tuple[str, ...]
+# APIs that share one spelling, such as torch.add, torch.Tensor.add and torch.Tensor.add_.
+Group = tuple[str, ...]
+
 _WORD = re.compile(r"[A-Z]+[0-9]*(?![a-z])|[A-Z]?[a-z0-9]+")
+# torch appends these to the tests and classes that it generates, as in TestOpsCPU::test_add_cpu_float32.
+_DEVICE_OR_DTYPE = re.compile(
+    r"cpu|npu|cuda|xpu|mps|meta|privateuse1|bool|bfloat16|(float|complex|u?int)(8|16|32|64|128)"
+)
+
+
+class TestId(NamedTuple):
+    """The parts of a pytest node id, without its parameters."""
+
+    # The file's name, without its folder and ".py".
+    stem: str
+    # The names of the classes around the test, joined by "_".
+    classes: str
+    function: str
+
+    @classmethod
+    def of(cls, test: str) -> TestId:
+        file, _, inner = test.partition("[")[0].partition("::")
+        if not inner:
+            return cls("", "", file)
+        classes, _, function = inner.rpartition("::")
+        return cls(file.rpartition("/")[2].removesuffix(".py"), classes.replace("::", "_"), function)
 
 
 class Mentions(NamedTuple):
-    """APIs named in a test's id. Each group holds the APIs that share one spelling; groups are in reading order."""
+    """The APIs that a test's id names, in reading order."""
 
-    subject: tuple[str, ...]
-    in_function: tuple[tuple[str, ...], ...]
-    in_class: tuple[tuple[str, ...], ...]
+    # The APIs that the function's name starts with.
+    leading: Group
+    in_function: tuple[Group, ...]
+    # Those in the name of the test's class or, if that has none, in the name of its file.
+    in_class: tuple[Group, ...]
+
+    def readings(self) -> list[Sequence[Group]]:
+        """Return what the test may be about, the most likely reading first."""
+        in_both = [group for group in self.in_function if group in self.in_class and group != self.leading]
+        readings: list[Sequence[Group]] = []
+        if self.leading:
+            readings.append([self.leading, *in_both])
+        elif in_both:
+            readings.append(in_both)
+        if self.in_class:
+            readings.append(self.in_class)
+        # Deep in a name, a word such as "to" is often just a word, so each is a last resort of its own.
+        for group in self.in_function:
+            if group != self.leading:
+                readings.append([group])
+        return readings
 
 
-def words(name: str) -> tuple[str, ...]:
+def words(name: str) -> Spelling:
+    """Split a name in snake_case or CamelCase into its words."""
     if name.islower():
         return tuple(filter(None, name.split("_")))
-    return tuple(word.lower() for word in _WORD.findall(name))
+    return tuple(map(str.lower, _WORD.findall(name)))
+
+
+def leaf(api: str) -> str:
+    """Return the last part of a dotted name."""
+    return api.rpartition(".")[2]
+
+
+def title(name: str) -> Spelling:
+    """Return the words of a test's name, without "test" and without the device and dtype that torch appends."""
+    spoken = words(name)
+    if spoken[:1] == ("test",):
+        spoken = spoken[1:]
+    while len(spoken) > 1 and _DEVICE_OR_DTYPE.fullmatch(spoken[-1]):
+        spoken = spoken[:-1]
+    return spoken
+
+
+def contains(spoken: Spelling, spelling: Spelling) -> bool:
+    """Return whether the words of `spelling` occur together in `spoken`."""
+    return f" {' '.join(spelling)} " in f" {' '.join(spoken)} "
 
 
 def is_selected(test: str, selector: str) -> bool:
-    """Whether a node id names this test, or its class, file or parametrised function."""
+    """Return whether a node id names this test, or its class, file or parametrised function."""
     return test == selector or test.startswith((selector + "::", selector + "["))
 
 
 def mentioned_in(text: str, apis: Iterable[str]) -> tuple[str, ...]:
-    """The APIs that a file might test, for when it cannot be collected."""
+    """Return the APIs that a file might test, for when it cannot be collected."""
     identifiers = set(re.findall(r"\w+", text))
-    in_names = "".join(f"_{'_'.join(words(name))}_" for name in identifiers if name.lower().startswith("test"))
-    leaves = ((api, api.rpartition(".")[2]) for api in apis)
-    return tuple(api for api, leaf in leaves if leaf in identifiers or f"_{'_'.join(words(leaf))}_" in in_names)
+    test_names: list[str] = []
+    for name in identifiers:
+        if name.lower().startswith("test"):
+            test_names.extend(words(name))
+            test_names.append("|")
+    in_test_names = f" {' '.join(test_names)} "
+
+    def is_mentioned(api: str) -> bool:
+        return leaf(api) in identifiers or f" {' '.join(words(leaf(api)))} " in in_test_names
+
+    return tuple(filter(is_mentioned, apis))
 
 
 class Names:
+    """Finds some APIs in the ids of tests, by their spelling and by a suite's `map`."""
+
     def __init__(self, apis: Iterable[str], mapping: Mapping[str, Sequence[str]]) -> None:
-        self._spelled: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._groups: dict[Spelling, Group] = {}
         for api in apis:
-            if spelling := words(api.rpartition(".")[2]):
-                self._spelled[spelling] = (*self._spelled.get(spelling, ()), api)
-        self._lengths: dict[str, list[int]] = {}
-        for first, length in sorted({(spelling[0], len(spelling)) for spelling in self._spelled}, reverse=True):
-            self._lengths.setdefault(first, []).append(length)
-        self._mapping = [
-            (api, tuple(globs), re.compile("|".join(map(fnmatch.translate, globs))).match)
-            for api, globs in mapping.items()
-            if globs
-        ]
-        self._in_container = functools.lru_cache(maxsize=None)(lambda name: self._scan(name)[1])
+            if spelling := words(leaf(api)):
+                self._groups[spelling] = (*self._groups.get(spelling, ()), api)
+
+        # The lengths of the spellings that start with each word, longest first.
+        self._lengths: dict[str, list[int]] = defaultdict(list)
+        for spelling in sorted(self._groups, key=len, reverse=True):
+            if len(spelling) not in self._lengths[spelling[0]]:
+                self._lengths[spelling[0]].append(len(spelling))
+
+        self._mapping = []
+        for api, globs in mapping.items():
+            if globs:
+                self._mapping.append((api, globs, re.compile("|".join(map(fnmatch.translate, globs)))))
+        self._in_containers: dict[str, tuple[Group, ...]] = {}
 
     def mapped(self, test: str) -> list[str]:
-        if not self._mapping:
-            return []
-        bare = test.partition("[")[0]
-        return [api for api, globs, match in self._mapping if match(test) or match(bare) or test in globs]
+        """Return the APIs to which the suite's `map` gives this test."""
+        apis = []
+        for api, globs, pattern in self._mapping:
+            # An id with parameters is not a glob that matches itself, because of its brackets.
+            if test in globs or pattern.match(test) or pattern.match(test.partition("[")[0]):
+                apis.append(api)
+        return apis
 
     def mentions(self, test: str) -> Mentions:
-        file, *classes, function = test.partition("[")[0].split("::") if "::" in test else ("", test)
-        subject, in_function = self._scan(function)
-        # A file's name speaks for the tests in it only where no class does.
-        in_class = self._in_container("_".join(classes)) or self._in_container(file.rpartition("/")[2][:-3])
-        return Mentions(subject, in_function, in_class)
+        parts = TestId.of(test)
+        leading, in_function = self._scan(parts.function)
+        in_class = self._in_container(parts.classes) or self._in_container(parts.stem)
+        return Mentions(leading, in_function, in_class)
 
     def candidates(self, test: str, marks: Sequence[str]) -> set[str]:
-        """Every API that the test could be linked to without being watched."""
-        if explicit := {*self.mapped(test), *marks}:
-            return explicit
-        found = self.mentions(test)
-        if found.subject:
-            return {*found.subject, *(api for group in found.in_function if group in found.in_class for api in group)}
-        return {api for group in found.in_function + found.in_class for api in group}
+        """Return the APIs that the test is likely to be linked to, as far as can be told before it runs."""
+        stated = {*self.mapped(test), *marks}
+        if stated:
+            return stated
+        mentions = self.mentions(test)
+        readings = mentions.readings()
+        if mentions.leading:
+            readings = readings[:1]
+        apis: set[str] = set()
+        for reading in readings:
+            apis.update(*reading)
+        return apis
 
-    def _scan(self, name: str) -> tuple[tuple[str, ...], tuple[tuple[str, ...], ...]]:
-        """The group that the name begins with, and all groups in it. The longest spelling wins: to_empty over to."""
+    def _in_container(self, name: str) -> tuple[Group, ...]:
+        if name not in self._in_containers:
+            self._in_containers[name] = self._scan(name)[1]
+        return self._in_containers[name]
+
+    def _scan(self, name: str) -> tuple[Group, tuple[Group, ...]]:
+        """Return the group that a name starts with, and all groups in it."""
         spoken = words(name)
-        first = position = int(spoken[:1] == ("test",))
-        subject: tuple[str, ...] = ()
+        if spoken[:1] == ("test",):
+            spoken = spoken[1:]
+        leading: Group = ()
         groups = []
+        position = 0
         while position < len(spoken):
-            step = 1
-            for length in self._lengths.get(spoken[position], ()):
-                if group := self._spelled.get(spoken[position : position + length]):
-                    groups.append(group)
-                    subject, step = group if position == first else subject, length
-                    break
-            position += step
-        return subject, tuple(groups)
+            spelling = self._longest_spelling(spoken, position)
+            if not spelling:
+                position += 1
+                continue
+            if position == 0:
+                leading = self._groups[spelling]
+                groups.append(leading)
+            elif len(spelling) > 1 or not _DEVICE_OR_DTYPE.fullmatch(spelling[0]):
+                groups.append(self._groups[spelling])
+            position += len(spelling)
+        return leading, tuple(groups)
+
+    def _longest_spelling(self, spoken: Spelling, position: int) -> Spelling:
+        """Return the longest spelling of an API that starts at a word: to_empty rather than to."""
+        for length in self._lengths.get(spoken[position], ()):
+            spelling = spoken[position : position + length]
+            if spelling in self._groups:
+                return spelling
+        return ()

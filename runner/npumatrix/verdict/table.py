@@ -1,77 +1,77 @@
 """The version × API table."""
 
 import fnmatch
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import defaultdict
 from operator import attrgetter
-from typing import Literal
 
-from npumatrix.store.events import Device, Notice, Result
+from npumatrix.messages import table as texts
+from npumatrix.store.events import Notice
 from npumatrix.store.run import Run
-from npumatrix.text import headline
-from npumatrix.verdict.links import link_all
+from npumatrix.verdict import proof, status
+from npumatrix.verdict.cell import Cell, Status, judge
+from npumatrix.verdict.links import existing_subjects, link_all
+from npumatrix.verdict.proof import Proof
 
-Status = Literal["n/a", "fail", "error", "pass", "skip", "untested"]
-Proof = Literal["npu", "cpu", "called", "not-observed"]
-_UNSEEN = "no passing test called it from Python; calls inside TorchScript, from C or in child processes are invisible"
-
-
-@dataclass(slots=True)
-class Cell:
-    # For tests that are linked to no API, their file.
-    api: str
-    env: str
-    device: Device
-    is_file: bool = False
-    tests: list[Result] = field(default_factory=list)
-    status: Status = "n/a"
-    proof: Proof | None = None
-    reason: str = ""
-    counts: Counter[str] = field(default_factory=Counter)
-    flaky: int = 0
-    missing: bool = False
-    # Every call that a passing test was seen to make raised: the tests show how the API refuses.
-    only_raises: bool = False
-
-    @property
-    def skips(self) -> int:
-        return self.counts["skipped"] + self.counts["xfailed"]
-
-    @property
-    def proven(self) -> bool:
-        return self.proof in ("called", self.device)
+__all__ = ["Cell", "Proof", "Status", "Table", "judge"]
 
 
 class Table:
+    """A run's cells, as `rows[api][env]`.
+
+    There is a row for each API that a suite lists or is inferred to be about, that a test is linked to, or that the
+    support docs list. Tests that are about no known API get a row named after their file.
+    """
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.envs = list(run.header.columns)
+        # The links of each of `run.tests`.
         self.links = link_all(run)
         self.rows: dict[str, dict[str, Cell]] = {}
-        planned = self._plan_rows()
+        # The APIs, and their environments, that a suite meant to test.
+        self.planned: set[tuple[str, str]] = set()
+
+        self._add_listed_apis()
+        self._add_inferred_apis()
         self._place_tests()
+        self._add_surface()
+        self._note_declarations()
+        exercised = self._called_by_passing_tests()
         for cell in self.cells:
-            watched = any(run.header.suites[suite].observe for suite in set(map(attrgetter("suite"), cell.tests)))
-            cell.missing = cell.api in run.missing[cell.env]
-            judge(cell, (cell.api, cell.env) in planned or self._is_absent(cell), watched and not cell.is_file)
-            if run.plan is None and cell.status == "untested":
-                cell.status, cell.reason = "error", "the run ended before it had found its tests"
+            self._judge(cell, cell.api in exercised[cell.env])
 
     @property
     def cells(self) -> list[Cell]:
-        return [cell for row in self.rows.values() for cell in row.values()]
+        cells: list[Cell] = []
+        for row in self.rows.values():
+            cells.extend(row.values())
+        return cells
 
     @property
     def warnings(self) -> list[Notice]:
-        """The run's own, and APIs that exist nowhere."""
-        found = list(self.run.warnings)
+        """The run's own warnings, and those about what its suites list."""
+        warnings = status.warnings(self.run)
         for api, row in self.rows.items():
-            planned = [cell for cell in row.values() if cell.status != "n/a"]
-            if planned and all(cell.missing for cell in planned):
-                close = next(filter(None, (self.run.missing[cell.env][api] for cell in planned)), "")
-                hint = f' Did you mean "{close}"?' if close else ""
-                found.append(Notice(f"{api} exists in no environment.{hint}"))
-        return found
+            if warning := self._warn_if_nowhere(api):
+                warnings.append(warning)
+            for cell in row.values():
+                if cell.declared and cell.device != "cpu" and cell.proof == cell.device:
+                    warnings.append(Notice.of(texts.WORKS_AFTER_ALL(api=api), cell.env))
+        return warnings
+
+    def _warn_if_nowhere(self, api: str) -> Notice | None:
+        nearest_names = []
+        for cell in self.rows[api].values():
+            if not cell.tests and (api, cell.env) not in self.planned:
+                continue
+            if not cell.missing:
+                return None
+            nearest_names.append(self.run.missing[cell.env][api])
+        if not nearest_names:
+            return None
+        if nearest := next(filter(None, nearest_names), ""):
+            return Notice.of(texts.MISSPELT(api=api, nearest=nearest))
+        return Notice.of(texts.EXISTS_NOWHERE(api=api))
 
     def _is_wanted(self, api: str) -> bool:
         globs = self.run.header.selection.apis
@@ -83,63 +83,88 @@ class Table:
             self.rows[name] = {env: Cell(name, env, column.device, is_file) for env, column in columns.items()}
         return self.rows[name]
 
-    def _plan_rows(self) -> set[tuple[str, str]]:
-        planned: set[tuple[str, str]] = set()
-        for suite in self.run.header.suites.values():
-            for api in filter(self._is_wanted, suite.apis):
-                self._row(api)
-                planned.update((api, env) for env in suite.envs)
-        return planned
+    def _plan(self, api: str, suite: str) -> None:
+        if self._is_wanted(api):
+            self._row(api)
+            for env in self.run.header.suites[suite].envs:
+                self.planned.add((api, env))
+
+    def _add_listed_apis(self) -> None:
+        for name, suite in self.run.header.suites.items():
+            for api in suite.apis:
+                self._plan(api, name)
+
+    def _add_inferred_apis(self) -> None:
+        for (_, suite, _), subjects in existing_subjects(self.run).items():
+            if self.run.header.suites[suite].infers_apis:
+                for api in subjects:
+                    self._plan(api, suite)
 
     def _place_tests(self) -> None:
-        unlinked, rows = [], self.rows
+        unlinked = []
         for test, links in zip(self.run.tests, self.links, strict=True):
             placed = False
             for api, _ in links:
-                if api in rows or self._is_wanted(api):
-                    (rows.get(api) or self._row(api))[test.env].tests.append(test)
+                if api in self.rows or self._is_wanted(api):
+                    self._row(api)[test.env].tests.append(test)
                     placed = True
             if not placed:
                 unlinked.append(test)
+        # The rows of files come after those of APIs.
         for test in unlinked:
-            (rows.get(test.file) or self._row(test.file, is_file=True))[test.env].tests.append(test)
+            self._row(test.file, is_file=True)[test.env].tests.append(test)
 
-    def _is_absent(self, cell: Cell) -> bool:
-        """Whether a file's row is empty here because this branch lacks the file."""
-        if not cell.is_file or cell.tests:
-            return False
-        suites = {test.suite for other in self.rows[cell.api].values() for test in other.tests}
-        return any(
-            cell.env in self.run.header.suites[suite].envs and (cell.env, suite, cell.api) not in self.run.files
-            for suite in suites
-        )
+    def _add_surface(self) -> None:
+        if self.run.plan is None:
+            return
+        for env, claims in self.run.plan.surface.items():
+            for api, claim in claims.items():
+                if env in self.envs and self._is_wanted(api):
+                    self._row(api)[env].claim = claim
 
+    def _note_declarations(self) -> None:
+        for suite in self.run.header.suites.values():
+            for env in set(suite.envs) & set(self.envs):
+                for api in self.rows.keys() & suite.unsupported:
+                    self.rows[api][env].declared = True
+                for api in self.rows.keys() & suite.on_cpu:
+                    self.rows[api][env].on_cpu = True
 
-def judge(cell: Cell, planned: bool, watched: bool) -> None:
-    tests = cell.tests
-    cell.counts = Counter(map(attrgetter("outcome"), tests))
-    cell.flaky = sum(map(attrgetter("flaky"), tests))
-    others = [test for test in tests if test.outcome != "passed"] if cell.counts["passed"] < len(tests) else []
-    if culprit := next((test for test in others if test.failed), None):
-        cell.status, cell.reason = "fail", headline(culprit.message)
-    elif culprit := next((test for test in others if test.could_not_run or test.outcome == "not-run"), None):
-        cell.status, cell.reason = "error", headline(culprit.message)
-    elif tests:
-        cell.status = "pass" if cell.counts["passed"] else "skip"
-        cell.reason = headline(others[0].message) if others else ""
-    elif planned:
-        cell.status, cell.reason = "untested", "no test is linked to it, or the file is absent on this branch"
-    if watched and cell.counts["passed"]:
-        _prove(cell, [test for test in tests if test.outcome == "passed"])
+    def _called_by_passing_tests(self) -> dict[str, set[str]]:
+        """Return the APIs that really ran, and returned, during the passing tests of each environment."""
+        called: dict[str, set[str]] = defaultdict(set)
+        for test in self.run.tests:
+            if not test.calls or test.outcome != "passed":
+                continue
+            for api, call in test.calls.items():
+                returned_on, _ = proof.places(call)
+                if not {"meta", "stub"}.issuperset(returned_on):
+                    called[test.env].add(api)
+        return called
 
+    def _judge(self, cell: Cell, exercised: bool) -> None:
+        suites = self.run.header.suites
+        watched = any(suites[name].observe for name in set(map(attrgetter("suite"), cell.tests)))
+        cell.missing = cell.api in self.run.missing[cell.env]
+        judge(cell, self._is_expected(cell), watched)
+        if cell.status != "untested":
+            return
+        if self.run.plan is None:
+            cell.status, cell.reason = "error", texts.NOT_PLANNED_YET().text
+        elif exercised:
+            cell.grade, cell.reason = "exercised", texts.ONLY_EXERCISED().text
 
-def _prove(cell: Cell, passed: list[Result]) -> None:
-    calls = [test.calls[cell.api] for test in passed if test.calls and cell.api in test.calls]
-    devices = {call.device for call in calls}
-    cell.proof = "npu" if "npu" in devices else "cpu" if "cpu" in devices else "called" if calls else "not-observed"
-    cell.only_raises = bool(calls) and all(call.raised for call in calls)
-    if cell.status == "pass" and not calls:
-        blind_spot = next((test.blind_spot for test in passed if test.blind_spot), _UNSEEN)
-        cell.reason = "it does not exist in this version" if cell.missing else f"not observed: {blind_spot}"
-    elif cell.status == "pass" and not cell.proven:
-        cell.reason = "it was called only with objects on the CPU"
+    def _is_expected(self, cell: Cell) -> bool:
+        """Return whether a cell with no test reads "untested" rather than "n/a"."""
+        if not cell.is_file:
+            return cell.claim is not None or (cell.api, cell.env) in self.planned
+        if cell.tests:
+            return True
+        # A file's row is untested where its suite ran, but the branch lacks the file.
+        suites: set[str] = set()
+        for other in self.rows[cell.api].values():
+            suites.update(map(attrgetter("suite"), other.tests))
+        for suite in suites:
+            if cell.env in self.run.header.suites[suite].envs and (cell.env, suite, cell.api) not in self.run.files:
+                return True
+        return False

@@ -1,0 +1,97 @@
+"""Reads Python files without running them."""
+
+import ast
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+
+MODULE_LEVEL = "(module level)"
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
+
+def parse(source: bytes) -> ast.Module | None:
+    """Return a file's syntax tree, or None if it is not valid Python."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(source)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+
+
+def definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definition]]:
+    """Yield classes, functions and methods, outer before inner. What a function defines belongs to that function."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, Definition):
+            yield prefix + child.name, child
+            if isinstance(child, ast.ClassDef):
+                yield from definitions(child, f"{prefix}{child.name}.")
+        elif isinstance(child, ast.stmt | ast.ExceptHandler):
+            yield from definitions(child, prefix)
+
+
+def owners(tree: ast.Module, lines: int) -> list[str]:
+    """Return the definition that each line belongs to, indexed from 1."""
+    owner = [MODULE_LEVEL] * (lines + 2)
+    for name, node in definitions(tree):
+        first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+        last = node.end_lineno or node.lineno
+        owner[first : last + 1] = [name] * (last + 1 - first)
+    return owner
+
+
+def touched(before: bytes, after: bytes) -> list[str]:
+    """Return the definitions whose own lines differ, leaving aside imports and blank lines."""
+    old, new = _lines_by_owner(before), _lines_by_owner(after)
+    return [name for name in {**new, **old} if old.get(name) != new.get(name)]
+
+
+def _lines_by_owner(source: bytes) -> dict[str, list[bytes]]:
+    lines, tree = source.splitlines(), parse(source)
+    if tree is None:
+        return {MODULE_LEVEL: lines}
+    owner = owners(tree, len(lines))
+    for node in _imports(tree):
+        for number in range(node.lineno, (node.end_lineno or node.lineno) + 1):
+            # A line that holds another statement too is more than an import.
+            if b";" not in lines[number - 1].partition(b"#")[0]:
+                lines[number - 1] = b""
+    grouped: dict[str, list[bytes]] = defaultdict(list)
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            grouped[owner[number]].append(line)
+    return grouped
+
+
+def _imports(node: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Import | ast.ImportFrom):
+            yield child
+        elif isinstance(child, ast.stmt | ast.ExceptHandler):
+            yield from _imports(child)
+
+
+def imported_names(tree: ast.Module) -> dict[str, str]:
+    """Return each local name that an absolute import binds, with the dotted name that it stands for."""
+    names = {}
+    for node in _imports(tree):
+        for alias in node.names:
+            if isinstance(node, ast.ImportFrom):
+                if not node.level:
+                    names[alias.asname or alias.name] = f"{node.module}.{alias.name}"
+            elif alias.asname:
+                names[alias.asname] = alias.name
+            else:
+                package = alias.name.partition(".")[0]
+                names[package] = package
+    return names
+
+
+def dotted_name(node: ast.AST, names: dict[str, str]) -> str | None:
+    """Return the full name of an expression such as `F.relu`, or None if it does not start at one of `names`."""
+    attributes = []
+    while isinstance(node, ast.Attribute):
+        attributes.append(node.attr)
+        node = node.value
+    if not isinstance(node, ast.Name) or node.id not in names:
+        return None
+    return ".".join([names[node.id], *reversed(attributes)])

@@ -1,0 +1,64 @@
+"""Judges each dtype of an API, from the tests that were generated for one."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from npumatrix.store.events import Result
+
+DtypeVerdict = Literal["pass", "unsupported", "downcast", "fallback", "fail"]
+Aspect = Literal["forward", "gradient"]
+
+# Where the tests of one dtype disagree, the later verdict stands. A dtype is unsupported only if every test says so.
+_PRECEDENCE: tuple[DtypeVerdict, ...] = ("unsupported", "pass", "downcast", "fallback", "fail")
+
+
+def judge_dtypes(api: str, tests: Iterable[Result], aspect: Aspect) -> dict[str, DtypeVerdict]:
+    """Return the verdict on each dtype for which the tests give one. Ordinary tests count as "forward"."""
+    verdicts: dict[str, DtypeVerdict] = {}
+    for test in tests:
+        if not test.dtype or aspect_of(test) != aspect:
+            continue
+        verdict = _verdict_of(api, test)
+        if verdict is not None:
+            verdicts[test.dtype] = max(verdicts.get(test.dtype, verdict), verdict, key=_PRECEDENCE.index)
+    return verdicts
+
+
+def aspect_of(test: Result) -> Aspect:
+    return test.comparison.aspect if test.comparison else "forward"
+
+
+def finding_of(test: Result) -> str:
+    """Return what a conformance test found, or "" for any other test."""
+    return test.comparison.finding if test.comparison else ""
+
+
+def shows_it_works(passed: Result) -> bool:
+    """Return whether a passing test can make a cell pass. A right gradient, or a downcast, cannot by itself."""
+    return passed.comparison is None or (aspect_of(passed) == "forward" and finding_of(passed) != "downcast")
+
+
+def was_downcast(api: str, test: Result) -> bool:
+    """Return whether the test asked for float64 and got float32."""
+    if test.downcast or finding_of(test) == "downcast":
+        return True
+    call = test.calls.get(api) if test.calls else None
+    return call is not None and call.downcast
+
+
+def _verdict_of(api: str, test: Result) -> DtypeVerdict | None:
+    if test.failed:
+        return "fail"
+    if finding_of(test) == "unsupported":
+        return "unsupported"
+    if finding_of(test) == "downcast":
+        return "downcast"
+    if test.outcome != "passed" or finding_of(test) == "no-evidence":
+        return None
+    call = test.calls.get(api) if test.calls else None
+    if call and (call.fallbacks or call.backward_fallbacks):
+        return "fallback"
+    # A test of another dtype may use float64 on the side, for its reference values.
+    if test.dtype in ("float64", "complex128") and was_downcast(api, test):
+        return "downcast"
+    return "pass"
