@@ -24,7 +24,7 @@ def full_name(title: str, link: str = "") -> str:
     """Return the dotted name that a title stands for. A short title is often spelled out in its link."""
     for linked in re.findall(rf"torch\.{NAME}", link.replace(".html", "")):
         if linked.endswith(f".{title}") and not title.startswith("torch."):
-            return linked
+            return str(linked)
     if "." not in title:
         return f"torch.Tensor.{title}"
     return _replace_prefix(title, _FULL_NAMES)
