@@ -1,20 +1,27 @@
 """Concluding a run, and reading, comparing and signing off stored ones."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from datetime import date
 from functools import cached_property
 from pathlib import Path
 
-from npumatrix.errors import Exit
+from npumatrix.api import matrices
+from npumatrix.errors import Exit, UsageError, require_known
+from npumatrix.messages import results as messages
 from npumatrix.report import folder as reports
-from npumatrix.store.events import Event, Result, Waived
-from npumatrix.store.journal import Journal
-from npumatrix.store.results import LATEST, Results
+from npumatrix.store import journal
+from npumatrix.store.events import Event, Notice, Result, Waived
+from npumatrix.store.results import LATEST, PREVIOUS, Results
 from npumatrix.store.run import Run
-from npumatrix.verdict import reruns, status
+from npumatrix.verdict import baseline, links, reruns, status, waiver_review
+from npumatrix.verdict import bundle as bundles
+from npumatrix.verdict import waivers as waivers_file
+from npumatrix.verdict.diff import Diff, Pair, compare, pair_by_name
 from npumatrix.verdict.history import History
+from npumatrix.verdict.signoff import Decision, decide
 from npumatrix.verdict.table import Cell, Table
 from npumatrix.verdict.waivers import Waiver
 
@@ -61,7 +68,7 @@ class RunReport:
 
     @cached_property
     def history(self) -> History:
-        return reports.history_of(self.stored)
+        return History.before(self.stored)
 
 
 def load_run(run: PathLike = LATEST, results: PathLike = DEFAULT_RESULTS) -> RunReport:
@@ -72,13 +79,16 @@ def load_run(run: PathLike = LATEST, results: PathLike = DEFAULT_RESULTS) -> Run
 def conclude(run: Run, waivers: Sequence[Waiver] = ()) -> RunReport:
     """Add a run's links and waivers to its journal, which must be closed, and write its reports."""
     closing_events: list[Event] = []
+    # An import's only evidence is its tests' names, and storing a million links would double its cost.
+    if run.header.origin != "import":
+        closing_events += links.to_record(run)
     if waivers:
         closing_events.append(Waived(date.today(), [waiver.record() for waiver in waivers]))
     if run.finished and (earlier := _rerun_from(run)):
         closing_events += reruns.not_shown_to_pass(run, earlier)
-    with closing(Journal(run.folder)) as journal:
-        journal.append(closing_events)
-        journal.sync()
+    with closing(journal.Journal(run.folder)) as opened:
+        opened.append(closing_events)
+        opened.sync()
         for event in closing_events:
             run.apply(event)
         report = RunReport(run)
@@ -92,3 +102,158 @@ def _rerun_from(run: Run) -> Run | None:
     if run.header.origin == "run" and earlier and Path(earlier).is_dir():
         return Run.load(Path(earlier))
     return None
+
+
+def diff(
+    old: RunReport | PathLike = PREVIOUS,
+    new: RunReport | PathLike = LATEST,
+    *,
+    results: PathLike = DEFAULT_RESULTS,
+    waivers: PathLike | None = None,
+) -> Diff:
+    """Compare two runs, or two environments, as `npumatrix diff` does.
+
+    Each side is a run, its folder or name, "RUN:ENV", or an environment of the latest run. As `old`, "previous" is the
+    last complete run that is comparable with `new`. `waivers` is a file; without one, the new run's own apply.
+    """
+    folder_of_runs = Results(Path(results))
+    accepted = waivers_file.read(Path(waivers)) if waivers else []
+    new_name, new_env = _split_side(new, folder_of_runs)
+    old_name, old_env = _split_side(old, folder_of_runs)
+    after = _open(new_name, results)
+    before, notes = _open_earlier(old_name, after, results, accepted)
+    # An import does not know which environments its matrix has.
+    if waivers and after.stored.header.origin != "import":
+        waivers_file.require_envs(accepted, _every_env(before) + _every_env(after), Path(waivers))
+
+    known = status.known(after.stored, accepted)
+    found = compare(before.table, after.table, _pairs(before, old_env, after, new_env), known)
+    found.notes = notes + waiver_review.review(after.table, known, needed=found.waivers)
+    return found
+
+
+def _every_env(report: RunReport) -> list[str]:
+    """Return the environments of a run's matrix, whether they ran or not."""
+    header = report.stored.header
+    return list(dict.fromkeys([*header.matrix, *header.columns]))
+
+
+def _open(run: RunReport | PathLike, results: PathLike) -> RunReport:
+    return run if isinstance(run, RunReport) else load_run(run, results)
+
+
+def _open_earlier(
+    run: RunReport | PathLike, later: RunReport, results: PathLike, waivers: Sequence[Waiver]
+) -> tuple[RunReport, list[Notice]]:
+    """Open the run that `later` is compared with, and say so if "previous" had to be a poor match."""
+    if run != PREVIOUS:
+        if not isinstance(run, RunReport) and Results(Path(results)).find(os.fspath(run)) == later.folder:
+            return later, []
+        return _open(run, results), []
+    earlier, is_good_match = baseline.previous(later.stored, Results(later.folder.parent), waivers)
+    if is_good_match:
+        return RunReport(earlier), []
+    return RunReport(earlier), [Notice.of(messages.NO_COMPARABLE_RUN(old=earlier.header.id, new=later.id))]
+
+
+def _split_side(side: RunReport | PathLike, results: Results) -> tuple[RunReport | PathLike, str]:
+    """Split one side of a diff into a run and, if it names one, an environment."""
+    if not isinstance(side, str) or side == PREVIOUS:
+        return side, ""
+    try:
+        return results.find(side), ""
+    except UsageError:
+        run, _, env = side.rpartition(":")
+        if run:
+            return run, env
+        if results.runs() and env in journal.read_header(results.find(LATEST)).columns:
+            return LATEST, env
+        raise
+
+
+def _pairs(old: RunReport, old_env: str, new: RunReport, new_env: str) -> list[Pair]:
+    if old_env or new_env:
+        pair = old_env or new_env, new_env or old_env
+        require_known("environment", [pair[0]], old.table.envs, f"run {old.id}")
+        require_known("environment", [pair[1]], new.table.envs, f"run {new.id}")
+        return [pair]
+    _require_shared_env(old, new, "Name two, as in RUN:ENV.")
+    return pair_by_name(old.table, new.table)
+
+
+def _require_shared_env(old: RunReport, new: RunReport, remedy: str) -> None:
+    if set(old.table.envs).isdisjoint(new.table.envs):
+        raise UsageError(f"runs {old.id} and {new.id} share no environment. {remedy}")
+
+
+def signoff(
+    run: RunReport | PathLike = LATEST,
+    *,
+    results: PathLike = DEFAULT_RESULTS,
+    config: PathLike | None = None,
+    envs: Sequence[str] = (),
+    waivers: PathLike | None = None,
+    commits: Iterable[str] = (),
+    since: RunReport | PathLike | None = None,
+    rehearsal: bool = False,
+    bundle: PathLike | None = None,
+) -> Decision:
+    """Say yes or no to a release, as `npumatrix signoff` does, whose options these are. A yes writes a bundle."""
+    wanted_commits = [_parse_commit(written) for written in commits]
+    report = _open(run, results)
+    stored = report.stored
+    if bundles.is_bundle(report.folder):
+        raise UsageError(f"{report.folder} is a bundle. Check it with --verify.")
+    matrix = matrices.matrix_of(stored, _optional_path(config))
+    every_env = _every_env(report)
+    require_known("environment", envs, every_env, "--env")
+
+    accepted: list[Waiver] = []
+    if waivers:
+        accepted = waivers_file.load(Path(waivers), [*every_env, *(matrix.env if matrix else ())])
+    release = _open_release(since, report, results, accepted) if since else None
+    decision = decide(
+        report.table,
+        list(dict.fromkeys(envs)) or every_env,
+        accepted,
+        wanted_commits,
+        date.today(),
+        rehearsal=rehearsal,
+        since=release,
+        other_faults=matrices.faults(stored, matrix),
+    )
+    if decision.passed:
+        decision.bundle, decision.digest = bundles.write(
+            stored,
+            decision,
+            _optional_path(waivers),
+            _optional_path(bundle),
+            lambda folder: reports.write_all(report.table, report.history, folder),
+            matrices.texts(matrix) if matrix else None,
+        )
+    return decision
+
+
+def _optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _parse_commit(written: str) -> tuple[str, str]:
+    source, _, commit = written.rpartition("=")
+    if not re.fullmatch("[0-9a-f]{7,64}", commit.lower()):
+        raise UsageError(f'--commit: "{written}" names no commit. Give at least 7 digits of a commit id.')
+    return source, commit.lower()
+
+
+def _open_release(
+    since: RunReport | PathLike, report: RunReport, results: PathLike, waivers: Sequence[Waiver]
+) -> Table:
+    release, _ = _open_earlier(since, report, results, waivers)
+    if release.id == report.id:
+        raise UsageError(f"--since names run {report.id} itself. Name the run or bundle of the last release.")
+    _require_shared_env(release, report, "Name the last release of the same matrix with --since.")
+    if bundles.is_bundle(release.folder):
+        faults, _ = bundles.verify(release.folder, rehearsal=bundles.is_rehearsal(release.folder))
+        if faults:
+            raise UsageError(f"--since: {release.folder} has been changed: {faults[0]}. Use an intact copy.")
+    return release.table

@@ -1,11 +1,19 @@
+"""`npumatrix history`."""
+
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from npumatrix.cli import common
-from npumatrix.report import folder, terminal, wording
+from npumatrix.report import terminal, wording
+from npumatrix.store.run import Run
 from npumatrix.verdict import causes
+from npumatrix.verdict.history import History
 from npumatrix.verdict.table import Table
+
+_STATUSES_SHOWN = 8
+Rows = list[Sequence[str]]
 
 
 @click.command("history")
@@ -16,33 +24,36 @@ from npumatrix.verdict.table import Table
 def command(run_name: str, config_file: Path | None, results_folder: Path | None, runs: int) -> None:
     """Show since when each failing cell has failed, the causes, and which tests are flaky."""
     run = common.load_run(run_name, results_folder, config_file)
-    history = folder.history_of(run, runs)
-    history.flaky.update((test.env, test.id) for test in run.tests if test.flaky)
-    failing = [cell for cell in Table(run).cells if cell.status in ("fail", "error")]
+    history = History.before(run, runs)
     common.show(f"Up to {run.header.id}. {wording.banner(run)}.")
-    for nothing, headers, rows in (
-        (
-            "No cell is failing.",
-            ("Failing", "Environment", "Since", "Before, oldest first"),
-            [
-                (
-                    c.api,
-                    c.env,
-                    history.failing_since(c) or run.header.id,
-                    " ".join(p.status for p in history.of(c)[-8:]),
-                )
-                for c in failing
-            ],
-        ),
-        (
-            "No test is failing.",
-            ("Cause", "Results", "Environments"),
-            [(cause.summary, str(len(cause.tests)), ", ".join(cause.envs)) for cause in causes.group(run.troubled)],
-        ),
-        (
-            "No test has been flaky.",
-            ("Flaky", "Environment", "Runs"),
-            [(test, env, str(count)) for (env, test), count in history.flaky.most_common()],
-        ),
-    ):
-        common.show(f"\n{terminal.grid(rows, headers) if rows else nothing}")
+    _show(_failing(run, history), ("Failing", "Environment", "Since", "Before, oldest first"), "No cell is failing.")
+    _show(_causes(run), ("Cause", "Results", "Environments"), "No test is failing.")
+    _show(_flaky(run, history), ("Flaky", "Environment", "Runs"), "No test has been flaky.")
+
+
+def _show(rows: Rows, headers: Sequence[str], if_empty: str) -> None:
+    common.show(f"\n{terminal.grid(rows, headers) if rows else if_empty}")
+
+
+def _failing(run: Run, history: History) -> Rows:
+    rows: Rows = []
+    for cell in Table(run).cells:
+        if cell.status == "fail":
+            since = history.failing_since(cell) or run.header.id
+        elif cell.status == "error":
+            since = "(could not run)"
+        else:
+            continue
+        before = " ".join(past.status for past in history.of(cell)[-_STATUSES_SHOWN:])
+        rows.append((cell.api, cell.env, since, before))
+    return rows
+
+
+def _causes(run: Run) -> Rows:
+    return [(cause.summary, str(len(cause.tests)), ", ".join(cause.envs)) for cause in causes.group(run.troubled)]
+
+
+def _flaky(run: Run, history: History) -> Rows:
+    counts = history.flaky.copy()
+    counts.update((test.env, test.id) for test in run.tests if test.flaky)
+    return [(test, env, str(count)) for (env, test), count in counts.most_common()]

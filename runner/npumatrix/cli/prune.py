@@ -1,8 +1,12 @@
+"""`npumatrix prune`."""
+
+import os
 from pathlib import Path
 
 import click
 
 from npumatrix.cli import common
+from npumatrix.errors import SetupError
 from npumatrix.text import counted
 
 
@@ -13,6 +17,12 @@ from npumatrix.text import counted
     "--keep", type=click.IntRange(min=1), required=True, metavar="N", help="How many of the newest runs stay."
 )
 def command(config_file: Path | None, results_folder: Path | None, keep: int) -> None:
-    """Remove old runs. One that is signed off, or still going, always stays."""
-    removed = common.results_at(results_folder, config_file).prune(keep)
-    common.show("\n".join([*(run.name for run in removed), f"Removed {counted(len(removed), 'run')}."]))
+    """Remove old runs. The latest always stays, and so does one that is signed off or still going."""
+    results = common.results_at(results_folder, config_file)
+    old = results.prunable(keep)
+    removed = results.prune(keep)
+    for run in removed:
+        common.show(run.name)
+    common.show(f"Removed {counted(len(removed), 'run')}.")
+    if left := [run.name for run in old if os.path.lexists(run)]:
+        raise SetupError(f"could not remove all of {', '.join(left)}. Check who owns the files in {results.root}.")

@@ -39,6 +39,11 @@ JUNIT_UNSEEN_FAILURES = Template("junit-unseen-failures", "{file} counts failure
 JUNIT_STRAY_ERROR = Template("junit-stray-error", "{file} reports an error outside any test: {error}")
 JUNIT_NAMELESS = Template("junit-nameless", "{file} has a nameless test case: its run was interrupted")
 
+# Comparing
+NO_COMPARABLE_RUN = Template(
+    "no-comparable-run", "no earlier run is both complete and comparable with {new}, so the old run is {old}"
+)
+
 # Waivers
 WAIVER_EXPIRED = Template("waiver-expired", "a waiver has expired: {waiver}")
 WAIVER_FOR_EVERYTHING = Template("waiver-for-everything", "a waiver covers everything, so it is not applied: {waiver}")

@@ -1,30 +1,96 @@
-"""A diff, for a terminal or for a job summary."""
+"""A diff, for a terminal, for a job summary or for a program."""
 
 import json
+from collections.abc import Sequence
 
-from npumatrix.report import markdown, terminal
-from npumatrix.verdict.diff import KINDS, LOST_PROOF, Diff
+from npumatrix.errors import Exit
+from npumatrix.report import markdown, terminal, wording
+from npumatrix.store.run import Run
+from npumatrix.text import one_line
+from npumatrix.verdict.diff import BAD_KINDS, KINDS, SURROUNDINGS, WAIVED, Change, Diff
 
 _HEADERS = ("Environment", "What", "Before", "After")
 _MOST_ROWS = 200
+# Of the kinds that ask nothing of the reader, and of notes.
+_MOST_QUIET_ROWS = 20
+_THE_REST = "... --format json has the rest"
+
+
+def about(diff: Diff) -> list[str]:
+    """Return a line on each of the two runs."""
+    lines = []
+    for side, run in (("Old", diff.old), ("New", diff.new)):
+        if run:
+            lines.append(one_line(f"{side}: {run.header.id}. {wording.verdict(run)}. {wording.banner(run)}."))
+    return lines
 
 
 def render(diff: Diff, form: str, preamble: list[str]) -> str:
-    sections = {kind: diff.changes[kind] for kind in KINDS if diff.changes.get(kind)}
+    """Return a diff as "table", "markdown" or "json", below the lines of `preamble`."""
     if form == "json":
-        changes = {kind: [change._asdict() for change in found] for kind, found in sections.items()}
-        return json.dumps({"regressed": diff.regressed, "about": preamble, "changes": changes}, indent=1)
-    parts = list(map(markdown.text, preamble)) if form == "markdown" else ["\n".join(preamble)]
-    for kind, found in sections.items():
-        rows = [[text or "-" for text in change] for change in found[:_MOST_ROWS]]
-        if form == "markdown":
-            parts += [
-                f"### {kind} ({len(found)})",
-                markdown.grid((list(map(markdown.text, r)) for r in rows), _HEADERS),
-            ]
-        else:
-            parts.append(f"{kind} ({len(found)})\n{terminal.grid(rows, _HEADERS)}")
-        if len(found) > _MOST_ROWS:
-            parts.append("... --format json has the rest")
-    calm = "No regression, but proof was lost." if LOST_PROOF in sections else "No regression."
-    return "\n\n".join([*parts, "REGRESSED" if diff.regressed else calm])
+        return _as_json(diff, preamble)
+    parts = _paragraphs(preamble, form)
+    for kind in KINDS:
+        if found := diff.changes.get(kind):
+            parts += _section(kind, found, form)
+    remarks = [f"incomplete: {wording.sentence(problem)}" for problem in diff.problems]
+    remarks += [f"note: {wording.sentence(note)}" for note in diff.notes[:_MOST_QUIET_ROWS]]
+    if len(diff.notes) > _MOST_QUIET_ROWS:
+        remarks.append(_THE_REST)
+    return "\n\n".join([*parts, *_paragraphs(remarks, form), _conclusion(diff)])
+
+
+def _paragraphs(lines: Sequence[str], form: str) -> list[str]:
+    if form == "markdown":
+        return list(map(markdown.text, lines))
+    return ["\n".join(map(one_line, lines))] if lines else []
+
+
+def _section(kind: str, found: Sequence[Change], form: str) -> list[str]:
+    most = _MOST_ROWS if kind in (*BAD_KINDS, SURROUNDINGS) else _MOST_QUIET_ROWS
+    rows = []
+    for change in found[:most]:
+        rows.append([text or "-" for text in change])
+    title = f"{kind} ({len(found)})"
+    if form == "markdown":
+        parts = [f"### {title}", markdown.grid([list(map(markdown.text, row)) for row in rows], _HEADERS)]
+    else:
+        parts = [f"{title}\n{terminal.grid(rows, _HEADERS)}"]
+    if len(found) > most:
+        parts.append(_THE_REST)
+    return parts
+
+
+def _conclusion(diff: Diff) -> str:
+    if diff.regressed:
+        return "REGRESSED, and the new run is INCOMPLETE" if diff.problems else "REGRESSED"
+    if diff.exit_status == Exit.INCOMPLETE:
+        return "INCOMPLETE: the new run cannot show that nothing regressed."
+    if diff.changes.get(WAIVED):
+        return "No regression, apart from those that are waived."
+    return "No regression."
+
+
+def _as_json(diff: Diff, preamble: list[str]) -> str:
+    document = {
+        "regressed": diff.regressed,
+        "exit_status": int(diff.exit_status),
+        "about": preamble,
+        "old": _side(diff.old),
+        "new": _side(diff.new),
+        "problems": [{"env": each.env, "code": each.code, "text": each.text} for each in diff.problems],
+        "notes": [{"env": each.env, "code": each.code, "text": each.text} for each in diff.notes],
+        "kinds": {key: _records(found) for key, found in diff.by_key.items()},
+        "changes": {kind: _records(diff.changes[kind]) for kind in KINDS if diff.changes.get(kind)},
+    }
+    return json.dumps(document, indent=1)
+
+
+def _records(found: Sequence[Change]) -> list[dict[str, str]]:
+    return [change._asdict() for change in found]
+
+
+def _side(run: Run | None) -> dict[str, object] | None:
+    if run is None:
+        return None
+    return {"run": run.header.id, "devices": {env: column.device for env, column in run.header.columns.items()}}

@@ -258,6 +258,8 @@ class Collected(FileLine):
     found: int
     marks: dict[str, list[str]] = {}
     unmatched: list[str] = []
+    # In a run of `--disabled-only`: each test's key in the list of disabled tests.
+    disabled_entries: dict[str, str] = {}
 
 
 class Began(FileLine):

@@ -1,11 +1,13 @@
-"""The evidence for a sign-off, in a folder that can be checked later."""
+"""The evidence for a sign-off, in a folder that can be checked later.
+
+A rehearsal's bundle has the same files under other names, so that nothing takes it for a sign-off's.
+"""
 
 import json
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -19,72 +21,133 @@ from npumatrix.verdict.signoff import Decision
 
 FORMAT = 1
 MANIFEST = "SHA256SUMS"
-_EVIDENCE = "signoff.json"
+# Each names a bundle's folder, before its digest, and the JSON file that holds its decision.
+_SIGNOFF, _REHEARSAL = "signoff", "rehearsal"
+_DIGITS_IN_NAME = 16
 
 
 def write(
-    run: Run, decision: Decision, waivers: Path | None, target: Path | None, write_reports: Callable[[Path], None]
+    run: Run,
+    decision: Decision,
+    waivers: Path | None,
+    target: Path | None,
+    write_reports: Callable[[Path], None],
+    matrix: Mapping[str, str] | None = None,
 ) -> tuple[Path, str]:
-    """The bundle's folder and its digest, which is that of the manifest."""
+    """Write a bundle, and return its folder and its digest, which is that of the manifest.
+
+    `matrix` has the text of each of the matrix's files, by its name in the bundle.
+    """
     if target and target.exists():
         raise UsageError(f"{target} exists. Name a new folder for the bundle.")
+    kind = _REHEARSAL if decision.rehearsal else _SIGNOFF
     parent = target.absolute().parent if target else run.folder
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent, prefix=".signoff-") as scratch:
+    with tempfile.TemporaryDirectory(dir=parent, prefix=f".{kind}-") as scratch:
         draft = Path(scratch, "bundle")
         write_reports(draft)
         shutil.copyfile(run.folder / journal.NAME, draft / journal.NAME)
         files.write(draft / "waivers.toml", waivers.read_bytes() if waivers else b"")
-        files.write(draft / _EVIDENCE, json.dumps(_evidence(run, decision), indent=1, ensure_ascii=False))
-        files.write(draft / MANIFEST, "".join(f"{sha256}  {name}\n" for name, sha256 in _checksums(draft).items()))
+        for name, text in (matrix or {}).items():
+            files.write(draft / name, text)
+        files.write(draft / f"{kind}.json", _evidence(run, decision))
+        files.write(draft / MANIFEST, _manifest(_checksums(draft)))
         digest = files.file_digest(draft / MANIFEST)
-        target = target or run.folder / f"signoff-{digest[:16]}"
+        target = target or run.folder / f"{kind}-{digest[:_DIGITS_IN_NAME]}"
         if not target.exists():
             draft.rename(target)
-    with (run.folder / SIGNED).open("a", encoding="utf-8") as record:
-        record.write(json.dumps({"envs": decision.envs, "bundle": target.name, "digest": digest}) + "\n")
+    if not decision.rehearsal:
+        with (run.folder / SIGNED).open("a", encoding="utf-8") as record:
+            record.write(json.dumps({"envs": decision.envs, "bundle": target.name, "digest": digest}) + "\n")
     return target, digest
 
 
-def verify(folder: Path, expected_digest: str = "") -> tuple[list[str], str]:
-    """Every fault, and the digest. Only a digest kept elsewhere reveals an edit that also redid the manifest."""
+def is_bundle(folder: Path) -> bool:
+    return (folder / MANIFEST).exists()
+
+
+def is_rehearsal(folder: Path) -> bool:
+    return (folder / f"{_REHEARSAL}.json").exists()
+
+
+def verify(folder: Path, expected_digest: str = "", *, rehearsal: bool = False) -> tuple[list[str], str]:
+    """Return every fault of a sign-off's bundle, or of a rehearsal's, and its digest.
+
+    Only a digest that was kept elsewhere reveals an edit that also redid the manifest.
+    """
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Name the bundle that `npumatrix signoff` wrote.")
     if not (folder / MANIFEST).is_file():
         return [f"{MANIFEST} is missing"], ""
-    manifest, digest = (folder / MANIFEST).read_bytes().decode(errors="replace"), files.file_digest(folder / MANIFEST)
-    listed = {name: sha256 for sha256, name in re.findall(r"^([0-9a-f]{64})  (.+)\n", manifest, re.MULTILINE)}
-    actual = _checksums(folder)
-    faults = [f"{name} is missing" for name in {**listed, _EVIDENCE: ""} if name not in actual]
-    faults += [f"{name} was added" for name in actual if name not in listed]
-    faults += [f"{name} was changed" for name in actual if listed.get(name, actual[name]) != actual[name]]
-    if manifest != "".join(f"{sha256}  {name}\n" for name, sha256 in sorted(listed.items())):
-        faults.append(f"{MANIFEST} was changed")
-    in_name = re.fullmatch(r"signoff-([0-9a-f]{16})", folder.resolve().name)
-    for wanted in filter(None, (expected_digest.lower(), in_name and in_name[1])):
+    digest = files.file_digest(folder / MANIFEST)
+    faults = [*_faults_of_kind(folder, rehearsal), *_faults_of_files(folder)]
+    expected = [expected_digest.lower()]
+    if in_name := re.fullmatch(rf"(?:{_SIGNOFF}|{_REHEARSAL})-([0-9a-f]{{{_DIGITS_IN_NAME}}})", folder.resolve().name):
+        expected.append(in_name[1])
+    for wanted in expected:
         if not digest.startswith(wanted):
             faults.append(f"the bundle's digest is {digest}, not {wanted}")
-    return faults, digest
+    return list(dict.fromkeys(faults)), digest
+
+
+def _faults_of_kind(folder: Path, rehearsal: bool) -> Iterator[str]:
+    decision_file = f"{_REHEARSAL if rehearsal else _SIGNOFF}.json"
+    if is_rehearsal(folder) and not rehearsal:
+        yield "it is the bundle of a rehearsal, which is not a sign-off. Add --rehearsal to check it as one"
+    elif not (folder / decision_file).is_file():
+        yield f"{decision_file} is missing"
+
+
+def _faults_of_files(folder: Path) -> Iterator[str]:
+    manifest = (folder / MANIFEST).read_bytes().decode(errors="replace")
+    listed = {name: sha256 for sha256, name in re.findall(r"^([0-9a-f]{64})  (.+)\n", manifest, re.MULTILINE)}
+    actual = _checksums(folder)
+    for name in listed | actual:
+        if name not in actual:
+            yield f"{name} is missing"
+        elif name not in listed:
+            yield f"{name} was added"
+        elif listed[name] != actual[name]:
+            yield f"{name} was changed"
+    if manifest != _manifest(listed):
+        yield f"{MANIFEST} was changed"
+
+
+def _manifest(checksums: Mapping[str, str]) -> str:
+    return "".join(f"{sha256}  {name}\n" for name, sha256 in sorted(checksums.items()))
 
 
 def _checksums(folder: Path) -> dict[str, str]:
-    paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path != folder / MANIFEST}
-    return {
-        name: "a link" if path.is_symlink() else files.file_digest(path)
-        for name, path in sorted(paths.items())
-        if path.is_file() or path.is_symlink()
-    }
+    checksums = {}
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder).as_posix()
+        if name == MANIFEST:
+            continue
+        if path.is_symlink():
+            checksums[name] = "a link"
+        elif path.is_file():
+            checksums[name] = files.file_digest(path)
+    return checksums
 
 
-def _evidence(run: Run, decision: Decision) -> dict[str, object]:
-    assert run.plan is not None
-    return {
+def _evidence(run: Run, decision: Decision) -> bytes:
+    assert run.plan is not None, "a run with no plan is refused"
+    document = {
         "format": FORMAT,
-        "signed": now(),
+        "rehearsal": decision.rehearsal,
+        "rehearsed" if decision.rehearsal else "signed": now(),
         "tool": __version__,
         "run": run.header.id,
-        **asdict(decision),
-        "environments": msgspec.to_builtins({env: run.prepared[env] for env in decision.envs}),
-        "sources": msgspec.to_builtins([source for source in run.plan.sources if source.env in decision.envs]),
-        "patches": msgspec.to_builtins([patch for patch in run.plan.patches if patch.env in decision.envs]),
+        "since": decision.since,
+        "matrix_digest": run.header.config_digest,
+        "envs": decision.envs,
+        "scope": decision.scope,
+        "refusals": decision.refusals,
+        "waived": decision.waived,
+        "notes": decision.notes,
+        "warnings": decision.warnings,
+        "environments": {env: run.prepared[env] for env in decision.envs},
+        "sources": [source for source in run.plan.sources if source.env in decision.envs],
+        "patches": [patch for patch in run.plan.patches if patch.env in decision.envs],
     }
+    return msgspec.json.format(msgspec.json.encode(document), indent=1)

@@ -1,7 +1,7 @@
 """Which of a run's problems are known, because a waiver covers them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 
 from npumatrix.store.events import Result, WaiverRecord
@@ -55,6 +55,11 @@ def fits(waiver: WaiverRecord, result: Result) -> bool:
     return True
 
 
+def expects_removal(waiver: WaiverRecord) -> bool:
+    """Whether a waiver accepts that its tests are gone. One that describes a failure does not."""
+    return waiver.outcome in ("", waivers.REMOVED) and not waiver.message
+
+
 def _hidden_by_a_retry(result: Result) -> tuple[str, ...]:
     return result.earlier if result.flaky else ()
 
@@ -103,12 +108,26 @@ class Known:
         return self._covering.get((result.env, result.suite, result.id), [])
 
     def waivers_for(self, result: Result, rows: Sequence[str]) -> list[WaiverRecord]:
-        """Return the waivers that cover any result. Waivers for APIs have to cover each of the `rows` that it is in."""
-        if own := [waiver for waiver in self.index.for_test(result.id, result.env) if fits(waiver, result)]:
+        """Return the waivers that cover any result, given the rows of the table that it is in."""
+        return self._find(result.id, result.env, rows, lambda waiver: fits(waiver, result))
+
+    def waivers_for_removal(self, test: str, env: str, rows: Sequence[str]) -> list[WaiverRecord]:
+        """Return the waivers that accept that a test is gone, given the rows that it was in."""
+        return self._find(test, env, rows, expects_removal)
+
+    def waivers_for_row(self, row: str, env: str) -> list[WaiverRecord]:
+        """Return the waivers that accept a cell, whatever is wrong with it."""
+        return [waiver for waiver in self.index.for_api(row, env) if not waiver.outcome and not waiver.message]
+
+    def _find(
+        self, test: str, env: str, rows: Sequence[str], applies: Callable[[WaiverRecord], bool]
+    ) -> list[WaiverRecord]:
+        if own := list(filter(applies, self.index.for_test(test, env))):
             return own
-        found = []
+        # A waiver for one API must not excuse a test that also turns another API's cell red.
+        found: list[WaiverRecord] = []
         for row in rows:
-            for_row = [waiver for waiver in self.index.for_api(row, result.env) if fits(waiver, result)]
+            for_row = list(filter(applies, self.index.for_api(row, env)))
             if not for_row:
                 return []
             found += for_row

@@ -1,99 +1,232 @@
-"""Yes or no, with every reason."""
+"""Yes or no to a release, with every reason. `evidence` has the rules; this module applies waivers to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from pathlib import Path
 
+from npumatrix.errors import Exit
+from npumatrix.messages import Message
+from npumatrix.messages import results as run_messages
+from npumatrix.messages import signoff as messages
+from npumatrix.store.events import WaiverRecord
 from npumatrix.store.run import Run
+from npumatrix.verdict import consistency, diff, evidence, globs, status
+from npumatrix.verdict.evidence import Commits
+from npumatrix.verdict.known import Known
+from npumatrix.verdict.signoff_scope import ColumnScope, scope_of
 from npumatrix.verdict.status import filters_of as filters_of
-from npumatrix.verdict.table import Cell, Table, judge
-from npumatrix.verdict.waivers import Waiver
-
-# A source's name, or "" for any source, and the commit that it must be at.
-Commits = Sequence[tuple[str, str]]
+from npumatrix.verdict.table import Cell, Table
+from npumatrix.verdict.waivers import Waiver, describe, holds_on
 
 
 @dataclass
 class Decision:
+    """The answer of a sign-off, or of its rehearsal."""
+
     envs: Sequence[str]
     refusals: list[str] = field(default_factory=list)
     waived: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # The code of each refusal, in the same order.
+    codes: list[str] = field(default_factory=list)
+    # The run's own warnings.
+    warnings: list[str] = field(default_factory=list)
+    scope: list[ColumnScope] = field(default_factory=list)
+    run: str = ""
+    # The run that this one was compared with.
+    since: str = ""
+    rehearsal: bool = False
+    # Set once a bundle has been written.
+    bundle: Path | None = None
+    digest: str = ""
+
+    @property
+    def passed(self) -> bool:
+        """Whether no rule refused."""
+        return not self.refusals
 
     @property
     def granted(self) -> bool:
-        return not self.refusals
+        """Whether the release is signed off. A rehearsal never is."""
+        return self.passed and not self.rehearsal
+
+    @property
+    def exit_status(self) -> Exit:
+        return Exit.GOOD if self.passed else Exit.FAILED
+
+    def refuse(self, code: str, text: str) -> None:
+        self.codes.append(code)
+        self.refusals.append(text)
 
 
-def decide(table: Table, envs: Sequence[str], waivers: Sequence[Waiver], commits: Commits, today: date) -> Decision:
-    decision = Decision(envs, list(dict.fromkeys(_faults_of_run(table.run, envs, commits))))
-    relevant = [waiver for waiver in waivers if "*" in waiver.envs or set(waiver.envs) & set(envs)]
-    decision.refusals += [f"a waiver has expired: {waiver}" for waiver in relevant if waiver.expires < today]
-    valid = [waiver for waiver in relevant if waiver.expires >= today]
-    needed: list[Waiver] = []
-    for cell in (cell for cell in table.cells if cell.env in envs):
-        if cell.flaky:
-            decision.notes.append(f"{cell.api} on {cell.env} passed only on a retry")
-        if not (gap := _gap(cell)):
-            continue
-        if used := _waivers_for(cell, valid):
-            decision.waived.append(f"{cell.api} on {cell.env} ({gap}), by: {'; '.join(map(str, used))}")
-            needed += used
-        else:
-            decision.refusals.append(f"{cell.api} on {cell.env}: {gap}")
-    decision.notes += [f"a waiver is no longer needed: {waiver}" for waiver in valid if waiver not in needed]
+def decide(
+    table: Table,
+    envs: Sequence[str],
+    waivers: Sequence[Waiver],
+    commits: Commits,
+    today: date,
+    *,
+    rehearsal: bool = False,
+    since: Table | None = None,
+    other_faults: Iterable[Message] = (),
+) -> Decision:
+    """Apply every rule of sign-off to some of a run's environments.
+
+    A `rehearsal` leaves out only the rule that the hardware be real. `since` is the last release. `other_faults` are
+    those that the caller found outside the run, such as in its matrix.
+    """
+    run = table.run
+    present = [env for env in envs if env in table.envs]
+    decision = Decision(envs, run=run.header.id, rehearsal=rehearsal)
+    decision.scope = [scope_of(table, env) for env in present]
+    decision.warnings = [evidence.with_env(warning) for warning in table.warnings if warning.env in ("", *envs)]
+    known = Known(run, [waiver.record() for waiver in waivers], today)
+
+    faults = [*consistency.disagreements(table), *other_faults, *evidence.faults_of_run(run, envs, known)]
+    for env in envs:
+        faults += evidence.faults_of_column(table, env, commits, rehearsal=rehearsal)
+    faults += _faults_of_waivers(table, envs, known)
+    # One uncommitted source is a fault of every column, and is said once.
+    for fault in {fault.text: fault for fault in faults}.values():
+        decision.refuse(fault.code, fault.text)
+
+    needed = _judge_cells(decision, table, present, known)
+    if since:
+        needed += _compare_with_release(decision, since, table, known)
+    # By identity, since a waiver may list thousands of tests.
+    needed_ids = set(map(id, needed))
+    for waiver in _on_any(envs, known.valid):
+        if id(waiver) not in needed_ids:
+            decision.notes.append(messages.WAIVER_UNUSED(waiver=describe(waiver)).text)
+    decision.notes += map(str, _notes(table, present))
     return decision
 
 
-def _faults_of_run(run: Run, envs: Sequence[str], commits: Commits) -> Iterator[str]:
-    header = run.header
-    if header.origin == "import":
-        yield "the run was imported, so nothing shows where or on what it ran"
-    if filters := filters_of(run):
-        yield f"the run was filtered ({', '.join(filters)})"
-    for problem in run.problems:
-        if problem.env in ("", *envs):
-            yield f"the run is incomplete: {problem.env + ': ' if problem.env else ''}{problem.text}"
-    for env in envs:
-        if env not in header.columns:
-            yield f"{env} was not in the run"
+def _faults_of_waivers(table: Table, envs: Sequence[str], known: Known) -> Iterator[Message]:
+    for waiver in _on_any(envs, known.expired):
+        yield run_messages.WAIVER_EXPIRED(waiver=describe(waiver))
+    sweeping = [waiver for waiver in known.valid if _covers_whole_table(waiver, table)]
+    for waiver in _on_any(envs, known.for_everything + sweeping):
+        yield messages.WAIVER_FOR_EVERYTHING(waiver=describe(waiver))
+
+
+def _on_any(envs: Sequence[str], waivers: Iterable[WaiverRecord]) -> Iterator[WaiverRecord]:
+    for waiver in waivers:
+        if any(holds_on(waiver, env) for env in envs):
+            yield waiver
+
+
+def _covers_whole_table(waiver: WaiverRecord, table: Table) -> bool:
+    """Whether a glob that looks narrow matches every one of the run's APIs, or every test of all its files."""
+    if waiver.message or waiver.outcome:
+        return False
+    if globs.has_wildcards(waiver.api):
+        apis = (api for api, row in table.rows.items() if not row[table.envs[0]].is_file)
+        return _matches_several_and_all(waiver.api, ((api, api) for api in apis))
+    if globs.has_wildcards(waiver.test):
+        return _matches_several_and_all(waiver.test, ((test.file, test.id) for test in table.run.tests))
+    return False
+
+
+def _matches_several_and_all(glob: str, names_in_groups: Iterable[tuple[str, str]]) -> bool:
+    groups = set()
+    for group, name in names_in_groups:
+        if not globs.matches(glob, name):
+            return False
+        groups.add(group)
+    return len(groups) > 1
+
+
+def _judge_cells(decision: Decision, table: Table, envs: Sequence[str], known: Known) -> list[WaiverRecord]:
+    """Refuse or waive each cell that falls short, and return the waivers that were needed."""
+    needed = []
+    listed = {env: _listed_apis(table.run, env) for env in envs}
+    for cell in table.cells:
+        if cell.env not in envs:
             continue
-        if header.columns[env].device != "npu" and header.origin != "import":
-            yield f"{env} ran on the CPU, which is no evidence about the NPU"
-        if not any(suite.apis for suite in header.suites.values() if env in suite.envs):
-            yield f"{env} plans no API, so nothing is proven there"
-        if not run.counts[env]["passed"] and not run.counts[env]["flaky"]:
-            yield f"no test passed on {env}"
-        yield from _faults_of_sources(run, env, commits)
+        found = evidence.shortfalls(cell, is_listed=cell.api in listed[cell.env])
+        if not found:
+            continue
+        place, why = f"{cell.api} on {cell.env}", "; ".join(map(str, found))
+        if used := _waivers_for(cell, known):
+            decision.waived.append(f"{place} ({why}), by: {'; '.join(map(describe, used))}")
+            needed += used
+        else:
+            decision.refuse(found[0].code, f"{place}: {why}")
+    return needed
 
 
-def _faults_of_sources(run: Run, env: str, commits: Commits) -> Iterator[str]:
-    sources = run.sources_of(env)
-    for source in sources:
-        if not source.committed:
-            yield f"source {source.name} ({source.origin}) is not committed"
-    for name, commit in commits:
-        candidates = [source for source in sources if name in ("", source.name)]
-        if not any(source.commit.startswith(commit) for source in candidates):
-            found = ", ".join(f"{source.name} at {source.commit[:12] or 'no commit'}" for source in candidates)
-            yield f"{env} did not run {name or 'commit'} {commit}, but {found or 'no such source'}"
+def _listed_apis(run: Run, env: str) -> set[str]:
+    listed: set[str] = set()
+    for suite in run.header.suites.values():
+        if env in suite.envs:
+            listed.update(suite.apis)
+    return listed
 
 
-def _gap(cell: Cell) -> str:
-    if cell.status == "n/a" or (cell.is_file and cell.status in ("pass", "untested")):
-        return ""
-    if cell.status != "pass":
-        return f"{cell.status}: {cell.reason}"
-    # On a CPU run the column is refused as a whole.
-    return "" if cell.proven else f"pass without proof on the NPU: {cell.reason or 'it was not observed'}"
-
-
-def _waivers_for(cell: Cell, waivers: Sequence[Waiver]) -> list[Waiver]:
-    """Waivers for tests suffice only if the cell's other tests stand on their own."""
-    if whole := [waiver for waiver in waivers if waiver.covers_api(cell.api, cell.env)]:
+def _waivers_for(cell: Cell, known: Known) -> list[WaiverRecord]:
+    """Return the waivers that accept a cell. Those for tests do only if the other tests stand on their own."""
+    if whole := known.waivers_for_row(cell.api, cell.env):
         return whole
-    used = [waiver for waiver in waivers if any(waiver.covers_test(test.id, cell.env) for test in cell.tests)]
-    rest = [test for test in cell.tests if not any(waiver.covers_test(test.id, cell.env) for waiver in used)]
-    remainder = Cell(cell.api, cell.env, cell.device, cell.is_file, rest)
-    judge(remainder, planned=False, watched=True)
-    return [] if _gap(remainder) else used
+    covered = []
+    used: dict[int, WaiverRecord] = {}
+    for test in cell.tests:
+        if found := known.waivers_for(test, [cell.api]):
+            covered.append(test)
+            used.update((id(waiver), waiver) for waiver in found)
+    if not covered or evidence.shortfalls(cell.without(covered), is_listed=False):
+        return []
+    return list(used.values())
+
+
+def _compare_with_release(decision: Decision, release: Table, table: Table, known: Known) -> list[WaiverRecord]:
+    """Refuse whatever `diff` would call a regression, and return the waivers that were needed."""
+    decision.since = release.run.header.id
+    chose_envs = not set(decision.envs) >= set(table.run.header.matrix)
+    pairs = []
+    for old_env, new_env in diff.pair_by_name(release, table):
+        is_lost = new_env is None and not chose_envs
+        if is_lost or (old_env and new_env in decision.envs):
+            pairs.append((old_env, new_env))
+    compared = diff.compare(release, table, pairs, known, rehearsal=decision.rehearsal)
+
+    for kind in (*diff.BAD_KINDS, diff.WAIVED):
+        for env, subject, before, after in compared.changes[kind]:
+            change = messages.WORSE_THAN_BEFORE(
+                subject=subject, env=env, run=decision.since, before=before or "absent", after=after or "gone"
+            )
+            if kind == diff.WAIVED:
+                decision.waived.append(change.text)
+            else:
+                decision.refuse(change.code, change.text)
+    for flaw in _flaws_of_baseline(release, decision):
+        decision.notes.append(messages.WEAK_BASELINE(run=decision.since, flaw=flaw).text)
+    return compared.waivers
+
+
+def _flaws_of_baseline(release: Table, decision: Decision) -> Iterator[str]:
+    run = release.run
+    if status.filters_of(run):
+        yield "filtered"
+    if status.problems(run):
+        yield "incomplete"
+    for env in decision.envs:
+        if env not in release.envs:
+            yield f"without {env}"
+        elif run.header.columns[env].device == "cpu":
+            yield f"a CPU run on {env}"
+        elif evidence.is_simulated(run, env) and not decision.rehearsal:
+            yield f"simulated on {env}"
+
+
+def _notes(table: Table, envs: Sequence[str]) -> Iterator[Message]:
+    header = table.run.header
+    if header.origin != "import" and not header.config_digest:
+        yield messages.MATRIX_UNRECORDED()
+    for what, overrides in (("repository", header.selection.sources), ("ref", header.selection.refs)):
+        for source, value in overrides:
+            yield messages.OVERRIDDEN(what=what, source=source, value=value)
+    for cell in table.cells:
+        if cell.env in envs and cell.flaky > cell.recovered_crashes:
+            yield messages.FLAKY(api=cell.api, env=cell.env)

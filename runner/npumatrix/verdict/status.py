@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from npumatrix.errors import Exit
 from npumatrix.messages import Message
 from npumatrix.messages import results as messages
-from npumatrix.store.events import Notice, Result, Waived
+from npumatrix.store.events import Notice, Result, Selection, Waived
 from npumatrix.store.run import Run, unmatched_notice
 from npumatrix.text import counted, headline
 from npumatrix.verdict.known import Known
@@ -103,18 +103,31 @@ def why_empty(run: Run) -> str:
 
 def filters_of(run: Run) -> list[str]:
     """Return the options that kept tests of an environment out of the run."""
-    chosen = run.header.selection
+    return list(filters_in(run.header.selection))
+
+
+def filters_in(chosen: Selection) -> dict[str, object]:
+    """Return each option that keeps tests of an environment out of a run, with its value."""
     options = {
-        "--suite": chosen.suites,
-        "--api": chosen.apis,
+        "--suite": set(chosen.suites),
+        "--api": set(chosen.apis),
         "-k": chosen.keyword,
-        "named tests": chosen.targets,
+        "named tests": set(chosen.targets),
         "--changed": chosen.changed is not None,
         "--rerun-failed": chosen.rerun_of,
-        "--shard": chosen.shard and chosen.shard[1] > 1,
+        "--shard": chosen.shard and chosen.shard[1] > 1 and chosen.shard,
         "--disabled-only": chosen.disabled_only,
     }
-    return [option for option, used in options.items() if used]
+    return {option: value for option, value in options.items() if value}
+
+
+def is_narrower(chosen: Selection, other: Selection) -> bool:
+    """Whether one selection may leave out, on purpose, tests that another took."""
+    # What these two options take differs from run to run, even when they are given alike.
+    if chosen.changed is not None or chosen.rerun_of:
+        return True
+    other_filters = filters_in(other)
+    return any(other_filters.get(option) != value for option, value in filters_in(chosen).items())
 
 
 def inherited_variables(run: Run, env: str) -> list[str]:

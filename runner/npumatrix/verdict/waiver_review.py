@@ -1,7 +1,7 @@
 """Finding the waivers that should be removed or renewed."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
 from msgspec.structs import replace
@@ -31,10 +31,10 @@ _TEMPLATES = {
 }
 
 
-def review(table: Table, known: Known | None = None) -> list[Notice]:
+def review(table: Table, known: Known | None = None, needed: Iterable[WaiverRecord] = ()) -> list[Notice]:
     """Return a notice for each waiver that has expired, covers everything, now passes or matches nothing.
 
-    Each test of a `tests` list is reviewed on its own.
+    Each test of a `tests` list is reviewed on its own. The waivers that are `needed` for a diff are left alone.
     """
     run = table.run
     known = known or status.known(run)
@@ -47,7 +47,7 @@ def review(table: Table, known: Known | None = None) -> list[Notice]:
 
     saw_everything = run.finished and not status.filters_of(run)
     by_use: dict[_Use, list[WaiverRecord]] = defaultdict(list)
-    for waiver, use in _uses(table, known).items():
+    for waiver, use in _uses(table, known, needed).items():
         # A run that left tests out can speak only for waivers of single tests that it ran.
         names_one_test = not waiver.api and not globs.has_wildcards(waiver.test)
         if saw_everything or (names_one_test and use != _Use.NOTHING):
@@ -63,9 +63,12 @@ def _notices(run: Run, template: Template, found: list[WaiverRecord]) -> Iterato
             yield Notice.of(template(waiver=waivers.describe(waiver)))
 
 
-def _uses(table: Table, known: Known) -> dict[WaiverRecord, _Use]:
+def _uses(table: Table, known: Known, needed: Iterable[WaiverRecord]) -> dict[WaiverRecord, _Use]:
+    needed_ids = set(map(id, needed))
     uses: dict[WaiverRecord, _Use] = {}
     for waiver in known.valid:
+        if id(waiver) in needed_ids:
+            continue
         for test in waiver.tests:
             uses[replace(waiver, tests=(test,))] = _Use.NOTHING
         if not waiver.tests:

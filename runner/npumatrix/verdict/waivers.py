@@ -1,7 +1,7 @@
 """The waivers file: who accepts which problem, why, and until when."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -91,22 +91,26 @@ class _File(toml.Table):
 
 
 def load(file: Path, envs: Collection[str]) -> list[Waiver]:
-    """Read a waivers file. It may name only `envs`, and environments whose removal it waives."""
+    """Read a waivers file that is meant for these environments."""
     waivers = read(file)
-    allowed = dict.fromkeys([*envs, EVERY_ENV])
-    for waiver in waivers:
-        if waiver.outcome == REMOVED or "*" in (waiver.api, waiver.test):
-            allowed |= dict.fromkeys(waiver.envs)
-    for place, waiver in enumerate(waivers):
-        for env in waiver.envs:
-            if env not in allowed:
-                require_known("environment", [env], envs, f"{file}: waiver[{place}].envs")
+    require_envs(waivers, envs, file)
     return waivers
 
 
 def read(file: Path) -> list[Waiver]:
     """Read a waivers file, whatever environments it names."""
     return toml.read(file, _File).waiver
+
+
+def require_envs(waivers: Sequence[Waiver], envs: Collection[str], file: Path) -> None:
+    """Raise an error if a waiver names an environment that is not among `envs`, and whose removal is not waived."""
+    allowed = {*envs, EVERY_ENV}
+    for waiver in waivers:
+        if waiver.outcome == REMOVED or "*" in (waiver.api, waiver.test):
+            allowed.update(waiver.envs)
+    for place, waiver in enumerate(waivers):
+        if not allowed.issuperset(waiver.envs):
+            require_known("environment", set(waiver.envs) - allowed, envs, f"{file}: waiver[{place}].envs")
 
 
 def holds_on(waiver: WaiverRecord, env: str) -> bool:
