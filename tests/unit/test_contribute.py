@@ -59,5 +59,5 @@ class TestTracer:
 '''
     proposed, others = usage.propose(ast.parse(source), "test_x.py")
     expected = ["jit.ScriptModule.train", "jit.ScriptModule.eval", "Tensor.H", "fx.graph_module._copy_attr"]
-    assert list(proposed) == [f"torch.{name}" for name in [*expected, "fx.Tracer.call_module"]]
+    assert set(proposed) == {f"torch.{name}" for name in [*expected, "fx.Tracer.call_module"]}
     assert "torch.ones" in others

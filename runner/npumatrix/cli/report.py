@@ -4,6 +4,7 @@ import click
 
 from npumatrix.cli import common
 from npumatrix.report import data, folder, markdown, page, pull_request, terminal
+from npumatrix.verdict import status
 from npumatrix.verdict.table import Table
 
 
@@ -17,10 +18,13 @@ from npumatrix.verdict.table import Table
     type=click.Choice(["table", "markdown", "csv", "json", "html", "pr"]),
     default="table",
     show_default=True,
-    help="pr is a pull request's verification section.",
+    help="pr is the text to paste into a pull request.",
 )
 @click.option("--lang", type=click.Choice(["zh", "en"]), default="zh", show_default=True, help="The language of pr.")
-def command(run_name: str, config_file: Path | None, results_folder: Path | None, form: str, lang: str) -> int:
+@click.option("--all", "everything", is_flag=True, help="Show every row of a large table in table, markdown and pr.")
+def command(
+    run_name: str, config_file: Path | None, results_folder: Path | None, form: str, lang: str, everything: bool
+) -> int:
     """Print a stored run, and exit as it did.
 
     RUN is an id, a folder, "latest" (the default) or "previous".
@@ -29,12 +33,12 @@ def command(run_name: str, config_file: Path | None, results_folder: Path | None
     table, history = Table(run), folder.history_of(run)
     folder.refresh(table, history)
     renderers = {
-        "table": lambda: terminal.render(table, history) + "\n",
-        "markdown": lambda: markdown.render(table),
+        "table": lambda: terminal.render(table, history, everything=everything) + "\n",
+        "markdown": lambda: markdown.render(table, everything=everything),
         "csv": lambda: data.report_csv(table),
         "json": lambda: data.report_json(table),
         "html": lambda: "".join(page.render(table, history)),
-        "pr": lambda: pull_request.render(table, lang),
+        "pr": lambda: pull_request.render(table, lang, everything=everything),
     }
     click.echo(renderers[form](), nl=False)
-    return run.status
+    return status.exit_status(run)

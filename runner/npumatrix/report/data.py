@@ -2,22 +2,40 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from operator import attrgetter
-from typing import Any
 
 import msgspec
 
 from npumatrix.report import wording
-from npumatrix.store.events import FAILURES, Call
-from npumatrix.store.run import Run
+from npumatrix.report.contents import Contents
+from npumatrix.store.events import FAILURES, Call, Comparison, Result
+from npumatrix.store.run import FileState, Run
 from npumatrix.text import one_line
-from npumatrix.verdict import causes
-from npumatrix.verdict.signoff import filters_of
-from npumatrix.verdict.table import Cell, Table
+from npumatrix.verdict import causes, status, totals
+from npumatrix.verdict.cell import Cell, message_of
+from npumatrix.verdict.table import Table
+from npumatrix.verdict.totals import GRADES, STATUSES, Totals
 
 SCHEMA = 1
 _LINES_PER_CHUNK = 10_000
+# A spreadsheet runs a field that starts with one of these as a formula.
+_FORMULA_SIGNS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+_CELL_FIELDS = (
+    *("api", "env", "status", "proof", "reason", "flaky", "missing", "is_file", "counts", "grade", "proven"),
+    *("dtypes", "gradient_dtypes", "fallbacks", "downcast", "unsupported", "only_raises"),
+    *("xfailed", "disabled", "deselected", "recovered_crashes", "claim"),
+)
+_BUILD_FIELDS = (
+    *("python", "cann", "torch_build", "image", "packages"),
+    *("torch_npu_commit", "torch_npu_sha256", "repairs", "variables", "inherited"),
+)
+# Scripts may count columns, so new ones go at the end.
+_CSV_COLUMNS = (
+    *("api", "env", "device", "status", "proof", "passed", "failed", "skipped", "flaky", "label", "reason", "evidence"),
+    *("grade", "dtypes", "gradient_dtypes", "fallbacks", "xfailed", "disabled", "deselected", "docs"),
+    *("wheel_commit", "tests_commit"),
+)
 
 
 class _TestLine(msgspec.Struct, omit_defaults=True, gc=False):
@@ -35,30 +53,42 @@ class _TestLine(msgspec.Struct, omit_defaults=True, gc=False):
     flaky: bool = False
     calls: dict[str, Call] | None = None
     blind_spot: str = ""
+    code: str = ""
+    earlier: tuple[str, ...] = ()
+    dtype: str = ""
+    used_device: bool | None = None
+    fallbacks: tuple[str, ...] = ()
+    downcast: bool = False
+    comparison: Comparison | None = None
     host: str = ""
     chips: tuple[int, ...] = ()
     start: str = ""
     log: str = ""
 
 
+# The optional fields of a line, read from a result in one call, because a run can have a million.
+_optional_fields = attrgetter(
+    *("phase", "attempt", "flaky", "calls", "blind_spot", "code", "earlier", "dtype", "used_device", "fallbacks"),
+    *("downcast", "comparison", "process.host", "process.chips", "process.start", "process.log"),
+)
+
+
 def tests_jsonl(table: Table) -> Iterator[bytes]:
-    tests, encoder = table.run.tests, msgspec.json.Encoder()
-    devices = {env: column.device for env, column in table.run.header.columns.items()}
-    apis = {links: dict[str, str](links) for links in set(table.links)}
-    details = attrgetter("phase", "attempt", "flaky", "calls", "blind_spot")
-    for start in range(0, len(tests), _LINES_PER_CHUNK):
-        chunk = slice(start, start + _LINES_PER_CHUNK)
-        yield encoder.encode_lines(
-            _TestLine(
-                t.env, t.suite, t.id, t.outcome, t.message, devices[t.env], t.seconds, apis[links],
-                *details(t), *msgspec.structs.astuple(t.process),
-            )
-            for t, links in zip(tests[chunk], table.links[chunk], strict=True)
-        )  # fmt: skip
+    encoder = msgspec.json.Encoder()
+    columns = table.run.header.columns
+    apis_of = {links: dict[str, str](links) for links in set(table.links)}
+    lines = []
+    for test, links in zip(table.run.tests, table.links, strict=True):
+        required = (test.env, test.suite, test.id, test.outcome, message_of(test), columns[test.env].device)
+        lines.append(_TestLine(*required, test.seconds, apis_of[links], *_optional_fields(test)))
+        if len(lines) == _LINES_PER_CHUNK:
+            yield encoder.encode_lines(lines)
+            lines = []
+    yield encoder.encode_lines(lines)
 
 
 def report_json(table: Table) -> str:
-    run, header = table.run, table.run.header
+    run, header, contents = table.run, table.run.header, Contents(table)
     report = {
         "schema": SCHEMA,
         "run": header.id,
@@ -68,75 +98,122 @@ def report_json(table: Table) -> str:
         "command": header.command,
         "evidence": wording.banner(run),
         "verdict": wording.verdict(run),
-        "exit_status": int(run.status),
-        "complete": not run.problems,
-        "filtered": bool(filters_of(run)),
+        "exit_status": int(status.exit_status(run)),
+        "complete": not contents.problems,
+        "filtered": bool(status.filters_of(run)),
         "selection": header.selection,
-        "problems": [wording.sentence(problem) for problem in run.problems],
-        "warnings": [wording.sentence(warning) for warning in table.warnings],
+        "problems": contents.problems,
+        "warnings": contents.warnings,
+        "waivers": contents.waiver_notices,
+        "summary": _summary(table),
         "envs": {env: _environment(run, env) for env in table.envs},
-        "cells": [_cell(cell) for cell in table.cells],
-        "causes": [{"summary": c.summary, "count": len(c.tests), "envs": c.envs} for c in causes.group(run.troubled)],
-        "flaky": [{"env": test.env, "id": test.id} for test in filter(attrgetter("flaky"), run.tests)],
+        "cells": [_cell(cell, contents) for cell in table.cells],
+        "causes": list(map(_cause, causes.group(run.troubled))),
+        "flaky": list(map(_flaky_test, filter(attrgetter("flaky"), run.tests))),
         "sources": run.plan.sources if run.plan else [],
         "patches": run.plan.patches if run.plan else [],
-        "files": [
-            {
-                "env": state.unit.env,
-                "suite": state.unit.suite,
-                "file": state.unit.file,
-                "seconds": round(state.seconds, 3),
-                "test_seconds": round(sum(map(attrgetter("seconds"), state.results.values()), 0.0), 3),
-                "tests": len(state.results),
-            }
-            for state in run.files.values()
-            if state.complete
-        ],
+        "files": list(map(_file, filter(attrgetter("complete"), run.files.values()))),
     }
     return msgspec.json.format(msgspec.json.encode(report), indent=1).decode() + "\n"
 
 
-def _environment(run: Run, env: str) -> dict[str, Any]:
+def _summary(table: Table) -> dict[str, object]:
+    by_module = totals.by_module(table)
+    summary: dict[str, object] = {}
+    for env, counts in totals.by_env(table).items():
+        modules = {module: _totals(by_env[env]) for module, by_env in by_module.items()}
+        summary[env] = _totals(counts) | {"modules": modules}
+    return summary
+
+
+def _totals(counts: Totals) -> dict[str, object]:
+    return {
+        "grades": {grade: counts.grades[grade] for grade in GRADES},
+        "statuses": {name: counts.statuses[name] for name in STATUSES},
+        "proven": counts.proven,
+    }
+
+
+def _environment(run: Run, env: str) -> dict[str, object]:
     builds = run.prepared[env]
-    facts = msgspec.structs.asdict(run.header.columns[env]) | {"counts": dict(run.counts[env])}
+    facts: dict[str, object] = msgspec.structs.asdict(run.header.columns[env])
+    facts["counts"] = run.counts[env]
     if builds:
-        facts |= {name: getattr(builds[0], name) for name in ("python", "cann", "torch_build", "image", "packages")}
-    return facts | {"imported": run.header.origin == "import", "hosts": list(dict.fromkeys(b.host for b in builds))}
+        facts |= _fields_of(builds[0], _BUILD_FIELDS)
+    facts["imported"] = run.header.origin == "import"
+    facts["hosts"] = list(dict.fromkeys(build.host for build in builds))
+    facts["tested"] = wording.what_was_tested(run, env)
+    return facts
 
 
-def _cell(cell: Cell) -> dict[str, Any]:
-    fields = ("api", "env", "status", "proof", "reason", "flaky", "missing", "is_file")
-    return {name: getattr(cell, name) for name in fields} | {"counts": dict(cell.counts)}
+def _fields_of(thing: object, names: tuple[str, ...]) -> dict[str, object]:
+    return dict(zip(names, attrgetter(*names)(thing), strict=True))
+
+
+def _cell(cell: Cell, contents: Contents) -> dict[str, object]:
+    return _fields_of(cell, _CELL_FIELDS) | {"known": contents.is_known(cell), "label": contents.label(cell)}
+
+
+def _cause(cause: causes.Cause) -> dict[str, object]:
+    return {"summary": cause.summary, "count": len(cause.tests), "envs": cause.envs}
+
+
+def _flaky_test(test: Result) -> dict[str, object]:
+    return {"env": test.env, "id": test.id, "earlier": test.earlier}
+
+
+def _file(state: FileState) -> dict[str, object]:
+    return {
+        "env": state.unit.env,
+        "suite": state.unit.suite,
+        "file": state.unit.file,
+        "seconds": round(state.seconds, 3),
+        "test_seconds": round(sum(map(attrgetter("seconds"), state.results.values()), 0.0), 3),
+        "tests": len(state.results),
+        "subjects": state.unit.subjects,
+    }
 
 
 def report_csv(table: Table) -> str:
-    stream = io.StringIO()
-    writer = csv.writer(stream)
-    writer.writerow(
-        [
-            "api",
-            "env",
-            "device",
-            "status",
-            "proof",
-            "passed",
-            "failed",
-            "skipped",
-            "flaky",
-            "label",
-            "reason",
-            "evidence",
-        ]
-    )
-    evidence = {env: wording.banner(table.run, env) for env in table.envs}
+    contents, stream = Contents(table), io.StringIO()
+    writer = csv.DictWriter(stream, _CSV_COLUMNS)
+    writer.writeheader()
+    of_column = {env: _csv_of_column(table.run, env) for env in table.envs}
     for cell in table.cells:
-        names = map(_inert, (cell.api, cell.env, cell.device, cell.status, cell.proof or ""))
-        counts = (cell.counts["passed"], sum(cell.counts[outcome] for outcome in FAILURES), cell.skips, cell.flaky)
-        writer.writerow([*names, *counts, wording.label(cell), _inert(cell.reason), evidence[cell.env]])
+        fields = _csv_of_cell(cell, contents) | of_column[cell.env]
+        writer.writerow(dict(zip(fields, map(_inert, fields.values()), strict=True)))
     return stream.getvalue()
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run these as formulas."""
-    line = one_line(text)
-    return f"'{line}" if line.lstrip().startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠")) else line
+def _csv_of_column(run: Run, env: str) -> dict[str, object]:
+    commits = [f"{source.name}@{source.commit}" for source in run.sources_of(env) if source.commit]
+    return {
+        "evidence": wording.banner(run, env),
+        "wheel_commit": " ".join(wording.wheel_commits(run, env)),
+        "tests_commit": " ".join(commits),
+    }
+
+
+def _csv_of_cell(cell: Cell, contents: Contents) -> dict[str, object]:
+    copied = ("api", "env", "device", "status", "flaky", "reason", "grade", "xfailed", "disabled", "deselected")
+    return _fields_of(cell, copied) | {
+        "proof": cell.proof or "",
+        "passed": cell.counts["passed"],
+        "failed": sum(cell.counts[outcome] for outcome in FAILURES),
+        "skipped": cell.skips,
+        "label": contents.label(cell),
+        "dtypes": _pairs(cell.dtypes),
+        "gradient_dtypes": _pairs(cell.gradient_dtypes),
+        "fallbacks": " ".join(cell.fallbacks),
+        "docs": wording.claim(cell.claim),
+    }
+
+
+def _pairs(verdicts: Mapping[str, str]) -> str:
+    return " ".join(f"{dtype}:{verdict}" for dtype, verdict in verdicts.items())
+
+
+def _inert(value: object) -> str:
+    """Return a field that a spreadsheet shows as it is."""
+    line = one_line(str(value))
+    return f"'{line}" if line.lstrip().startswith(_FORMULA_SIGNS) else line

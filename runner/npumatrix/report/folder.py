@@ -9,7 +9,6 @@ from npumatrix.locks import is_held
 from npumatrix.report import data, markdown, page, wording
 from npumatrix.store import journal
 from npumatrix.store.junit_writer import junit
-from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 from npumatrix.verdict.history import History
 from npumatrix.verdict.table import Table
@@ -18,7 +17,7 @@ _RUNS_OF_HISTORY = 30
 
 
 def history_of(run: Run, runs: int = _RUNS_OF_HISTORY) -> History:
-    return History(Results(run.folder.parent).before(run.folder)[-runs:], run.header.selection)
+    return History.before(run, runs)
 
 
 def write_all(table: Table, history: History, folder: Path) -> None:

@@ -2,62 +2,101 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from npumatrix.report import wording
+from npumatrix.report.contents import Contents, Grid, at_most
 from npumatrix.text import counted, one_line
-from npumatrix.verdict import causes
 from npumatrix.verdict.table import Table
 
 # GitHub takes 1 MiB of job summary.
-_MOST_ITEMS, _MOST_TESTS = 50, 10
+_MOST_ITEMS = 50
+# An underscore is markup only at the edge of a word.
+_MARKUP = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def text(raw: str) -> str:
-    """Inert in a table cell, a list or a paragraph: no markup, links or mentions."""
-    escaped = re.sub(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", html.escape(one_line(raw), quote=False))
+    """Make text inert in a table cell, a list or a paragraph: no markup, links or mentions."""
+    escaped = _MARKUP.sub(r"\\\g<0>", html.escape(one_line(raw), quote=False))
     return escaped.replace("@", "@<!-- -->").replace("://", "\\://")
 
 
 def code(raw: str) -> str:
+    """Show a name as code, or as inert text if it could break out of the backticks."""
     return f"`{raw}`" if re.fullmatch(r"[\w./:+=, \[\]-]+", raw) else text(raw)
 
 
 def block(raw: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", raw)), default=0))
+    longest_run = max(map(len, re.findall("`+", raw)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}\n{one_line(raw)}\n{fence}"
 
 
 def grid(rows: Iterable[Sequence[str]], headers: Sequence[str]) -> str:
-    """Not padded as tabulate would: thousands of rows must fit a job summary."""
+    """Lay out a table of inert texts. It is not padded, since thousands of rows must fit a job summary."""
     return "\n".join(f"| {' | '.join(row)} |" for row in [headers, ["---"] * len(headers), *rows])
 
 
+def text_grid(counts: Grid) -> str:
+    return grid([list(map(text, row)) for row in counts.rows], list(map(text, counts.headers)))
+
+
 def bullets(title: str, items: Sequence[str], most: int = _MOST_ITEMS) -> list[str]:
-    more = [f"... and {len(items) - most} more"] if len(items) > most else []
-    return [title, "\n".join(f"- {item}" for item in [*items[:most], *more])] if items else []
+    """Return a title and a list of inert texts, as two paragraphs. Return none if there are no items."""
+    if not items:
+        return []
+    return [title, "\n".join(f"- {item}" for item in at_most(items, most))]
 
 
-def render(table: Table) -> str:
-    run = table.run
+def text_bullets(title: str, items: Iterable[str], most: int = _MOST_ITEMS) -> list[str]:
+    return bullets(title, list(map(text, items)), most)
+
+
+def render(table: Table, *, everything: bool = False) -> str:
+    run, contents = table.run, Contents(table, everything=everything)
+    most = contents.limits.notes
     parts = [
         f"# npumatrix run {text(run.header.id)}",
         f"**{text(wording.verdict(run))}. {text(wording.banner(run))}.**",
     ]
-    parts += bullets("Why it is incomplete:", [text(wording.sentence(problem)) for problem in run.problems])
-    parts += matrix(table)
-    parts += bullets("## Tests", [text(f"{env}: {wording.tally(counts)}") for env, counts in run.counts.items()])
-    notes = [f"{wording.naming(cells)}: {reason}" for reason, cells in wording.reasons(table).items()]
-    parts += bullets("## Notes", [text(note) for note in [*map(wording.sentence, table.warnings), *notes]])
-    for number, cause in enumerate(causes.group(run.troubled)[:_MOST_ITEMS], 1):
-        title = f"## Problem {number}, {counted(len(cause.tests), 'result')}: {text(cause.summary)}"
-        parts += bullets(title, [f"{text(t.env)}: {code(t.id)} ({t.outcome})" for t in cause.tests], _MOST_TESTS)
-        if command := wording.reproduce(run, cause.tests[0]):
-            parts.append(block(command))
+    if doubts := wording.doubts(table):
+        parts.append(text(f"{doubts}."))
+    parts += text_bullets("Why it is incomplete:", contents.problems, most)
+    parts += map(text_grid, filter(None, [contents.totals_by_env, contents.totals_by_module]))
+    parts += rows_of(contents)
+    parts += text_bullets("## What was tested", contents.wheels)
+    parts += text_bullets("## Tests", [f"{env}: {wording.tally(counts)}" for env, counts in run.counts.items()])
+    parts += text_bullets("## Warnings", contents.warnings, most)
+    parts += text_bullets("## Notes", contents.notes, most)
+    parts += text_bullets("## Waivers", contents.waiver_notices, most)
+    parts += _failures(contents)
     return "\n\n".join(parts) + "\n"
 
 
 def matrix(table: Table) -> list[str]:
-    rows = [[code(api), *map(wording.label, row.values())] for api, row in wording.shown_rows(table).items()]
-    drawn = grid(rows, ["API", *(text(wording.heading(table.run, env)) for env in table.envs)])
-    return [drawn, *wording.legend(drawn)]
+    """Return the paragraphs of the table alone."""
+    return rows_of(Contents(table))
+
+
+def rows_of(contents: Contents) -> list[str]:
+    rows = []
+    for api, row in contents.rows.items():
+        rows.append([code(api), *map(contents.label, row.values())])
+    parts = [grid(rows, ["API", *map(text, contents.headings)])] if rows else []
+    if contents.rows_left_out:
+        parts.append(contents.rows_left_out)
+    return parts + contents.legend
+
+
+def _failures(contents: Contents) -> Iterator[str]:
+    limits = contents.limits
+    for number, cause in enumerate(contents.new_causes[: limits.causes], 1):
+        title = f"## Problem {number}, {counted(len(cause.tests), 'result')}: {text(cause.summary)}"
+        tests = [f"{text(test.env)}: {code(test.id)} ({test.outcome})" for test in cause.tests]
+        yield from bullets(title, tests, limits.tests_per_cause)
+        if command := wording.reproduce(contents.run, cause.tests[0]):
+            yield block(command)
+    if len(contents.new_causes) > limits.causes:
+        yield f"report.html has {counted(len(contents.new_causes) - limits.causes, 'more problem')}."
+    known = [f"{counted(len(cause.tests), 'result')}: {cause.summary}" for cause in contents.known_causes]
+    yield from text_bullets("## Known failures", known, limits.causes)

@@ -1,13 +1,12 @@
-"""report.html: one file that works offline. Tests travel compressed, and are unpacked when a cell is opened."""
+"""report.html: one file that works offline. The details of cells travel compressed, and are unpacked on demand."""
 
 import base64
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from operator import attrgetter
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import msgspec
@@ -15,78 +14,159 @@ import msgspec
 from npumatrix import files
 from npumatrix.errors import Exit
 from npumatrix.report import wording
+from npumatrix.report.contents import Contents, in_brief
+from npumatrix.report.explanation import dtype_rows
 from npumatrix.store.events import Result
-from npumatrix.store.run import Run
+from npumatrix.store.run import Run, counted_as
 from npumatrix.text import one_line, printable
-from npumatrix.verdict import causes
+from npumatrix.verdict import status
+from npumatrix.verdict.cell import Cell, message_of
 from npumatrix.verdict.history import History
-from npumatrix.verdict.table import Cell, Table
+from npumatrix.verdict.table import Table
+from npumatrix.verdict.totals import GRADES, module_of
 
 _ROWS_PER_CHUNK = 50
-_MOST_CAUSES, _MOST_LOGS, _LOG_TAIL = 50, 200, 8000
+_MOST_LOGS = 200
+_LOG_TAIL = 8000
+_RUNS_IN_A_CELL = 8
 _SIGNS = {"pass": "✓", "fail": "✗", "error": "!", "skip": "○", "untested": "–", "n/a": ""}
+_FILES_HEADING = "Tests about no known API"
+
+
+@dataclass(slots=True)
+class _Button:
+    """A cell as the table shows it."""
+
+    text: str
+    # Its status, grade and proof, by which it is coloured and filtered.
+    classes: str
+    earlier_runs: str
+
+
+@dataclass(slots=True)
+class _Row:
+    number: int
+    api: str
+    module: str
+    buttons: list[_Button]
+
+
+class _Test(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    outcome: str
+    message: str = ""
+    seen: str = ""
+    log: str = ""
+    command: str = ""
+
+
+class _Details(msgspec.Struct, gc=False):
+    """A cell as its dialog shows it."""
+
+    facts: list[str]
+    dtypes: list[tuple[str, str, str, str]]
+    # What the docs say of a dtype that has no line in `dtypes`.
+    other_dtypes: str
+    # A test that passed, with nothing more to tell, is only its id.
+    tests: list[_Test | str]
 
 
 def render(table: Table, history: History) -> Iterator[str]:
-    run, rows = table.run, wording.shown_rows(table)
-    modules: dict[str, list[tuple[int, str, list[Cell]]]] = defaultdict(list)
-    for number, (api, row) in enumerate(rows.items()):
-        cells = list(row.values())
-        modules["Tests linked to no API" if cells[0].is_file else api.rpartition(".")[0] or api].append(
-            (number, api, cells)
-        )
+    contents = Contents(table, everything=True)
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("assets"))
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return templates.get_template("page.html").generate(
-        run=run,
-        good=run.status == Exit.GOOD,
-        table=table,
+        run=table.run,
+        good=status.exit_status(table.run) == Exit.GOOD,
+        contents=contents,
         wording=wording,
         one_line=one_line,
-        modules=modules,
-        history=history,
-        signs=_SIGNS,
-        causes=causes.group(run.troubled)[:_MOST_CAUSES],
+        in_brief=in_brief,
+        grades=GRADES,
+        proofs=sorted({cell.proof for cell in table.cells if cell.proof}),
+        sections=_sections(contents, history),
         rows_per_chunk=_ROWS_PER_CHUNK,
-        chunks=_chunks(run, [list(row.values()) for row in rows.values()], history),
-        logs=_pack(_log_tails(run)),
+        chunks=_chunks(contents, history),
+        logs=_pack(_log_tails(table.run)),
     )
 
 
-def _chunks(run: Run, rows: Sequence[Sequence[Cell]], history: History) -> Iterator[str]:
-    for start in range(0, len(rows), _ROWS_PER_CHUNK):
-        yield _pack([[_cell(run, cell, history) for cell in row] for row in rows[start : start + _ROWS_PER_CHUNK]])
+def _sections(contents: Contents, history: History) -> dict[str, list[_Row]]:
+    """Group the rows under the module or class that holds each API."""
+    sections: dict[str, list[_Row]] = defaultdict(list)
+    for number, (api, row) in enumerate(contents.rows.items()):
+        buttons = [_button(cell, contents, history) for cell in row.values()]
+        if any(cell.is_file for cell in row.values()):
+            sections[_FILES_HEADING].append(_Row(number, one_line(api), "", buttons))
+        else:
+            owner = one_line(api.rpartition(".")[0] or api)
+            sections[owner].append(_Row(number, one_line(api), module_of(api), buttons))
+    if contents.is_large:
+        return dict(sorted(sections.items(), key=lambda section: (section[0] == _FILES_HEADING, section[0])))
+    return sections
 
 
-def _cell(run: Run, cell: Cell, history: History) -> dict[str, Any]:
-    """A test that passed with nothing more to tell is only its id."""
-    imported = run.header.origin == "import"
-    return {
-        "reason": cell.reason,
-        "proof": cell.proof,
-        "since": history.failing_since(cell),
-        "history": history.of(cell),
-        "tests": [
-            t.id if imported and t.outcome == "passed" and not t.flaky else _test(run, t, cell) for t in cell.tests
-        ],
-    }
+def _button(cell: Cell, contents: Contents, history: History) -> _Button:
+    classes = [cell.status, f"grade-{cell.grade}"] if cell.status != "n/a" else []
+    sign = _SIGNS[cell.status]
+    if cell.proof:
+        classes.append(f"proof-{cell.proof}")
+    if cell.status in ("fail", "error"):
+        classes.append("failing")
+    if cell.status == "pass" and cell.is_file:
+        classes.append("file")
+    elif cell.status == "pass" and not cell.proven:
+        classes.append("unproven")
+        sign = "△"
+    if history.has_changed(cell):
+        classes.append("changed")
+    earlier_runs = "".join(_SIGNS[past.status] for past in history.of(cell)[-_RUNS_IN_A_CELL:])
+    return _Button(f"{sign} {contents.label(cell)}", " ".join(classes), earlier_runs)
 
 
-def _test(run: Run, test: Result, cell: Cell) -> dict[str, Any]:
-    call = test.calls.get(cell.api) if test.calls else None
-    return {
-        "id": test.id,
-        "outcome": "flaky" if test.flaky else test.outcome,
-        "message": test.message,
-        "seen": call and (f"called on the {call.device.upper()}" if call.device else "called"),
-        "log": test.process.log,
-        "command": wording.reproduce(run, test),
-    }
+def _chunks(contents: Contents, history: History) -> Iterator[str]:
+    chunk = []
+    for row in contents.rows.values():
+        chunk.append([_details(contents.run, cell, history) for cell in row.values()])
+        if len(chunk) == _ROWS_PER_CHUNK:
+            yield _pack(chunk)
+            chunk = []
+    yield _pack(chunk)
+
+
+def _details(run: Run, cell: Cell, history: History) -> _Details:
+    is_imported = run.header.origin == "import"
+    tests: list[_Test | str] = []
+    for test in cell.tests:
+        if is_imported and test.outcome == "passed" and not test.flaky:
+            tests.append(test.id)
+        else:
+            tests.append(_test(run, test, cell))
+    return _Details(list(_facts(cell, history)), dtype_rows(cell), wording.claim_of_dtype(cell.claim, ""), tests)
+
+
+def _facts(cell: Cell, history: History) -> Iterator[str]:
+    if cell.reason:
+        yield cell.reason
+    yield f"Grade: {cell.grade}. Proof: {cell.proof or 'none'}."
+    if cell.claim is not None:
+        yield f"The support docs say: {wording.claim(cell.claim)}."
+    if since := history.failing_since(cell):
+        yield f"Failing since {since}"
+    if earlier := history.of(cell)[-_RUNS_IN_A_CELL:]:
+        yield "Earlier: " + ", ".join(f"{past.status} ({past.run})" for past in earlier)
+
+
+def _test(run: Run, test: Result, cell: Cell) -> _Test:
+    command = wording.reproduce(run, test)
+    return _Test(test.id, counted_as(test), message_of(test), wording.seen(test, cell), test.process.log, command)
 
 
 def _log_tails(run: Run) -> dict[str, str]:
+    """Return the end of each log in which something went wrong, by its path in the run's folder."""
+    names = dict.fromkeys(test.process.log for test in run.troubled if test.process.log)
     tails = {}
-    for name in list(dict.fromkeys(filter(None, map(attrgetter("process.log"), run.troubled))))[:_MOST_LOGS]:
+    for name in list(names)[:_MOST_LOGS]:
         path = (run.folder / name).resolve()
         with suppress(OSError):
             if path.is_relative_to(run.folder.resolve()):

@@ -7,67 +7,111 @@ from tabulate import tabulate
 
 from npumatrix.errors import Exit
 from npumatrix.report import wording
-from npumatrix.store.run import Run
+from npumatrix.report.contents import Contents, at_most
 from npumatrix.text import counted, headline, one_line, printable
-from npumatrix.verdict import causes
+from npumatrix.verdict import status
+from npumatrix.verdict.causes import Cause
+from npumatrix.verdict.cell import Cell, message_of
 from npumatrix.verdict.history import History
-from npumatrix.verdict.table import Cell, Table
+from npumatrix.verdict.table import Table
 
 _COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "skip": "yellow", "untested": "yellow"}
-_MOST_CAUSES, _MOST_TESTS, _MESSAGE_LINES = 20, 10, 8
+_WIDEST_LINE = 200
 
 
 def grid(rows: Iterable[Sequence[str]], headers: Sequence[str]) -> str:
-    """For text that is not yet known to be safe. 2.10 stays 2.10."""
-    cleaned = [[one_line(text) for text in row] for row in rows]
-    return tabulate(cleaned, [one_line(header) for header in headers], disable_numparse=True)
+    """Lay out text that is not yet known to be safe. Numbers are left alone, so that 2.10 stays 2.10."""
+    cleaned = [list(map(one_line, row)) for row in rows]
+    return tabulate(cleaned, list(map(one_line, headers)), disable_numparse=True)
 
 
-def render(table: Table, history: History) -> str:
-    run, rows = table.run, wording.shown_rows(table)
-    headers = ["API", *(one_line(wording.heading(run, env)) for env in table.envs)]
-    body = [[one_line(api), *map(_coloured, row.values())] for api, row in rows.items()]
-    drawn = tabulate(body, headers, disable_numparse=True)
-    lines = [click.style(one_line(wording.banner(run)), bold=True), "", drawn, ""]
-    lines += map(printable, [*wording.legend(drawn), *_notes(table, history), *_failures(run), ""])
-    lines += [one_line(f"{env}: {wording.tally(counts)}") for env, counts in run.counts.items()]
-    lines += [click.style(printable(f"incomplete: {wording.sentence(p)}"), fg="magenta") for p in run.problems]
-    closing = one_line(f"{wording.verdict(run)}. {wording.banner(run)}.")
-    return "\n".join([*lines, click.style(closing, fg="green" if run.status == Exit.GOOD else "red", bold=True)])
+def render(table: Table, history: History, *, everything: bool = False) -> str:
+    contents = Contents(table, everything=everything)
+    paragraphs = [click.style(one_line(wording.banner(table.run)), bold=True)]
+    for counts in (contents.totals_by_env, contents.totals_by_module):
+        if counts:
+            paragraphs.append(grid(counts.rows, counts.headers))
+    paragraphs.append(_rows(contents))
+    paragraphs.append("\n".join(map(printable, _notes(contents, history))))
+    paragraphs += map(printable, _failures(contents))
+    paragraphs.append("\n".join(_summary(contents)))
+    return "\n\n".join(filter(None, paragraphs))
 
 
-def _coloured(cell: Cell) -> str:
-    doubtful = cell.status == "pass" and (cell.flaky or not cell.proven)
-    return click.style(wording.label(cell), fg="cyan" if doubtful else _COLOURS.get(cell.status))
+def _rows(contents: Contents) -> str:
+    body = []
+    for api, row in contents.rows.items():
+        body.append([one_line(api), *(_coloured(contents.label(cell), cell) for cell in row.values())])
+    if not body and contents.rows_left_out:
+        return ""
+    return tabulate(body, ["API", *map(one_line, contents.headings)], disable_numparse=True)
 
 
-def _notes(table: Table, history: History) -> Iterator[str]:
-    reasons = list(wording.reasons(table).items())
-    yield from (f"{wording.naming(cells)}: {reason}" for reason, cells in reasons[:_MOST_CAUSES])
-    old = [(cell, since) for cell in table.cells if (since := history.failing_since(cell))]
-    yield from (f"{cell.api} on {cell.env}: failing since {since}" for cell, since in old[:_MOST_CAUSES])
-    if max(len(reasons), len(old)) > _MOST_CAUSES:
-        yield "... report.html has the rest"
-    yield from (f"warning: {wording.sentence(notice)}" for notice in table.warnings)
-    if any(counts["flaky"] for counts in table.run.counts.values()):
-        flaky = [test for test in table.run.tests if test.flaky]
-        yield from (f"flaky: {test.env} {test.id}: {headline(test.message)}" for test in flaky[:_MOST_CAUSES])
+def _coloured(label: str, cell: Cell) -> str:
+    if cell.status == "pass" and (cell.flaky or cell.is_file or not cell.proven):
+        return click.style(label, fg="cyan")
+    return click.style(label, fg=_COLOURS.get(cell.status))
 
 
-def _failures(run: Run) -> Iterator[str]:
-    groups = causes.group(run.troubled)
-    for number, cause in enumerate(groups[:_MOST_CAUSES], 1):
-        first = cause.tests[0]
-        yield f"\n{number}. {first.outcome}, {counted(len(cause.tests), 'result')}: {cause.summary}"
-        details = [line for line in first.message.strip().splitlines()[1:] if line.strip()]
-        yield from (f"   | {line[:200]}" for line in details[:_MESSAGE_LINES])
-        for test in cause.tests[:_MOST_TESTS]:
-            yield f"   {test.env} {one_line(test.id)}"
-            if test.outcome != "not-run" and (command := wording.reproduce(run, test)):
-                yield f"     $ {one_line(command)}"
-        if len(cause.tests) > _MOST_TESTS:
-            yield f"   ... and {len(cause.tests) - _MOST_TESTS} more"
-        if first.process.log:
-            yield f"   log: {run.folder / first.process.log}"
-    if len(groups) > _MOST_CAUSES:
-        yield f"\n... and {counted(len(groups) - _MOST_CAUSES, 'more cause')}, in report.html"
+def _notes(contents: Contents, history: History) -> Iterator[str]:
+    most = contents.limits.notes
+    if contents.rows_left_out:
+        yield contents.rows_left_out
+    yield from contents.legend
+    yield from at_most(contents.notes, most)
+
+    streaks = []
+    for row in contents.rows.values():
+        for cell in row.values():
+            if not contents.is_known(cell) and (since := history.failing_since(cell)):
+                streaks.append(f"{cell.api} on {cell.env}: failing since {since}")
+    yield from at_most(streaks, most)
+
+    yield from at_most([f"warning: {warning}" for warning in contents.warnings], most)
+    yield from at_most(contents.waiver_notices, most)
+
+    retried = []
+    for test in contents.run.tests:
+        if test.flaky:
+            retried.append(f"flaky: {test.env} {test.id}: {headline(message_of(test))}")
+    yield from at_most(retried, most)
+
+
+def _failures(contents: Contents) -> Iterator[str]:
+    """Yield a paragraph for each cause that is news, and one for all those that are known."""
+    limits = contents.limits
+    for number, cause in enumerate(contents.new_causes[: limits.causes], 1):
+        yield "\n".join(_cause(contents, number, cause))
+    if len(contents.new_causes) > limits.causes:
+        yield f"... and {counted(len(contents.new_causes) - limits.causes, 'more cause')}, in report.html"
+    known = [f"known, {counted(len(cause.tests), 'result')}: {cause.summary}" for cause in contents.known_causes]
+    yield "\n".join(at_most(known, limits.causes))
+
+
+def _cause(contents: Contents, number: int, cause: Cause) -> Iterator[str]:
+    run, limits, first = contents.run, contents.limits, cause.tests[0]
+    yield f"{number}. {first.outcome}, {counted(len(cause.tests), 'result')}: {cause.summary}"
+    details = list(filter(str.strip, message_of(first).strip().splitlines()[1:]))
+    for line in details[: limits.lines_per_message]:
+        yield f"   | {line[:_WIDEST_LINE]}"
+    for test in cause.tests[: limits.tests_per_cause]:
+        yield f"   {test.env} {one_line(test.id)}"
+        if test.outcome != "not-run" and (command := wording.reproduce(run, test)):
+            yield f"     $ {one_line(command)}"
+    if len(cause.tests) > limits.tests_per_cause:
+        yield f"   ... and {len(cause.tests) - limits.tests_per_cause} more"
+    if first.process.log:
+        yield f"   log: {run.folder / first.process.log}"
+
+
+def _summary(contents: Contents) -> Iterator[str]:
+    run = contents.run
+    yield from map(one_line, contents.wheels)
+    for env, counts in run.counts.items():
+        yield one_line(f"{env}: {wording.tally(counts)}")
+    if doubts := wording.doubts(contents.table):
+        yield click.style(one_line(f"{doubts}."), fg="cyan")
+    for problem in at_most(contents.problems, contents.limits.notes):
+        yield click.style(printable(f"incomplete: {problem}"), fg="magenta")
+    colour = "green" if status.exit_status(run) == Exit.GOOD else "red"
+    yield click.style(one_line(f"{wording.verdict(run)}. {wording.banner(run)}."), fg=colour, bold=True)

@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, cast
 
 from npumatrix.inside.linking import Group, Names, TestId, contains, leaf, title, words
+from npumatrix.messages.results import NO_TESTS
 from npumatrix.store.events import Call, Key, Linked, Result, SuitePlan
 from npumatrix.store.run import Run
 from npumatrix.subjects import plumbing
@@ -257,7 +258,7 @@ def _borrow_from_passes(tests: Sequence[Result], links: list[Links]) -> None:
 
 def _link_files(run: Run, subjects: Mapping[Key, Sequence[str]], links: list[Links]) -> None:
     """Make a file that did not run stand for every API that it might have tested."""
-    places = [place for place, test in enumerate(run.tests) if test.id == test.file and not _is_empty(test, run)]
+    places = [place for place, test in enumerate(run.tests) if test.id == test.file and test.code != NO_TESTS.code]
     if not places:
         return
     in_file: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -286,11 +287,6 @@ def _link_files(run: Run, subjects: Mapping[Key, Sequence[str]], links: list[Lin
                 apis.update(api for api in result.marks if not plumbing.is_common_word(api))
         links[place] = tuple(Link(api, "file") for api in sorted(apis))
         links_made += len(apis)
-
-
-def _is_empty(result: Result, run: Run) -> bool:
-    """Return whether a file's result only says that the file has no tests."""
-    return result.outcome == "skipped" and result.id not in run.files[result.env, result.suite, result.file].results
 
 
 def _mapped_into(suite: SuitePlan, file: str) -> Iterable[str]:

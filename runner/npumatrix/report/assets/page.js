@@ -1,29 +1,122 @@
 "use strict";
 const TESTS_PER_PAGE = 200;
+// A search shows dtypes in this many of the rows that it finds.
+const ROWS_WITH_DTYPES = 60;
+const DTYPE = /^(bool|bfloat16|(float|complex|u?int)(8|16|32|64|128))$/;
+const SHORT_DTYPES = new Map([["fp16", "float16"], ["fp32", "float32"], ["fp64", "float64"], ["bf16", "bfloat16"], ["half", "float16"]]);
+// Tests are listed with those that went wrong first, and then in this order.
+const CALM_OUTCOMES = ["flaky", "skipped", "disabled", "deselected", "xfailed", "passed"];
+
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const rows = [...main.querySelectorAll("[data-row]")];
+const unpacked = new Map();
+let searches = 0;
 
 // Everything that a test wrote reaches the page through textContent.
-function add(parent, tag, text = "") {
-  return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text }));
+function add(parent, tag, text = "", className = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text, className }));
 }
 
 function unpack(script) {
-  const bytes = Uint8Array.from(atob(script.textContent), (character) => character.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  if (!unpacked.has(script)) {
+    const bytes = Uint8Array.from(atob(script.textContent), (character) => character.charCodeAt(0));
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+    unpacked.set(script, new Response(stream).json());
+  }
+  return unpacked.get(script);
+}
+
+// Returns the details of each cell of a row: see _Details in page.py.
+async function cellsOf(row) {
+  const number = Number(row.dataset.row);
+  const size = Number(main.dataset.rowsPerChunk);
+  const chunk = await unpack(document.querySelectorAll(".chunk")[Math.floor(number / size)]);
+  return chunk[number % size];
+}
+
+// Splits "cosh fp16" into the words of a name and a dtype. A word alone is a name, since Tensor.bfloat16 is an API.
+function readSearch() {
+  const words = byId("search").value.toLowerCase().split(/[\s,]+/).filter(Boolean);
+  const asDtype = (word) => SHORT_DTYPES.get(word) ?? word.replace(/^torch\./, "");
+  const place = words.length > 1 ? words.findLastIndex((word) => DTYPE.test(asDtype(word))) : -1;
+  const dtype = place < 0 ? "" : asDtype(words.splice(place, 1)[0]);
+  return { words, dtype };
+}
+
+// Returns a selector for the cells that the boxes and menus ask for, or "" if they ask for all.
+function wantedCells() {
+  let selector = "";
+  const kinds = [...document.querySelectorAll("#filters input:checked")].map((box) => "." + box.value);
+  if (kinds.length) selector += `:is(${kinds.join()})`;
+  for (const menu of ["grade", "proof"]) {
+    if (byId(menu).value) selector += `.${menu}-${byId(menu).value}`;
+  }
+  return selector;
 }
 
 function filter() {
-  const query = byId("search").value.trim().toLowerCase();
-  const kinds = [...document.querySelectorAll("#filters :checked")].map((box) => "." + box.value).join();
+  const { words, dtype } = readSearch();
+  const cells = wantedCells();
+  const module = byId("module").value;
   for (const row of rows) {
-    row.hidden = !row.dataset.api.toLowerCase().includes(query) || (kinds !== "" && !row.querySelector(kinds));
+    const name = row.dataset.api.toLowerCase();
+    const inModule = !module || row.dataset.module === module;
+    row.hidden = !(inModule && words.every((word) => name.includes(word)) && (!cells || row.querySelector(cells)));
   }
   for (const section of main.querySelectorAll("section")) {
     section.hidden = !section.querySelector("[data-row]:not([hidden])");
   }
-  byId("count").textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length} rows`;
+  const shown = rows.filter((row) => !row.hidden);
+  byId("count").textContent = `${shown.length} of ${rows.length} rows`;
+  showDtypes(words.length ? closestFirst(shown, words).slice(0, ROWS_WITH_DTYPES) : [], dtype);
+}
+
+function closestFirst(found, words) {
+  const isExact = (row) => ("." + row.dataset.api.toLowerCase()).endsWith("." + words.at(-1));
+  return [...found.filter(isExact), ...found.filter((row) => !isExact(row))];
+}
+
+// Writes the measurement and the docs' claim under each cell: for one dtype, or else for all that are known.
+async function showDtypes(found, dtype) {
+  const search = ++searches;
+  const details = await Promise.all(found.map(cellsOf));
+  if (search !== searches) return;
+  main.querySelectorAll(".dtype").forEach((line) => line.remove());
+  found.forEach((row, place) => {
+    row.querySelectorAll("[role=cell]").forEach((element, column) => {
+      const cell = details[place][column];
+      if (dtype) showOneDtype(element, cell, dtype);
+      else showAllDtypes(element, cell);
+    });
+  });
+}
+
+function showOneDtype(element, cell, dtype) {
+  const unmeasured = [dtype, "not measured", "-", cell.other_dtypes];
+  const [, measured, gradient, docs] = cell.dtypes.find(([name]) => name === dtype) ?? unmeasured;
+  const inGradient = gradient === "-" ? "" : `, gradient: ${gradient}`;
+  const verdict = gradient === "fail" ? "fail" : measured;
+  add(element, "div", `${dtype}: ${measured}${inGradient} · docs: ${docs}`, `dtype ${verdict.replace(" ", "-")}`);
+}
+
+function showAllDtypes(element, cell) {
+  const byVerdict = new Map();
+  for (const [name, measured] of cell.dtypes) byVerdict.set(measured, [...(byVerdict.get(measured) ?? []), name]);
+  byVerdict.delete("not measured");
+  for (const [verdict, names] of byVerdict) add(element, "div", `${verdict}: ${names.join(", ")}`, `dtype ${verdict}`);
+  const claimed = cell.dtypes.filter((line) => line[3] === "supported").map(([name]) => name);
+  if (claimed.length) add(element, "div", `docs: ${claimed.join(", ")}`, "dtype");
+}
+
+function showTable(parent, headers, lines) {
+  const table = add(parent, "table");
+  const top = add(table, "tr");
+  for (const header of headers) add(top, "th", header);
+  for (const line of lines) {
+    const row = add(table, "tr");
+    for (const text of line) add(row, "td", text, text === "fail" ? "red" : "");
+  }
 }
 
 function showTest(parent, test, logs, open) {
@@ -55,28 +148,26 @@ function showTests(parent, tests, logs) {
 async function showCell(button) {
   const row = button.closest("[data-row]");
   const column = [...row.querySelectorAll("button")].indexOf(button);
-  const number = Number(row.dataset.row);
-  const size = Number(main.dataset.rowsPerChunk);
-  const chunk = await unpack(document.querySelectorAll(".chunk")[Math.floor(number / size)]);
-  const cell = chunk[number % size][column];
+  const cell = (await cellsOf(row))[column];
   const heading = document.querySelectorAll("#columns > div > b")[column].textContent;
   byId("title").textContent = `${row.dataset.api} on ${heading}: ${button.firstChild.textContent.trim()}`;
   const details = byId("details");
   details.replaceChildren();
-  if (cell.reason) add(details, "p", cell.reason);
-  if (cell.proof) add(details, "p", "Proof: " + cell.proof);
-  if (cell.since) add(details, "p", "Failing since run " + cell.since);
-  if (cell.history.length) {
-    add(details, "p", "Earlier: " + cell.history.slice(-8).map(([run, status]) => `${status} (${run})`).join(", "));
-  }
+  for (const fact of cell.facts) add(details, "p", fact);
+  if (cell.dtypes.length) showTable(details, ["Dtype", "Measured", "Gradient", "Docs"], cell.dtypes);
   const tests = cell.tests.map((test) => (typeof test === "string" ? { id: test, outcome: "passed" } : test));
-  const calm = (test) => ["flaky", "skipped", "xfailed", "passed"].indexOf(test.outcome);
-  showTests(details, tests.sort((one, other) => calm(one) - calm(other)), await unpack(byId("logs")));
+  tests.sort((one, other) => CALM_OUTCOMES.indexOf(one.outcome) - CALM_OUTCOMES.indexOf(other.outcome));
+  showTests(details, tests, await unpack(byId("logs")));
   document.querySelector("dialog").showModal();
 }
 
 byId("filters").addEventListener("input", filter);
 byId("filters").addEventListener("submit", (event) => event.preventDefault());
+byId("modules")?.addEventListener("click", (event) => {
+  if (!event.target.matches("a")) return;
+  byId("module").value = event.target.textContent;
+  filter();
+});
 main.addEventListener("click", (event) => {
   const button = event.target.closest("button");
   if (button) showCell(button);

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import click
+
+from npumatrix.cli import common
+from npumatrix.errors import UsageError, require_known
+from npumatrix.report import gaps as rendering
+from npumatrix.verdict import totals
+from npumatrix.verdict.gaps import gaps
+from npumatrix.verdict.table import Table
+
+
+@click.command("gaps")
+@common.run_argument
+@common.config_option
+@common.results_option
+@common.envs_option
+@click.option(
+    "--module", "modules", multiple=True, metavar="NAME", help="Only this module, such as torch.nn. Repeatable."
+)
+@click.option("--format", "form", type=click.Choice(["text", "csv"]), default="text", show_default=True)
+def command(
+    run_name: str,
+    config_file: Path | None,
+    results_folder: Path | None,
+    envs: tuple[str, ...],
+    modules: tuple[str, ...],
+    form: str,
+) -> None:
+    """List the documented APIs that no test is about, by module, and those tested on some branches only."""
+    run = common.load_run(run_name, results_folder, config_file)
+    if run.plan is None or not any(run.plan.surface.values()):
+        raise UsageError(
+            f"Run {run.header.id} does not know the documented APIs. "
+            "Run a matrix that has a [surface] table, such as nightly.toml."
+        )
+    table = Table(run)
+    require_known("environment", envs, table.envs, "--env")
+    require_known("module", modules, totals.by_module(table), "--module")
+    found = [gap for gap in gaps(table, envs or table.envs) if not modules or gap.module in modules]
+    common.show(rendering.as_csv(found) if form == "csv" else rendering.as_text(run, found))

@@ -1,0 +1,217 @@
+"""Decides what a report says about a table, and how much of it. The renderers only lay it out."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+from npumatrix.report import wording
+from npumatrix.store.events import Notice
+from npumatrix.text import counted
+from npumatrix.verdict import causes, status, totals, waiver_review
+from npumatrix.verdict.causes import Cause
+from npumatrix.verdict.table import Cell, Table
+from npumatrix.verdict.totals import GRADES, Totals
+
+Row = dict[str, Cell]
+
+# A table of up to this many rows is shown whole.
+_SMALL_TABLE = 60
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most that a report shows of each kind."""
+
+    rows: int
+    modules: int
+    notes: int
+    causes: int
+    tests_per_cause: int
+    lines_per_message: int
+
+
+_OF_SMALL_TABLE = Limits(_SMALL_TABLE, modules=12, notes=20, causes=20, tests_per_cause=10, lines_per_message=8)
+_OF_LARGE_TABLE = Limits(rows=25, modules=10, notes=6, causes=6, tests_per_cause=1, lines_per_message=1)
+_OF_EVERYTHING = Limits(sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize, tests_per_cause=10, lines_per_message=8)
+
+# Each of a run's reports asks, and going through thousands of waivers once is enough.
+_waiver_notices: WeakKeyDictionary[Table, list[Notice]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Grid:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Contents:
+    """The parts of a report. A large table is cut down to what needs attention, unless `everything` is asked for."""
+
+    def __init__(self, table: Table, *, everything: bool = False) -> None:
+        self.table = table
+        self.run = table.run
+        self.all_rows = wording.shown_rows(table)
+        self.is_large = len(self.all_rows) > _SMALL_TABLE
+        self._known = status.known(self.run)
+        self.limits = _OF_SMALL_TABLE
+        if everything:
+            self.limits = _OF_EVERYTHING
+        elif self.is_large:
+            self.limits = _OF_LARGE_TABLE
+
+    def is_known(self, cell: Cell) -> bool:
+        """Return whether a cell is red only for reasons that waivers cover."""
+        return cell.status in ("fail", "error") and self._known.covers_all(cell.tests)
+
+    def label(self, cell: Cell) -> str:
+        return wording.label(cell, known=self.is_known(cell))
+
+    @cached_property
+    def headings(self) -> list[str]:
+        return [wording.heading(self.run, env) for env in self.table.envs]
+
+    @cached_property
+    def problems(self) -> list[str]:
+        return list(map(wording.sentence, status.problems(self.run)))
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return list(map(wording.sentence, self.table.warnings))
+
+    @cached_property
+    def waiver_notices(self) -> list[str]:
+        if self.table not in _waiver_notices:
+            _waiver_notices[self.table] = waiver_review.review(self.table)
+        return list(map(wording.sentence, _waiver_notices[self.table]))
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Why cells pass with a caveat, or were skipped."""
+        return _as_notes(wording.reasons(self.table))
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """The notes on passes alone."""
+        return _as_notes(wording.caveats(self.table))
+
+    @cached_property
+    def wheels(self) -> list[str]:
+        """For each column, which code was tested."""
+        lines = []
+        for env in self.table.envs:
+            if said := f"{wording.what_was_tested(self.run, env)} {wording.repairs(self.run, env)}".strip():
+                lines.append(f"{env}: {said}")
+        return lines
+
+    @cached_property
+    def new_causes(self) -> list[Cause]:
+        return causes.group(status.news(self.run))
+
+    @cached_property
+    def known_causes(self) -> list[Cause]:
+        return causes.group(filter(self._known.covers, self.run.troubled))
+
+    @cached_property
+    def rows(self) -> dict[str, Row]:
+        """All rows if they fit, or else those that have tests if they do, or else the most urgent."""
+        if len(self.all_rows) <= self.limits.rows:
+            return self.all_rows
+        tested = {api: row for api, row in self.all_rows.items() if wording.has_tests(row)}
+        if len(tested) <= _SMALL_TABLE:
+            return tested
+        urgencies = {api: max(map(self._urgency, row.values())) for api, row in self.all_rows.items()}
+        urgent = sorted(filter(urgencies.__getitem__, urgencies), key=urgencies.__getitem__, reverse=True)
+        return {api: self.all_rows[api] for api in urgent[: self.limits.rows]}
+
+    @property
+    def rows_left_out(self) -> str:
+        """Say how to see the rows that are not shown. Empty if all are."""
+        if len(self.rows) == len(self.all_rows):
+            return ""
+        return (
+            f"This is {len(self.rows)} of {counted(len(self.all_rows), 'row')}: those that need attention most. "
+            "report.html and `npumatrix report --all` have them all."
+        )
+
+    def _urgency(self, cell: Cell) -> int:
+        if self.is_known(cell):
+            return 1
+        if cell.status == "fail":
+            return 6
+        if cell.status == "error":
+            return 5
+        if cell.status != "pass":
+            return 0
+        if cell.flaky:
+            return 4
+        if cell.is_file or cell.proven or cell.unsupported:
+            return 0
+        return 3 if cell.proof in ("fallback", "raises") else 2
+
+    @cached_property
+    def legend(self) -> list[str]:
+        labels: set[str] = set()
+        for row in self.rows.values():
+            labels.update(map(self.label, row.values()))
+        return wording.legend(" ".join(labels))
+
+    @cached_property
+    def totals_by_env(self) -> Grid | None:
+        """The counts of APIs by grade and by status. None if the table has only the rows of files."""
+        by_env = totals.by_env(self.table)
+        if not any(counts.grades for counts in by_env.values()):
+            return None
+        rows = []
+        for heading, counts in zip(self.headings, by_env.values(), strict=True):
+            by_grade = [counts.grades[grade] for grade in GRADES]
+            not_passing = [counts.statuses[name] for name in ("fail", "error", "skip", "untested")]
+            rows.append([heading, *map(str, [*by_grade, counts.proven, counts.unproven, *not_passing])])
+        return Grid(["APIs", *GRADES, "proven", "not proven", "fail", "error", "skip", "untested"], rows)
+
+    @cached_property
+    def modules(self) -> dict[str, dict[str, Totals]]:
+        """Each module's counts in each environment. Those with the most red cells come first, then the largest."""
+
+        def weight(item: tuple[str, dict[str, Totals]]) -> tuple[int, int]:
+            by_env = item[1].values()
+            return sum(counts.red for counts in by_env), sum(counts.grades.total() for counts in by_env)
+
+        return dict(sorted(totals.by_module(self.table).items(), key=weight, reverse=True))
+
+    @cached_property
+    def totals_by_module(self) -> Grid | None:
+        """The same counts for each module. None for a table that is small enough to read."""
+        if not self.is_large or not self.modules:
+            return None
+        rows = []
+        for module, by_env in list(self.modules.items())[: self.limits.modules]:
+            rows.append([module, *map(in_brief, by_env.values())])
+        if left_out := len(self.modules) - len(rows):
+            rows.append([f"and {left_out} more", *[""] * len(self.headings)])
+        return Grid(["/".join(GRADES), *self.headings], rows)
+
+
+def _as_notes(by_reason: dict[str, list[Cell]]) -> list[str]:
+    return [f"{wording.naming(cells)}: {reason}" for reason, cells in by_reason.items()]
+
+
+def in_brief(counts: Totals) -> str:
+    """Return counts as in "3/12/4/200, 11 proven, 2 fail": by grade, then by status."""
+    if not counts.grades:
+        return ""
+    parts = ["/".join(str(counts.grades[grade]) for grade in GRADES)]
+    if counts.proven:
+        parts.append(f"{counts.proven} proven")
+    for name in ("fail", "error", "skip"):
+        if counts.statuses[name]:
+            parts.append(f"{counts.statuses[name]} {name}")
+    return ", ".join(parts)
+
+
+def at_most(items: Sequence[str], most: int) -> list[str]:
+    """Return the first items, and a last one that counts the rest."""
+    if len(items) <= most:
+        return list(items)
+    return [*items[:most], f"... and {len(items) - most} more"]

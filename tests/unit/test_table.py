@@ -1,0 +1,192 @@
+"""How cells are judged and labelled."""
+
+import pytest
+
+from npumatrix.report.wording import label
+from npumatrix.store.events import Call, Claim, Comparison
+from npumatrix.verdict import totals
+from npumatrix.verdict.gaps import gaps
+from support.tables import FILE, ON_DEVICE, call, result, table_of
+
+API = "torch.sin"
+FELL_BACK = call("device", fallbacks=("aten::sin.out",))
+
+
+def about(name="test_x", outcome="passed", seen=ON_DEVICE, **facts):
+    return result(name, outcome, {API: seen} if seen else {}, marks=(API,), **facts)
+
+
+def compared(dtype, finding, outcome="passed", aspect="forward", **facts):
+    return about(f"test_{aspect}[{dtype}]", outcome, dtype=dtype, comparison=Comparison(aspect, finding), **facts)
+
+
+def cell_of(*tests, **options):
+    return table_of(tests, apis=(API,), **options).rows[API]["one"]
+
+
+@pytest.mark.parametrize(
+    ("device", "calls", "proof", "shown"),
+    [
+        ("npu", [call("device")], "npu", "pass"),
+        ("sim", [call("device")], "sim", "pass"),
+        ("npu", [call("cpu"), call("device")], "npu", "pass"),
+        ("npu", [call("device"), call(raised="device")], "npu", "pass"),
+        ("npu", [call("nowhere")], "called", "pass"),
+        ("npu", [call("cpu")], "cpu", "pass (CPU only)"),
+        ("npu", [call("cpu"), call("nowhere")], "cpu", "pass (CPU only)"),
+        ("npu", [call(raised="cpu")], "cpu", "pass (CPU only)"),
+        ("cpu", [call("cpu")], "cpu", "pass"),
+        ("npu", [FELL_BACK, call("device")], "fallback", "pass (fallback)"),
+        ("npu", [call("device", backward_fallbacks=("aten::cos",))], "fallback", "pass (fallback)"),
+        ("npu", [call(raised="device")], "raises", "raises"),
+        ("npu", [call("cpu", raised="device")], "raises", "raises"),
+        ("npu", [call("nowhere"), call(raised="device")], "raises", "raises"),
+        ("npu", [call(raised="nowhere")], "raises", "raises"),
+        ("cpu", [call(raised="cpu")], "raises", "raises"),
+        ("npu", [call("meta")], "not-observed", "pass (unproven)"),
+        ("npu", [call("stub")], "not-observed", "pass (unproven)"),
+        ("npu", [call("unknown")], "not-observed", "pass (unproven)"),
+        ("npu", [None], "not-observed", "pass (unproven)"),
+        ("npu", [call("device", downcast=True)], "npu", "pass (downcast)"),
+        # The first release recorded no places.
+        ("npu", [Call("npu")], "npu", "pass"),
+        ("npu", [Call("npu", raised=True)], "raises", "raises"),
+    ],
+)
+def test_proof(device, calls, proof, shown):
+    cell = cell_of(*(about(f"test_{place}", seen=seen) for place, seen in enumerate(calls)), device=device)
+    assert (cell.status, cell.proof, label(cell)) == ("pass", proof, shown)
+
+
+def test_a_fallback_names_its_operator():
+    assert cell_of(about(seen=FELL_BACK)).reason == "torch_npu computed aten::sin.out on the CPU"
+
+
+def test_a_neighbour_s_fallback_does_not_count():
+    assert label(cell_of(about(fallbacks=("aten::lgamma",)))) == "pass"
+
+
+def test_a_failing_test_proves_nothing():
+    assert cell_of(about("test_a", "failed"), about("test_b", seen=call("cpu"))).proof == "cpu"
+
+
+def test_a_declared_refusal_reads_unsupported_and_is_not_proven():
+    cell = cell_of(about(seen=call(raised="device")), unsupported=(API,))
+    assert (label(cell), cell.proof, cell.proven) == ("unsupported", "raises", False)
+
+
+def test_a_declaration_that_no_longer_holds_is_a_warning():
+    table = table_of([about()], apis=(API,), unsupported=(API,))
+    assert label(table.rows[API]["one"]) == "pass"
+    assert [warning.code for warning in table.warnings] == ["api-works-after-all"]
+
+
+def test_the_cpu_can_be_an_api_s_right_place():
+    assert cell_of(about(seen=call("cpu")), on_cpu=(API,)).proof == "called"
+    shipped = "torch.npu.get_rng_state"
+    table = table_of([result("test_get_rng_state", calls={shipped: call("cpu")})], apis=(shipped,))
+    assert table.rows[shipped]["one"].proof == "called"
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "status"),
+    [
+        (["passed", "failed", "not-run"], "fail"),
+        (["passed", "crashed"], "fail"),
+        (["passed", "not-run"], "error"),
+        (["passed", "skipped"], "pass"),
+        (["skipped", "xfailed"], "skip"),
+    ],
+)
+def test_status(outcomes, status):
+    assert cell_of(*(about(f"test_{outcome}", outcome) for outcome in outcomes)).status == status
+
+
+def test_each_kind_of_test_that_showed_nothing_has_its_own_name():
+    left_out = [about(f"test_{code}", "skipped", code=code) for code in ("", "disabled", "deselected")]
+    cell = cell_of(about("test_a"), about("test_b", "xfailed"), *left_out)
+    assert label(cell) == "pass +1 skip +1 xfailed +1 disabled +1 deselected"
+    assert label(cell_of(left_out[1])) == "skip (1 disabled)"
+
+
+@pytest.mark.parametrize(("first", "shown"), [("failed", "pass (flaky)"), ("crashed", "pass (crashed first)")])
+def test_a_retry_hides_nothing(first, shown):
+    assert label(cell_of(about(outcome=first), about(attempt=2))) == shown
+
+
+@pytest.mark.parametrize(
+    ("facts", "shown"),
+    [
+        ({}, "pass (no API)"),
+        ({"used_device": True}, "pass (no API) (NPU used)"),
+        ({"used_device": False}, "pass (no API) (NPU unused)"),
+        ({"used_device": True, "fallbacks": ("aten::i0",)}, "pass (no API) (fallback)"),
+    ],
+)
+def test_a_file_s_row_says_whether_the_npu_did_any_work(facts, shown):
+    assert label(table_of([result("test_x", **facts)]).rows[FILE]["one"]) == shown
+
+
+def test_dtypes_get_a_verdict_each_and_gradients_their_own():
+    cell = cell_of(
+        compared("float32", "value"),
+        compared("float32", "wrong", "failed", "gradient"),
+        compared("float16", "wrong", "failed"),
+        compared("float64", "downcast"),
+        compared("int8", "unsupported", "skipped"),
+        compared("int64", "value", seen=FELL_BACK),
+        compared("bool", "no-evidence", "skipped"),
+    )
+    expected = {"float32": "pass", "float16": "fail", "float64": "downcast", "int8": "unsupported", "int64": "fallback"}
+    assert (cell.dtypes, cell.gradient_dtypes) == (expected, {"float32": "fail"})
+    assert (cell.status, cell.grade, cell.skips) == ("fail", "compared", 0)
+
+
+def test_an_api_with_no_working_dtype_is_no_pass():
+    cell = cell_of(compared("int8", "unsupported", "skipped"), compared("float64", "downcast"))
+    assert (label(cell), cell.proof) == ("skip (no dtype)", None)
+
+
+def test_a_check_of_shapes_alone_is_not_a_comparison():
+    assert cell_of(compared("float32", "shape")).grade == "tested"
+
+
+def test_a_cell_can_be_judged_without_some_of_its_tests():
+    cell = cell_of(about("test_a"), failing := about("test_b", "failed"))
+    assert (cell.without([failing]).status, cell.status) == ("pass", "fail")
+
+
+@pytest.fixture
+def surface_table():
+    documented = dict.fromkeys(["torch.sin", "torch.ones", "torch.nn.Linear", "torch.tan"], Claim(supported=True))
+    tests = [
+        result("test_sin", calls=["torch.sin", "torch.ones"]),
+        result("test_tan", "failed", ["torch.tan", "torch.nn.Linear"]),
+        result("test_sin", calls=["torch.sin"], env="two"),
+    ]
+    surface = {"one": documented, "two": documented | {"torch.new": Claim()}}
+    return table_of(tests, envs=("one", "two"), infers_apis=True, subjects=["torch.sin", "torch.tan"], surface=surface)
+
+
+def test_the_surface_gives_each_documented_api_a_row(surface_table):
+    assert {api: (row["one"].status, row["one"].grade) for api, row in surface_table.rows.items()} == {
+        "torch.sin": ("pass", "tested"),
+        "torch.tan": ("fail", "tested"),
+        "torch.ones": ("untested", "exercised"),
+        "torch.nn.Linear": ("untested", "none"),
+        "torch.new": ("n/a", "none"),
+    }
+
+
+def test_totals_keep_grades_apart(surface_table):
+    assert totals.by_env(surface_table)["one"].grades == {"tested": 2, "exercised": 1, "none": 1}
+    assert totals.by_module(surface_table)["torch.nn"]["two"].statuses == {"untested": 1}
+
+
+def test_gaps_are_untested_everywhere_or_on_some_branches(surface_table):
+    assert {gap.api: (gap.tested_on, gap.untested_on) for gap in gaps(surface_table, ["one", "two"])} == {
+        "torch.new": ((), ("two",)),
+        "torch.ones": ((), ("one", "two")),
+        "torch.nn.Linear": ((), ("one", "two")),
+        "torch.tan": (("one",), ("two",)),
+    }
