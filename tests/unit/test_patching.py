@@ -4,9 +4,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from npumatrix.contribute.syntax import touched
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch
+from npumatrix.subjects.syntax import touched
 from support.project import commit, diff, git
 
 BEFORE = "".join(f"line_{n} = {n}\n" for n in range(30))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from npumatrix.config.names import is_url
 from npumatrix.config.toml import Table
 
 SITE_PACKAGES = "site-packages"
@@ -46,7 +47,7 @@ class WheelBuild(Table):
     source: Text = Field(description="The source that holds torch_npu's code.")
     build: Text = Field(description="The shell command that builds the wheel, run at the top of the source.")
     wheel: Text = Field("dist/*.whl", description="A glob for the wheel that the command leaves in the source.")
-    timeout: Seconds = Field(7200, description="Seconds that the build may take.")
+    timeout: Seconds = Field(14400, description="Seconds that the build may take.")
 
 
 def _unless_table(written: object) -> object:
@@ -67,7 +68,9 @@ class Env(EnvDefaults):
         None, validation_alias=_TORCH_NPU_KEY
     )
     refs: dict[str, Text] = Field({}, description="Source -> the ref to use here, instead of the source's own.")
-    repairs: list[Text] = Field([], description="Known faults of the torch_npu wheel to repair after installing it.")
+    repairs: list[Literal["transfer-to-npu"]] = Field(
+        [], description="Known faults of this torch_npu wheel to repair after installing it. The run records each."
+    )
 
 
 class Cann(Table):
@@ -99,6 +102,14 @@ class Surface(Table):
     ref: Text | None = Field(None, description="The ref to read them at. The source's own when left out.")
 
 
+class Include(Table):
+    """Files that a suite takes from a second source. Each lands at the path that it has there."""
+
+    source: Text = Field(description="The source to take them from.")
+    paths: list[Text] = Field([], description="Files and folders.")
+    lists: list[Text] = Field([], description="SOURCE:FILE, text files that name a file or folder on each line.")
+
+
 class Tolerance(Table):
     rtol: Margin | None = Field(None, description="The relative error that is allowed.")
     atol: Margin | None = Field(None, description="The absolute error that is allowed.")
@@ -118,6 +129,8 @@ class Suite(Table):
     tests: Annotated[list[Text], Field(min_length=1)] | Literal["patched"] = Field(
         description='Files, folders, globs and node ids, or "patched" for the test files that the patches touch.'
     )
+    include: list[Include] = Field([], description="Files to take from other sources, before patching.")
+    submodules: list[Text] = Field([], description="Submodules to fetch, beside those that the other keys lead into.")
     patches: list[Text] = Field([], description="Patch sets to apply, in order.")
     exclude: list[Text] = Field([], description="Files, folders and globs to leave out of tests.")
     # The key `apis` has two forms. "auto" sets `infers_apis`, and leaves the list empty.
@@ -160,7 +173,18 @@ class Suite(Table):
 
     @property
     def entries(self) -> list[str]:
+        """`tests`, always as a list."""
         return [self.tests] if isinstance(self.tests, str) else self.tests
+
+    @property
+    def finds_its_apis(self) -> bool:
+        """Whether its rows come from its tests, so that the matrix cannot list them all."""
+        return self.infers_apis or self.builtin is not None
+
+    @property
+    def since(self) -> str:
+        """The ref or date that narrows it, if one does."""
+        return self.changed_since or self.added_since or ""
 
 
 class Config(Table):
@@ -209,16 +233,34 @@ class Config(Table):
         return self
 
     def path(self, written: str) -> Path:
-        """Relative paths start at the file."""
+        """Return a path of the matrix as an absolute one. Relative paths start at the file."""
         return (self.file.parent / Path(written).expanduser()).absolute()
 
     def envs_of(self, suite: Suite) -> list[str]:
         return [name for name in self.env if suite.envs is None or name in suite.envs]
 
     def patch_sets_in(self, env: str) -> list[str]:
-        """Those that a suite uses there, and those that no suite uses anywhere."""
-        users = {name: [suite for suite in self.suite.values() if name in suite.patches] for name in self.patches}
-        return [name for name, suites in users.items() if not suites or any(env in self.envs_of(s) for s in suites)]
+        """Return the patch sets that a suite uses in an environment, and those that no suite uses anywhere."""
+        found = []
+        for name in self.patches:
+            users = self.users_of(name)
+            if not users or any(env in self.envs_of(suite) for suite in users):
+                found.append(name)
+        return found
+
+    def users_of(self, patch_set: str) -> list[Suite]:
+        return [suite for suite in self.suite.values() if patch_set in suite.patches]
+
+    def patches_at(self, patch_set: str, env: str) -> tuple[str, str]:
+        """Return the source and the folder that hold a patch set."""
+        return split_location(self.fill(self.patches[patch_set].origin, env))
+
+    def location_of(self, source: str, env: str) -> str:
+        """Return a source's URL, or the absolute path of its repository or folder."""
+        own = self.source[source]
+        if own.git and is_url(own.git):
+            return self.fill(own.git, env)
+        return str(self.path(self.fill(own.git or own.path or "", env)).resolve())
 
     def ref_of(self, source: str, env: str) -> str:
         """Return the ref at which an environment takes a git source."""
@@ -235,12 +277,13 @@ class Config(Table):
 
 
 def version_of(version_or_wheel: str) -> str:
+    """Return a version as it is, or the version in a wheel's file name."""
     if version_or_wheel.endswith(".whl"):
         return Path(version_or_wheel).name.partition("-")[2].partition("-")[0]
     return version_or_wheel
 
 
 def split_location(location: str) -> tuple[str, str]:
-    """SOURCE:PATH as its two parts."""
+    """Return the two parts of SOURCE:PATH."""
     source, _, path = location.partition(":")
     return source, Path(path).as_posix()

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from npumatrix.config.load import is_url
 from npumatrix.config.models import Config, Source
+from npumatrix.config.names import is_url
 from npumatrix.errors import UsageError, require_known
 
 Pairs = Iterable[tuple[str, str]]

@@ -121,6 +121,8 @@ def _explain_one(error: "ErrorDetails", key: Key, model: type[BaseModel]) -> str
             return f'{spelling} must be text. Put it in quotes: "{spelling}".'
         case "list_type" if isinstance(value, str):
             return f"must be a list. Write [{json.dumps(value, ensure_ascii=False)}]."
+        case "string_type" if isinstance(value, list):
+            return "must be one text, not a list."
         case "literal_error":
             choices = re.findall(r"'(.*?)'", error["ctx"]["expected"])
             return f'"{value}" is not allowed.{suggestion(str(value), choices)}'

@@ -9,13 +9,13 @@ from pathlib import Path
 from npumatrix import tools
 from npumatrix.cache import Cache
 from npumatrix.config.models import SITE_PACKAGES, split_location
-from npumatrix.contribute import syntax
 from npumatrix.envs import venv
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError, UsageError
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch, PatchError
+from npumatrix.subjects import syntax
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The piece of work that a host is handed."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,7 +57,11 @@ class JobSetting:
 
     @property
     def variables(self) -> dict[str, str]:
-        return self.env.vars | self.suite.vars
+        variables = self.env.vars | self.suite.vars
+        if self.suite.builtin:
+            tolerances = self.suite.model_dump(exclude_none=True)["tolerances"]
+            variables["NPUMATRIX_TOLERANCES"] = json.dumps(tolerances)
+        return variables
 
     def text_of(self, file: str) -> str:
         try:
