@@ -1,6 +1,5 @@
-"""A job's place on a host: its environment, chips and ports, and the tasks that run there."""
+"""A job's place on a host: its environment, chips and ports."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +11,9 @@ from npumatrix.ascend.causes import explained
 from npumatrix.ascend.host import VISIBLE
 from npumatrix.ascend.smi import Chip
 from npumatrix.envs.base import Environment, Launch
-from npumatrix.execute.endings import describe_ending
-from npumatrix.execute.server import Message, Server, Servers
+from npumatrix.execute import tasks
+from npumatrix.execute.server import Servers
 from npumatrix.plan.jobs import JobSetting
-
-_LONGEST_PROBE = 300
 
 
 @dataclass(frozen=True)
@@ -66,46 +63,9 @@ class Allocation:
             variables["HCCL_NPU_SOCKET_PORT_RANGE"] = f"{port + 32}-{port + 47}"
         return {name: value for name, value in variables.items() if name not in self.setting.variables}
 
-    @contextmanager
-    def server(self, preload: Sequence[str]) -> Iterator[Server]:
-        """One that preloads is tied to its chips, as CANN may read their ids as early as torch is imported."""
-        launch, environment = self.launch, self.environment
-        confinement = (environment.facts.get("image"), self.setting.root, self.chips) if environment.confined else ()
-        variables = tuple(item for item in launch.variables.items() if preload or item[0] != VISIBLE)
-        key = (environment.venv, tuple(preload), variables, confinement)
-        keep = not (environment.confined and self.chips)
-        with self.servers.use(key, lambda: Server(environment, launch, preload), keep=keep) as server:
-            yield server
-
-    def perform(
-        self, task: Message, folder: Path, preload: Sequence[str], timeout: float, **variables: str
-    ) -> Iterator[list[Message]]:
-        """Forked from a server that has imported `preload`, or in a fresh interpreter if that is empty."""
-        (folder / "task.json").write_text(json.dumps(task))
-        cwd = self.setting.suite.cwd
-        with self.server(preload) as server:
-            yield from server.perform(
-                {
-                    "path": str(folder / "task.json"),
-                    "fork": bool(preload),
-                    "cwd": str(self.setting.root / cwd if cwd else folder / "work"),
-                    "vars": self.job_variables(folder) | variables,
-                    "timeout": timeout,
-                    "on_npu": bool(self.chips),
-                }
-            )
-
-    def ask(self, task: Message, preload: Sequence[str] = (), **variables: str) -> dict[str, Message]:
-        """Run a small task, and return its events by kind."""
-        with self.folder() as folder:
-            batches = self.perform(task, folder, preload, _LONGEST_PROBE, **variables)
-            return {event["kind"]: event for batch in batches for event in batch}
-
     def probe(self, preload: Sequence[str] = ()) -> Probe:
+        """Have each chip compute, in a process that is forked after `preload`, or fresh if that is empty."""
         # CANN's operator compiler would otherwise start, and fail, only when some later test needs it.
         mode = self.launch.variables.get("ACL_OP_INIT_MODE", "0")
-        events = self.ask({"task": "probe", "chips": len(self.chips)}, preload, ACL_OP_INIT_MODE=mode)
-        failure = events.get("failure", {}).get("text", "")
-        if not failure and ("finished" not in events or events["ended"]["status"] != 0):
-            failure = describe_ending(events["ended"], _LONGEST_PROBE)
-        return Probe(failure and explained(failure), "imported" in events)
+        failure, imported = tasks.probe(self, preload, ACL_OP_INIT_MODE=mode)
+        return Probe(failure and explained(failure), imported)

@@ -1,131 +1,292 @@
-"""One test process: its events become journal lines, and whatever it leaves unsaid is accounted for."""
+"""Following one test process: its events become journal lines, and whatever it leaves unsaid is accounted for."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from npumatrix.execute.endings import describe_ending
-from npumatrix.execute.server import Message
+from npumatrix.execute.endings import how_it_ended, last_traces
+from npumatrix.inside import wire
 from npumatrix.inside.linking import mentioned_in
+from npumatrix.inside.observing.facts import Observation
+from npumatrix.messages import Message, catalogue, testing
 from npumatrix.plan.jobs import Job
-from npumatrix.store.events import Began, Call, Collected, Event, Log, Outcome, Phase, Process, Result
+from npumatrix.store.events import (
+    Began,
+    Call,
+    Collected,
+    Comparison,
+    Device,
+    Event,
+    Log,
+    Notice,
+    Outcome,
+    Phase,
+    Process,
+    Result,
+)
+
+log = logging.getLogger(__name__)
 
 _ALL_PASSED, _SOME_FAILED, _NONE_COLLECTED = 0, 1, 5
+Lines = list[Event | Log]
 
 
 @dataclass(frozen=True)
 class Round:
+    """What one process is asked to run."""
+
     # Empty for the job's first process, which finds out what there is.
     only: tuple[str, ...] = ()
     attempt: int = 1
+    # What the numbered parameters of the file's ids stood for in that first process.
+    identities: dict[str, str] = field(default_factory=dict)
 
 
 class Attempt:
-    def __init__(self, job: Job, round_: Round, process: Process) -> None:
+    """Give it each event with `translate`. When the process has exited, its attributes say what is left to do."""
+
+    def __init__(self, job: Job, round_: Round, process: Process, device: Device = "npu") -> None:
+        """`device` is what the results call the device that the process knows as "npu"."""
         self._job = job
         self._round = round_
         self._process = process
-        self._marks: dict[str, list[str]] = {}
-        self._running = ""
-        self._failing: list[str] = []
+        self._device = device
+        self._collected: wire.Collected | None = None
         self._pytest_status: int | None = None
-        self._collected = False
-        self._file_reported = False
-        self._progressed = False
+        self._file_has_outcome = False
+        self._has_ended_a_test = False
+        self._pytest_saw_failure = False
+        self._is_garbled = False
+        # The test that has begun and not ended, and what has been heard of it.
+        self._running = ""
+        self._failures: list[str] = []
+        self._seen = Observation()
+
+        # The tests that still have no result, in order.
         self.remaining = dict.fromkeys(round_.only)
         self.failed: list[str] = []
+        self.identities = round_.identities
+        self.timed_out = False
+        # Why the file must start again in a fresh process.
         self.needs_fresh = ""
-        self.unresolved: list[str] = []
         # Why the chip should be checked before it is used again.
         self.suspicion = ""
+        # APIs that are in no module that the tests loaded.
+        self.unresolved: list[str] = []
 
-    def translate(self, event: Message) -> Iterator[Event | Log]:
-        key = self._job.unit.key
-        match event["kind"]:
-            case "log":
-                yield Log(self._process.log, event["text"])
-            case "file":
-                yield self._about_file(event["outcome"], event.get("phase", "collection"), event["message"])
-            case "collected":
-                yield from self._on_collected(event)
-            case "began":
-                self._running, self._failing = event["id"], []
-                yield Began(*key, event["id"])
-            case "failing":
-                self._failing.append(event["message"])
-            case "result":
-                details = {name: value for name, value in event.items() if name not in ("kind", "id", "calls")}
-                calls = msgspec.convert(event.get("calls"), dict[str, Call] | None)
-                yield self._about_test(event["id"], calls=calls, **details)
-            case "needs-fresh":
-                self.needs_fresh = event["reason"]
-            case "poisoned":
-                self.suspicion = event["reason"]
-            case "unresolved":
-                self.unresolved = event["apis"]
-            case "finished":
-                self._pytest_status = event["status"]
-            case "ended" if not self.needs_fresh and event["cause"] != "poisoned":
-                yield from self._on_ended(event)
+        self._handlers: dict[type, Callable[[Any], Lines]] = {
+            wire.Preloaded: self._on_preloaded,
+            wire.Printed: self._on_printed,
+            wire.NeedsFreshProcess: self._on_needs_fresh_process,
+            wire.FileEnded: self._on_file_ended,
+            wire.Collected: self._on_collected,
+            wire.TestBegan: self._on_test_began,
+            wire.Seen: self._on_seen,
+            wire.Failing: self._on_failing,
+            wire.TestEnded: self._on_test_ended,
+            wire.Poisoned: self._on_poisoned,
+            wire.Unresolved: self._on_unresolved,
+            wire.InterfaceMissing: self._on_interface_missing,
+            wire.Finished: self._on_finished,
+            wire.Malformed: self._on_malformed,
+            wire.Exited: self._on_exited,
+        }
 
-    def _on_collected(self, event: Message) -> Iterator[Event]:
-        self._collected, self._marks = True, event["marks"]
+    def translate(self, event: wire.Event) -> Iterator[Event | Log]:
+        """Yield the journal lines and log text for one event."""
+        try:
+            yield from self._handlers.get(type(event), self._on_unexpected)(event)
+        except (msgspec.ValidationError, KeyError) as error:  # a value that the journal has no place for
+            yield from self._on_malformed(wire.Malformed(f"{type(event).__name__}: {error}"))
+
+    def _on_preloaded(self, event: wire.Preloaded) -> Lines:
+        """Note what the process was forked from."""
+        log.debug("%s is forked after %s. %s", self._job.unit.file, ", ".join(event.modules), event.obstacle)
+        return []
+
+    def _on_printed(self, event: wire.Printed) -> Lines:
+        """Append output to the file's log."""
+        return [Log(self._process.log, event.text)]
+
+    def _on_needs_fresh_process(self, event: wire.NeedsFreshProcess) -> Lines:
+        """Remember to start again. The exit that follows is no fault."""
+        self.needs_fresh = event.why
+        return []
+
+    def _on_file_ended(self, event: wire.FileEnded) -> Lines:
+        """Record an outcome of the file itself."""
+        return [self._about_file(event.outcome, event.phase, self._word(event.reason), event.details)]
+
+    def _on_collected(self, event: wire.Collected) -> Lines:
+        """Record the file's tests, the first time. Later, account for those that a new process no longer finds."""
+        self._collected = event
+        lines: Lines = []
         if not self._round.only:
-            yield Collected(*self._job.unit.key, event["tests"], event["found"], event["marks"], event["unmatched"])
-        for test in self.remaining.keys() - set(event["mine"]):
-            yield self._about_test(test, "not-run", "a new process did not collect this test again", "collection")
-        self.remaining = dict.fromkeys(event["mine"])
+            self.identities = event.identities
+            collected = Collected(*self._job.unit.key, event.tests, event.found, event.marks, event.unmatched)
+            lines.append(collected)
+        for test in self.remaining.keys() - set(event.mine):
+            lines.append(self.give_up(test, testing.NOT_COLLECTED_AGAIN()))
+        self.remaining = dict.fromkeys(event.mine)
+        return lines
 
-    def _on_ended(self, ended: Message) -> Iterator[Event]:
-        timed_out, timeout = ended["cause"] == "timeout", self._job.setting.timeout
-        if ended["status"] != 0 or self._running:
+    def _on_test_began(self, event: wire.TestBegan) -> Lines:
+        """Record which test runs, so that it takes the blame if the process dies."""
+        self._running = event.id
+        self._failures = []
+        self._seen = Observation()
+        return [Began(*self._job.unit.key, event.id)]
+
+    def _on_seen(self, event: wire.Seen) -> Lines:
+        """Keep the running test's calls, for the case that it never ends."""
+        self._seen = event.observation
+        return []
+
+    def _on_failing(self, event: wire.Failing) -> Lines:
+        """Keep a failure of the running test, for the case that it never ends."""
+        self._failures.append(event.message)
+        return []
+
+    def _on_test_ended(self, event: wire.TestEnded) -> Lines:
+        """Record a test's result."""
+        reason = self._word(event.reason)
+        result = self._about_test(event.id, event.outcome, event.phase, reason, event.details, event.observation)
+        result.seconds = event.seconds
+        result.flaky = event.flaky
+        result.comparison = msgspec.convert(event.comparison, Comparison | None, from_attributes=True)
+        return [result]
+
+    def _on_poisoned(self, event: wire.Poisoned) -> Lines:
+        """Remember to check the chip. The exit that follows is no further fault."""
+        self.suspicion = event.why
+        return []
+
+    def _on_unresolved(self, event: wire.Unresolved) -> Lines:
+        """Remember the APIs that may not exist, to be looked up afterwards."""
+        self.unresolved = event.apis
+        return []
+
+    def _on_interface_missing(self, event: wire.InterfaceMissing) -> Lines:
+        """Warn that this environment lacks a private interface."""
+        message = testing.INTERFACE_MISSING(name=event.name, consequence=event.consequence)
+        return [Notice.of(message, self._job.unit.env)]
+
+    def _on_finished(self, event: wire.Finished) -> Lines:
+        """Remember that pytest has returned, so that whatever goes wrong now does so at exit."""
+        self._pytest_status = event.status
+        return []
+
+    def _on_malformed(self, event: wire.Malformed) -> Lines:
+        """Make the file an error, since what was lost may have been a failure."""
+        self._is_garbled = True
+        return [self._about_file("error", "exit", testing.MALFORMED_EVENT(text=event.text))]
+
+    def _on_unexpected(self, event: wire.Event) -> Lines:
+        """Treat an event that belongs to another kind of task as malformed."""
+        return self._on_malformed(wire.Malformed(repr(event)))
+
+    def _on_exited(self, event: wire.Exited) -> Lines:
+        """Blame an abnormal end on the running test, or else on the file."""
+        if self.needs_fresh or event.cause == "poisoned":
+            return []
+        self.timed_out = event.cause == "timeout"
+        if event.status != 0 or self._running:
             self.suspicion = "a test process ended abnormally"
-        if self._running:
-            message = "\n\n".join([describe_ending(ended, timeout, "during the test"), *self._failing])
-            yield self._about_test(self._running, "timeout" if timed_out else "crashed", message)
-        elif self._pytest_status is None:
-            when = "between tests" if self._collected else "while the file was being collected"
-            phase: Phase = "exit" if self._collected else "collection"
-            yield self._about_file("timeout" if timed_out else "error", phase, describe_ending(ended, timeout, when))
-        elif ended["status"] != 0:
-            yield self._about_file("error", "exit", describe_ending(ended, timeout, "at interpreter exit"))
-        elif not self._status_is_explained():
-            message = f"pytest ended with status {self._pytest_status}\n\n{ended['output']}"
-            yield self._about_file("error", "exit" if self._collected else "collection", message)
+        lines: Lines = []
+        if blame := self._blame_for(event):
+            lines.append(blame)
         # A new process that got nowhere would get nowhere again.
-        for test in [] if self._progressed else list(self.remaining):
-            yield self._about_test(test, "not-run", "a new process did not get as far as this test", "collection")
+        if not self._has_ended_a_test:
+            for test in list(self.remaining):
+                lines.append(self.give_up(test, testing.NOT_REACHED()))
+        return lines
+
+    def _blame_for(self, exited: wire.Exited) -> Result | None:
+        timeout, traces = self._job.setting.timeout, last_traces(exited)
+        if self._running and not self._is_garbled:
+            how = how_it_ended(exited, timeout, testing.DURING_THE_TEST)
+            details = "\n\n".join([traces, *self._failures])
+            outcome: Outcome = "timeout" if self.timed_out else "crashed"
+            return self._about_test(self._running, outcome, "call", how, details, self._seen)
+
+        phase: Phase = "exit" if self._collected else "collection"
+        if self._pytest_status is None:
+            when = testing.BETWEEN_TESTS if self._collected else testing.DURING_COLLECTION
+            outcome = "timeout" if self.timed_out else "error"
+            return self._about_file(outcome, phase, how_it_ended(exited, timeout, when), traces)
+        if exited.status != 0:
+            return self._about_file("error", "exit", how_it_ended(exited, timeout, testing.AT_EXIT), traces)
+        if not self._status_is_explained():
+            return self._about_file("error", phase, testing.PYTEST_FAILED(status=self._pytest_status), exited.output)
+        return None
 
     def _status_is_explained(self) -> bool:
-        if self._file_reported:
+        """Whether pytest's exit status agrees with the events that it sent."""
+        if self._file_has_outcome:
             return True
         if self._pytest_status == _SOME_FAILED:
-            return bool(self.failed)
-        return self._collected and self._pytest_status in (_ALL_PASSED, _NONE_COLLECTED)
+            return self._pytest_saw_failure
+        return self._collected is not None and self._pytest_status in (_ALL_PASSED, _NONE_COLLECTED)
 
-    def _about_test(self, test: str, outcome: Outcome, message: str, phase: Phase = "call", **details: Any) -> Result:
-        result = Result(
-            *self._job.unit.key,
-            test,
-            outcome,
-            message,
-            phase,
-            attempt=self._round.attempt,
-            marks=tuple(self._marks.get(test, ())),
-            process=self._process,
-            **details,
-        )
-        self._progressed |= test == self._running
-        self._running = ""
-        self.remaining.pop(test, None)
+    def give_up(self, test: str, why: Message) -> Result:
+        """Return the result of a test that will not be run."""
+        return self._about_test(test, "not-run", "collection", why, "", Observation())
+
+    def _about_test(
+        self, test: str, outcome: Outcome, phase: Phase, reason: Message | None, details: str, seen: Observation
+    ) -> Result:
+        result = self._result(test, outcome, phase, reason, details)
+        result.attempt = self._round.attempt
+        result.calls = self._calls_of(seen)
+        result.blind_spot = seen.blind_spot
+        result.entry = seen.entry
+        result.dtype = seen.dtype
+        result.used_device = seen.used_device
+        result.fallbacks = seen.fallbacks
+        result.downcast = seen.downcast
+        if self._collected:
+            result.marks = tuple(self._collected.marks.get(test, ()))
+
+        if outcome != "not-run":
+            self._has_ended_a_test = True
         if result.failed:
             self.failed.append(test)
+        # pytest counts a failure that we have put down to the simulator.
+        if result.failed or result.code == testing.SIMULATOR_LIMIT.code:
+            self._pytest_saw_failure = True
+        self._running = ""
+        self.remaining.pop(test, None)
         return result
 
-    def _about_file(self, outcome: Outcome, phase: Phase, message: str) -> Result:
-        self._file_reported = True
+    def _about_file(self, outcome: Outcome, phase: Phase, reason: Message | None, details: str = "") -> Result:
+        self._file_has_outcome = True
         unit, setting = self._job.unit, self._job.setting
-        mentioned = mentioned_in(setting.text_of(unit.file), setting.suite.apis)
-        return Result(*unit.key, unit.file, outcome, message, phase, marks=mentioned, process=self._process)
+        result = self._result(unit.file, outcome, phase, reason, details)
+        result.marks = mentioned_in(setting.text_of(unit.file), setting.suite.apis)
+        return result
+
+    def _result(self, subject: str, outcome: Outcome, phase: Phase, reason: Message | None, details: str) -> Result:
+        result = Result(*self._job.unit.key, subject, outcome, details, phase, process=self._process)
+        if reason:
+            result.message = f"{reason.text}\n\n{details}".strip()
+            result.code, result.values = reason.code, reason.values
+        return result
+
+    def _calls_of(self, seen: Observation) -> dict[str, Call] | None:
+        if seen.calls is None:
+            return None
+        for call in seen.calls.values():
+            if call.device == "npu":
+                call.device = self._device
+        return msgspec.convert(seen.calls, dict[str, Call], from_attributes=True)
+
+    def _word(self, reason: wire.Reason | None) -> Message | None:
+        if reason is None:
+            return None
+        if reason.code == testing.DISABLED.code:
+            why = reason.values["reason"]
+            return testing.DISABLED(list=self._job.setting.suite.disabled, reason=f": {why}" if why else "")
+        return catalogue()[reason.code](**reason.values)

@@ -2,26 +2,41 @@
 
 import signal
 from collections.abc import Mapping
-from typing import Any
 
+import msgspec
+
+from npumatrix.inside import wire
+from npumatrix.messages import Message, testing
 from npumatrix.text import last_lines
 
 
-def describe_ending(ended: Mapping[str, Any], timeout: float, when: str = "") -> str:
-    status = ended["status"]
-    if ended["cause"] == "timeout":
-        how = f"no end after {timeout:g} s"
-    elif status is None:
-        how = "the process was lost with its server"
-    elif status < 0:
-        how = f"the process was killed by {_signal_name(-status)}"
-    else:
-        how = f"the process exited with status {status}"
-    output = last_lines(ended["output"] or "", 25)
-    return "\n\n".join(
-        filter(None, (f"{how} {when}".strip(), ended["stacks"].strip(), output and f"Last output:\n{output}"))
-    )
+def how_it_ended(exited: wire.Exited, timeout: float, when: str = "") -> Message:
+    """Return one line on how a process ended. `when` is a phrase such as "during the test"."""
+    if exited.cause == "timeout":
+        return testing.TIMED_OUT(seconds=f"{timeout:g}", when=when)
+    if exited.status is None:
+        return testing.LOST(when=when)
+    if exited.status < 0:
+        return testing.KILLED(signal=_signal_name(-exited.status), when=when)
+    return testing.EXITED(status=exited.status, when=when)
+
+
+def last_traces(exited: wire.Exited) -> str:
+    """Return the stacks and the last output of a process that has ended."""
+    paragraphs = [exited.stacks.strip()]
+    if output := last_lines(exited.output, 25):
+        paragraphs.append(f"Last output:\n{output}")
+    return "\n\n".join(paragraphs).strip()
+
+
+def describe_ending(ended: wire.Exited | Mapping[str, object], timeout: float, when: str = "") -> str:
+    """Return how a process ended, then its stacks and last output."""
+    exited = msgspec.convert(ended, wire.Exited)
+    return f"{how_it_ended(exited, timeout, when).text.strip()}\n\n{last_traces(exited)}".strip()
 
 
 def _signal_name(number: int) -> str:
-    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

@@ -1,42 +1,70 @@
-"""Whether a file's process may be forked, and from a server that has imported what."""
+"""Whether a file's process may be forked, and what to import before it is."""
+
+import logging
+import sys
 
 from npumatrix import tools
-from npumatrix.envs.recipe import Recipe
 from npumatrix.execute.allocation import Allocation
+from npumatrix.execute.opening import opening_torch_imports
+from npumatrix.messages import testing
 from npumatrix.store.events import Notice
 from npumatrix.store.recorder import Emit
 from npumatrix.text import last_lines
 
-_TEST_UTILITIES = ("torch.testing._internal.common_utils", "torch._dynamo")
-_DEVICE_TYPES = "torch.testing._internal.common_device_type"
+log = logging.getLogger(__name__)
+
+_WITHOUT_TORCH = ("pytest",)
+WITH_TORCH = ("pytest", "torch")
+_TEST_UTILITIES = "torch.testing._internal.common_utils"
+# torch's TestCase imports these with its first test.
+_LOADED_BY_FIRST_TEST = ("torch._dynamo", "torch.testing._internal.common_device_type")
 
 
 class Forking:
+    """One for each machine, since it remembers where forking has been seen to work."""
+
     def __init__(self) -> None:
         self._self_tests = tools.Once()
 
-    def preload(self, seat: Allocation, text: str, emit: Emit) -> tuple[str, ...]:
-        """The modules to import before forking for a file of this text. Empty where that is not known to be safe."""
-        recipe = seat.setting.recipe
-        if seat.chips and (seat.environment.confined or not recipe.torch):
+    def preload(self, seat: Allocation, text: str, emit: Emit, file: str = "") -> tuple[str, ...]:
+        """Return what to import before forking for a file with this text. Empty where forking may not be safe."""
+        if obstacle := self._obstacle(seat, emit):
+            log.debug("%s starts fresh, because %s", file, obstacle)
             return ()
-        modules = _worth_preloading(recipe, text)
-        with seat.server(modules) as server:
-            obstacle = server.preload_failure()
-        if seat.chips and not obstacle:
-            # Twice, since the first child might leave state behind that harms the second.
-            key = (seat.setting.installation, modules)
-            obstacle = self._self_tests(key, lambda: seat.probe(modules).failure or seat.probe(modules).failure)
-        if obstacle:
-            emit([Notice(f"files start in fresh processes, as forking failed: {last_lines(obstacle, 1)}", recipe.name)])
-        return () if obstacle else modules
+        if not seat.setting.recipe.torch:
+            return _WITHOUT_TORCH
+        imports = opening_torch_imports(text, lambda package: _is_local(package, seat, file))
+        uses_test_utilities = any(entry.replace(":", ".").startswith(_TEST_UTILITIES) for entry in imports)
+        # On an NPU, the file may yet import transfer_to_npu, which has to come before these.
+        if uses_test_utilities and "transfer_to_npu" not in text:
+            imports += _LOADED_BY_FIRST_TEST
+        return (*WITH_TORCH, *imports)
+
+    def _obstacle(self, allocation: Allocation, emit: Emit) -> str:
+        if not allocation.chips:
+            return ""
+        if allocation.environment.confined:
+            return "a container that holds a chip serves only one job"
+        if not allocation.setting.recipe.torch:
+            return "without torch there is no probe to show that forking is safe"
+        return self._self_tests(allocation.setting.installation, lambda: _self_test(allocation, emit))
 
 
-def _worth_preloading(recipe: Recipe, text: str) -> tuple[str, ...]:
-    if not recipe.torch:
-        return ("pytest",)
-    # The test utilities freeze torch's global flags, so files that do not import them must not get them.
-    if "common_utils" not in text and "torch_npu.testing" not in text:
-        return ("pytest", "torch")
-    # They import the device types with the first test. On an NPU, that may ask the chip what it is.
-    return ("pytest", "torch", *_TEST_UTILITIES, *([_DEVICE_TYPES] if recipe.device == "cpu" else []))
+def _self_test(allocation: Allocation, emit: Emit) -> str:
+    """Probe the chips from a forked process. Return the failure, if any."""
+    # Twice, since the first child might leave state behind that harms the second.
+    for _ in range(2):
+        if failure := last_lines(allocation.probe(WITH_TORCH).failure, 1):
+            emit([Notice.of(testing.FORKING_FAILED(failure=failure), allocation.setting.recipe.name)])
+            return f"a forked probe failed: {failure}"
+    return ""
+
+
+def _is_local(package: str, allocation: Allocation, file: str) -> bool:
+    """Whether a module may be the source's own: it lies beside the file, or in a folder above it."""
+    if package in sys.stdlib_module_names:
+        return False
+    root = allocation.setting.root
+    folders = [folder for folder in (root / file).parents if folder.is_relative_to(root)]
+    folders += [root / folder for folder in allocation.setting.suite.pythonpath]
+    return any((folder / f"{package}.py").exists() or (folder / package).is_dir() for folder in folders)

@@ -1,25 +1,29 @@
 """One machine's side of a run: its environments, chips and servers. A Ray node has one just as the local host does."""
 
 import platform
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from npumatrix import files, tools
+from npumatrix import files, stopping, tools
 from npumatrix.ascend import host as ascend_host
-from npumatrix.ascend.leases import ChipPool, lease_ports
+from npumatrix.ascend.leases import ChipPool, lease_ports, lock_folder
 from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
 from npumatrix.envs import venv
 from npumatrix.envs.base import Environment
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError
+from npumatrix.execute import tasks
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.forking import Forking
 from npumatrix.execute.server import Servers
+from npumatrix.locks import Lock
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.sources.patching import Report
-from npumatrix.store.events import HostFacts, Missing, Notice, PatchRecord, Prepared
+from npumatrix.store.events import Device, HostFacts, Missing, Notice, PatchRecord, Prepared
 from npumatrix.store.recorder import Emit
 from npumatrix.text import headline
 
@@ -32,6 +36,9 @@ class Machine:
         self._once = tools.Once()
         self._servers = Servers()
         self.forking = Forking()
+        self._lock = threading.Lock()
+        # Environment -> the APIs whose existence has been asked about.
+        self._looked_up: dict[str, set[str]] = defaultdict(set)
         # Environment -> chip -> how its probe failed there.
         self._failed_probes: dict[object, dict[int, str]] = defaultdict(dict)
 
@@ -107,7 +114,7 @@ class Machine:
         mine = {chip.physical for chip in seat.chips}
         fault = next(filter(None, (self.pool.unfit(c) for c in self.host.read_chips() if c.physical in mine)), "")
         if not fault and seat.setting.recipe.torch:
-            fault = headline(seat.probe().failure)
+            fault = headline(seat.probe(self.forking.preload(seat, "", emit)).failure)
         if fault:
             for chip in seat.chips:
                 self.pool.retire(chip, f"it left the pool ({fault})")
@@ -116,12 +123,25 @@ class Machine:
 
     def look_up(self, seat: Allocation, apis: Sequence[str], preload: Sequence[str], emit: Emit) -> None:
         """Find out, in a process that may import anything, which of these APIs do not exist."""
-        name, mine = seat.setting.recipe.name, object()
-        new = [api for api in apis if self._once(("looked up", name, api), lambda: mine) is mine]
-        if new:
-            events = seat.ask({"task": "look-up", "apis": new, "aliases": seat.setting.env.aliases}, preload)
-            if missing := events.get("missing", {}).get("apis"):
-                emit([Missing(name, missing)])
+        name = seat.setting.recipe.name
+        with self._lock:
+            new = [api for api in apis if api not in self._looked_up[name]]
+            self._looked_up[name].update(new)
+        if new and (missing := tasks.look_up(seat, new, preload)):
+            emit([Missing(name, missing)])
+
+    @contextmanager
+    def hold_fixed_ports(self) -> Iterator[None]:
+        """Wait until no other job on this host uses a port of its own choosing. Take this before any chip."""
+        with Lock(lock_folder() / "fixed-ports") as lock:
+            while not lock.take():
+                stopping.check_not_stopping()
+                time.sleep(0.1)
+            yield
+
+    def reported_device(self, setting: JobSetting) -> Device:
+        """Return what the results call the device that this setting's tests compute on."""
+        return setting.recipe.device
 
     def _name(self, seat: Allocation) -> str:
         return f"chip {', '.join(str(chip.physical) for chip in seat.chips)} of {self.host.name}"

@@ -1,37 +1,46 @@
 """The runner's end of the server that lives inside an environment."""
 
+import dataclasses
 import itertools
-import json
+import logging
 import queue
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from npumatrix import stopping
 from npumatrix.envs.base import INSIDE, Environment, Launch
 from npumatrix.errors import SetupError
+from npumatrix.execute.decoding import decode_line
+from npumatrix.inside import wire
 from npumatrix.text import last_lines
 
-Message = dict[str, Any]
-_LONGEST_PRELOAD = 300
+log = logging.getLogger(__name__)
+
+# A supervisor ends a task that overruns its timeout. Silence for this much longer, which allows for the slowest
+# preload, means that the supervisor or its server is itself stuck.
+_GRACE_SECONDS = 400
 # Each holds an imported torch. This is five environments on eight chips, and some.
 _MOST_KEPT = 48
 
+Inbox = queue.SimpleQueue[list[wire.Event]]
+
 
 class Server:
-    def __init__(self, environment: Environment, launch: Launch, preload: Sequence[str]) -> None:
-        command = [environment.python, str(INSIDE / "boot.py"), "serve", *preload]
-        self._connection = environment.connect(command, launch)
-        self._inboxes: dict[int, queue.SimpleQueue[Message]] = {}
+    """Sends requests to one server process, and sorts what comes back by request. Safe to share between threads."""
+
+    def __init__(self, environment: Environment, launch: Launch, preload: Sequence[str] = ()) -> None:
+        """`preload` is imported before the modules that a request names."""
+        log.debug("starting a server in %s", environment.venv)
+        self._connection = environment.connect([environment.python, str(INSIDE / "boot.py"), "serve"], launch)
+        self._preload = list(preload)
+        self._inboxes: dict[int, Inbox] = {}
         self._numbers = itertools.count()
         self._lock = threading.Lock()
-        self._greeted = threading.Event()
-        self._greeting: Message | None = None
+        # What it printed last. None while it lives.
         self._last_words: str | None = None
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
+        self._reader = stopping.start_thread(self._read)
         self.users = 0
 
     @property
@@ -39,53 +48,69 @@ class Server:
         return self._last_words is None
 
     def preload_failure(self) -> str:
-        """Waits until the server is ready."""
-        self._greeted.wait(_LONGEST_PRELOAD)
-        stopping.check_not_stopping()
-        if self._greeting is None:
-            self.close()
-            return self._last_words or "it gave no answer"
-        return str(self._greeting["failure"])
+        """Return why the server is of no use, if it has died. An import that fails only affects its own request."""
+        if self.alive:
+            return ""
+        return self._last_words or "it gave no answer"
 
-    def perform(self, request: Message) -> Iterator[list[Message]]:
-        """Batches of a task's events. The last is its "ended" event, also when the server dies."""
-        number, inbox = next(self._numbers), queue.SimpleQueue[Message]()
-        with self._lock, suppress(OSError, ValueError):
-            self._inboxes[number] = inbox
+    def perform(self, request: wire.Request) -> Iterator[list[wire.Event]]:
+        """Yield a task's events in batches. The last event is always `Exited`, also when the server dies."""
+        request = dataclasses.replace(request, number=next(self._numbers), preload=self._preload + request.preload)
+        inbox = Inbox()
+        with self._lock:
+            self._inboxes[request.number] = inbox
             if not self.alive:
-                inbox.put(self._lost())
-            self._connection.send(json.dumps(request | {"number": number}).encode() + b"\n")
+                inbox.put([self._lost()])
+            with suppress(OSError, ValueError):  # the reader is about to notice that it has died
+                self._connection.send(wire.encode(request) + b"\n")
         try:
-            while (message := inbox.get())["kind"] == "batch":
-                yield message["events"]
-            if message["status"] != 0:  # whatever stopped the run may have ended this process too
-                stopping.check_not_stopping()
-            yield [message]
+            while True:
+                batch = self._next_batch(inbox, request.timeout + _GRACE_SECONDS)
+                last = batch[-1]
+                if isinstance(last, wire.Exited) and last.status != 0:
+                    stopping.check_not_stopping()  # whatever stopped the run may have ended this process too
+                yield batch
+                if isinstance(last, wire.Exited):
+                    return
         finally:
             with self._lock:
-                del self._inboxes[number]
+                del self._inboxes[request.number]
+
+    def _next_batch(self, inbox: Inbox, seconds: float) -> list[wire.Event]:
+        try:
+            return inbox.get(timeout=min(seconds, threading.TIMEOUT_MAX))
+        except queue.Empty:
+            log.debug("ending a server that has been silent for %g s", seconds)
+            self.close()
+            return [wire.Exited(None, "lost", output=f"it was silent for {seconds:g} s")]
 
     def _read(self) -> None:
         for line in self._connection.lines:
-            with suppress(ValueError, KeyError, TypeError):  # a torn last line, or a sitecustomize that prints
-                message = json.loads(line)
-                if message["kind"] == "ready":
-                    self._greeting = message
-                    self._greeted.set()
-                else:
-                    self._inboxes[message["request"]].put(message)
+            self._deliver(line.strip())
         self._connection.hang_up()
         last_words = last_lines(self._connection.wait())
+        log.debug("a server has ended. %s", last_words)
         with self._lock:
             self._last_words = last_words
             for inbox in self._inboxes.values():
-                inbox.put(self._lost())
-        self._greeted.set()
+                inbox.put([self._lost()])
 
-    def _lost(self) -> Message:
-        return {"kind": "ended", "status": None, "cause": "lost", "stacks": "", "output": self._last_words}
+    def _deliver(self, line: bytes) -> None:
+        decoded = decode_line(line)
+        if decoded is None:
+            if line:  # a sitecustomize.py may print
+                log.debug("a server printed: %s", line[:200].decode(errors="replace"))
+            return
+        number, events = decoded
+        inbox = self._inboxes.get(number)
+        if inbox and events:
+            inbox.put(events)
+
+    def _lost(self) -> wire.Exited:
+        return wire.Exited(None, "lost", output=self._last_words or "")
 
     def hang_up(self) -> None:
+        """Tell the server to end, with all that runs below it."""
         self._connection.hang_up()
 
     def close(self) -> None:
@@ -97,11 +122,15 @@ class Servers:
     """Keeps servers between jobs, so that torch is imported once."""
 
     def __init__(self) -> None:
+        # Least recently used first.
         self._kept: OrderedDict[Hashable, Server] = OrderedDict()
         self._lock = threading.Lock()
+        # The sets of libraries whose complete teardown has gone well: see inside/process/leaving.py.
+        self.torn_down: set[str] = set()
 
     @contextmanager
     def use(self, key: Hashable, start: Callable[[], Server], *, keep: bool) -> Iterator[Server]:
+        """Lend the server of this key, which `start` makes if there is none. Unless `keep`, it ends when idle."""
         with self._lock:
             stopping.check_not_stopping()
             server = self._kept.pop(key, None)
@@ -117,11 +146,17 @@ class Servers:
         finally:
             with self._lock:
                 server.users -= 1
-                idle = [name for name, kept in self._kept.items() if not kept.users]
-                spare = idle[: max(0, len(self._kept) - _MOST_KEPT)] if keep else {key}.intersection(idle)
-                surplus = [self._kept.pop(name) for name in spare]
+                surplus = self._take_surplus(key, keep)
             for unwanted in surplus:
                 unwanted.close()
+
+    def _take_surplus(self, just_used: Hashable, keep: bool) -> list[Server]:
+        surplus = []
+        for key, server in list(self._kept.items()):
+            is_unwanted = key == just_used and not keep
+            if not server.users and (is_unwanted or len(self._kept) > _MOST_KEPT):
+                surplus.append(self._kept.pop(key))
+        return surplus
 
     def close(self) -> None:
         with self._lock:

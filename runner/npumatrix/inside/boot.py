@@ -1,4 +1,4 @@
-"""The entry point, run as a script: `boot.py serve [MODULE...]` or `boot.py task REQUEST EVENTS_FD STACKS_FD`."""
+"""The entry point, run as a script: `boot.py serve`, or `boot.py task REQUEST EVENTS_FD STACKS_FD`."""
 
 import importlib
 import importlib.util
@@ -16,12 +16,14 @@ def main() -> None:
     role, *arguments = sys.argv[1:]
     del sys.argv[1:]  # torch's test utilities parse these at import
     importlib.import_module("npumatrix_inside.testing.imports").install()
+    importlib.import_module("npumatrix_inside.device.simulator").install()
     if role == "serve":
-        importlib.import_module("npumatrix_inside.process.server").serve(arguments)
-    else:
-        importlib.import_module("npumatrix_inside.process.tasks").perform(
-            arguments[0], *map(int, arguments[1:]), forked=False
-        )
+        importlib.import_module("npumatrix_inside.process.server").serve()
+        return
+    line, events, stacks = arguments
+    request = importlib.import_module("npumatrix_inside.wire").decode_request(line.encode())
+    tasks = importlib.import_module("npumatrix_inside.process.tasks")
+    tasks.perform(request, int(events), int(stacks))
 
 
 if __name__ == "__main__":

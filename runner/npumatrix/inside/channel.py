@@ -1,34 +1,66 @@
-"""Events go up from process to process as lines of JSON."""
+"""The pipes that carry events up: from a task to its supervisor, and from there to the runner."""
 
 from __future__ import annotations
 
 import fcntl
-import json
-import os
-from typing import Any
+from collections.abc import Sequence
+
+# Bound now, since a test may replace them in `os`.
+from os import _exit, getpid, write
+
+from . import wire
 
 MESSAGE_LIMIT = 16_000
 
 
 class Channel:
-    def __init__(self, descriptor: int, lock: int | None = None) -> None:
-        self.descriptor = descriptor
-        self.lock = lock
+    """A task's way to its supervisor."""
 
-    def send(self, kind: str, **fields: Any) -> None:
-        data = (json.dumps({"kind": kind, **fields}) + "\n").encode()
-        # Long writes to a pipe interleave, so processes that share one take turns.
-        if self.lock is not None:
-            fcntl.lockf(self.lock, fcntl.LOCK_EX)
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._owner = getpid()
+
+    @property
+    def in_forked_child(self) -> bool:
+        """Whether the calling process is not the task, but a child that a test has forked."""
+        return getpid() != self._owner
+
+    def send(self, event: wire.Event) -> None:
+        self.end_forked_child(status=0)
+        _write_all(self._descriptor, wire.encode(event) + b"\n")
+
+    def end_forked_child(self, status: int) -> None:
+        """End a child that has returned from its test. It would otherwise go on to run the rest of the file."""
+        if self.in_forked_child:
+            _exit(status)
+
+
+class RunnerChannel:
+    """The way to the runner, which all the servers and supervisors of an environment share."""
+
+    def __init__(self, descriptor: int, lock: int) -> None:
+        self.descriptor = descriptor
+        self._lock = lock
+
+    def send(self, request: int, events: Sequence[bytes]) -> None:
+        """Send encoded events of one request, as one line."""
+        # It starts with a line break, so that a line which another writer left unfinished cannot swallow it.
+        line = b"\n%s%d [%s]\n" % (wire.LINE_MARK, request, b",".join(events))
+        # Long writes to a pipe interleave, so the writers take turns.
+        fcntl.lockf(self._lock, fcntl.LOCK_EX)
         try:
-            while data:
-                data = data[os.write(self.descriptor, data) :]
+            _write_all(self.descriptor, line)
         finally:
-            if self.lock is not None:
-                fcntl.lockf(self.lock, fcntl.LOCK_UN)
+            fcntl.lockf(self._lock, fcntl.LOCK_UN)
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[write(descriptor, data) :]
 
 
 def shorten(text: str, limit: int = MESSAGE_LIMIT) -> str:
+    """Cut the middle out of a long text."""
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit} characters left out]\n{text[-limit // 2 :]}"

@@ -2,8 +2,64 @@
 
 from npumatrix.messages import Template
 
+# Why it was skipped.
 DISABLED = Template("disabled", "disabled by {list}{reason}")
 DESELECTED = Template("deselected", "deselected by the source's conftest.py, settings or plug-ins")
+IGNORED = Template("ignored", "ignored by the source's conftest.py or pytest settings")
 SWITCHED_OFF = Template("switched-off", 'switched off: its `if __name__ == "__main__"` block does not run the tests')
+NOT_LOADED = Template("not-loaded", "unittest does not load this test, so `python FILE` does not run it")
+SECOND_SUITE = Template("second-suite", "the file starts unittest more than once, and only its first suite was run")
+CLASS_NOT_COLLECTED = Template("class-not-collected", "pytest cannot collect the class {name}: it has a constructor")
 SIMULATOR_LIMIT = Template("simulator-limit", "the simulator cannot do this: {limit}")
 IMPORTS_TORCH_NPU = Template("imports-torch-npu", "imports torch_npu, and this is a CPU run")
+
+# Why it failed, although pytest saw no failure.
+LATE_DEVICE_ERROR = Template("late-device-error", "the device reported an error after the test had returned")
+FAILED_IN_THREAD = Template("failed-in-thread", "a thread of the test failed")
+FAILED_IN_DESTRUCTOR = Template("failed-in-destructor", "a destructor of the test failed")
+FAILED_IN_CHILD = Template("failed-in-child", "a child process of the test failed")
+RETURNED_FALSE = Template("returned-false", "the test returned False. Use `assert`, or its result goes unchecked")
+BODY_NEVER_AWAITED = Template("body-never-awaited", "the test is a coroutine or a generator, and nothing ran its body")
+BODY_NEVER_RAN = Template("body-never-ran", "pytest never ran the test's body")
+IMPORTS_UNPATCHED = Template("imports-unpatched", "imports {file}, whose patch failed: {failure}")
+
+# How its process ended. `when` is one of the four phrases after these.
+TIMED_OUT = Template("timed-out", "no end after {seconds} s {when}")
+LOST = Template("process-lost", "the process was lost with its server {when}")
+KILLED = Template("process-killed", "the process was killed by {signal} {when}")
+EXITED = Template("process-exited", "the process exited with status {status} {when}")
+DURING_THE_TEST = "during the test"
+BETWEEN_TESTS = "between tests"
+DURING_COLLECTION = "while the file was being collected"
+AT_EXIT = "at interpreter exit"
+PYTEST_FAILED = Template("pytest-failed", "pytest ended with status {status}")
+
+# Why it has no result.
+NOT_COLLECTED_AGAIN = Template(
+    "not-collected-again", "a new process did not collect this test again. Its id may differ from process to process"
+)
+NOT_REACHED = Template("not-reached", "a new process did not get as far as this test")
+TOO_MANY_RESTARTS = Template("too-many-restarts", "the file was given up after its process was replaced {count} times")
+TOO_MANY_TIMEOUTS = Template("too-many-timeouts", "the file was given up after {count} of its tests had timed out")
+MALFORMED_EVENT = Template("malformed-event", "the test process sent something that npumatrix cannot read: {text}")
+INTERNAL_ERROR = Template("internal-error", "an internal error of npumatrix, with its traceback in debug.log: {error}")
+
+# For `run --disabled-only`.
+DISABLED_NOW_PASS = Template("disabled-now-pass", "{count} of the disabled list's entries now pass: see {file}")
+DISABLED_NAME_NO_TEST = Template(
+    "disabled-name-no-test", "{count} of the disabled list's entries name no test in the files that ran: see {file}"
+)
+
+# Warnings and problems of the run.
+INTERFACE_MISSING = Template("interface-missing", "{name} is missing in this environment, so {consequence}")
+FORKING_FAILED = Template("forking-failed", "files start in fresh processes, as forking failed: {failure}")
+FIXED_PORT = Template(
+    "fixed-port", "suite {suite} sets {variable}, which its jobs would share, so they run one at a time on each host"
+)
+UNSTABLE_IDS = Template(
+    "unstable-ids",
+    "{file} was split or resumed, but its test ids differ from process to process. "
+    "Give its parameters stable ids, or set split = false",
+)
+ENVIRONMENT_DRIFTED = Template("environment-drifted", "{change} during the run, on {host}")
+RAY_NODE_LOST = Template("ray-node-lost", "Ray node {node} was lost during the run")

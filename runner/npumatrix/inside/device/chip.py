@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import importlib
 import sys
+from typing import Any
 
-from ..channel import Channel
+from . import simulator
 
 
-def probe(chips: int, channel: Channel, forked: bool) -> None:
-    torch = importlib.import_module("torch")
+def import_torch() -> None:
+    importlib.import_module("torch")
     importlib.import_module("torch_npu")
-    channel.send("imported")
-    if forked and torch.npu.is_initialized():
-        raise RuntimeError("an import initialised the NPU before the fork")
+
+
+def is_started() -> bool:
+    """Whether this process has initialised the NPU. Asking does not initialise it."""
+    npu = _npu()
+    return npu is not None and bool(npu.is_initialized())
+
+
+def probe(chips: int) -> None:
+    """Raise unless exactly this many chips are visible, and each multiplies two matrices correctly."""
+    torch = sys.modules["torch"]
     if torch.npu.device_count() != chips:
         raise RuntimeError(f"no chip computes: torch_npu counts {torch.npu.device_count()} devices, not {chips}")
     for index in range(chips):
@@ -23,13 +32,48 @@ def probe(chips: int, channel: Channel, forked: bool) -> None:
             raise RuntimeError(f"npu:{index} computed a wrong result: {product!r}")
 
 
-def sickness() -> str:
-    """Why this process can no longer compute on its chip. After a fatal error, operators are dropped silently."""
-    torch = sys.modules.get("torch")
-    try:
-        if torch is None or "torch_npu" not in sys.modules or not torch.npu.is_initialized():
-            return ""
-        total = torch.ones(4, device="npu").sum().item()
-    except Exception as error:
-        return f"the chip no longer computes: {error}"
-    return "" if total == 4 else f"the chip summed four ones to {total}"
+class Checkup:
+    """The checks that follow each test. Make it before the tests run: they may replace torch's functions with mocks."""
+
+    def __init__(self) -> None:
+        self._synchronize: Any = None
+        self._ones: Any = None
+        self._find_functions()
+
+    def _find_functions(self) -> None:
+        npu = _npu()
+        if npu is not None and self._ones is None:
+            self._is_started = npu.is_initialized
+            self._synchronize = getattr(npu, "synchronize", None)
+            self._ones = sys.modules["torch"].ones
+
+    def is_due(self) -> bool:
+        self._find_functions()
+        return self._ones is not None and bool(self._is_started())
+
+    def late_error(self) -> str:
+        """Wait for the operators that are still running, and return the error that one of them reports, if any."""
+        try:
+            if self._synchronize:
+                self._synchronize()
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
+        return ""
+
+    def sickness(self) -> str:
+        """Return why this process can no longer compute. After a fatal error, torch_npu drops operators silently."""
+        try:
+            with simulator.without_faults():
+                total = self._ones(4, device="npu").sum().item()
+        except Exception as error:
+            return f"the chip no longer computes: {error}"
+        if total != 4:
+            return f"the health check's sum came out as {total}, not 4"
+        return ""
+
+
+def _npu() -> Any:
+    """Return the module `torch.npu`, if torch_npu has been imported."""
+    if "torch_npu" not in sys.modules:
+        return None
+    return getattr(sys.modules.get("torch"), "npu", None)

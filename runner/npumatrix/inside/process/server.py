@@ -1,26 +1,38 @@
-"""Imports the slow modules once, then forks a supervisor for each request on standard input."""
+"""Servers: processes that have imported slow modules, and fork a supervisor for each request.
+
+A file must find torch as it would have left it itself, and the order of its imports matters: `transfer_to_npu` and
+torch's test utilities each change what the other sees. So the servers of an environment form a tree. The root has
+imported nothing, and each other server is a fork of its parent that has imported one more module. A request travels
+down along its file's opening imports, and is served where they end. Files that open alike share the way.
+"""
 
 from __future__ import annotations
 
-import gc
-import importlib
-import importlib.metadata
+import contextlib
 import json
 import os
 import select
+import signal
 import sys
 import tempfile
-import traceback
-from typing import Any, NoReturn
+import time
+from dataclasses import dataclass, field
+from typing import NoReturn
 
-from ..channel import Channel
-from . import tasks, tree
+from .. import wire
+from ..channel import RunnerChannel
+from . import preloading, tasks, tree
 from .supervisor import Supervisor
-from .teardown import Inheritance
+
+# An import may take a file's timeout, but within these bounds.
+_SHORTEST_IMPORT_LIMIT, _LONGEST_IMPORT_LIMIT = 30, 300
+# An idle server is kept for this many times what its import took, so that importing again wastes a few percent.
+_KEPT_PER_SECOND_OF_IMPORT = 100
+_SHORTEST_KEPT = 20
 
 
-def serve(preload: list[str]) -> None:
-    """Returns only in a forked task's process, which then exits like any script."""
+def serve() -> None:
+    """Serve the requests on standard input. Returns only in a task's process, which then exits like any script."""
     tree.adopt_orphans()
     if server := os.fork():
         _guard(server)
@@ -28,84 +40,217 @@ def serve(preload: list[str]) -> None:
 
     lock, lock_path = tempfile.mkstemp(dir=".")
     os.unlink(lock_path)
-    requests, runner = os.dup(0), Channel(os.dup(1), lock)
+    requests, runner = os.dup(0), RunnerChannel(os.dup(1), lock)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     pristine = dict(os.environ)
-    inheritance = Inheritance()
-    runner.send("ready", failure=_preload(preload))
-    inheritance.take_stock()
 
-    task = Supervisor(_fork_for_requests(requests, runner), runner).start(pristine)
-    inheritance.accept()
-    tasks.perform(*task, forked=True)
-    inheritance.settle()
-
-
-def _fork_for_requests(requests: int, runner: Channel) -> dict[str, Any]:
-    """Returns each request in a process of its own."""
-    wake = tree.wake_on_child_exit()
-    running: dict[int, int] = {}
-    unread = b""
-    while True:
-        readable = select.select([requests, wake[0]], [], [])[0]
-        if wake[0] in readable:
-            os.read(wake[0], 4096)
-        for pid, status in tree.reap().items():
-            number = running.pop(pid, None)
-            if status and number is not None:
-                runner.send("ended", request=number, status=status, cause="exit", stacks="", output="")
-        if requests not in readable:
-            continue
-        if not (chunk := os.read(requests, 65536)):
-            os._exit(0)
-        *lines, unread = (unread + chunk).split(b"\n")
-        for request in map(json.loads, lines):
-            if pid := os.fork():
-                running[pid] = request["number"]
-                continue
-            tree.stop_waking(wake)
-            os.close(requests)
-            return dict(request)
+    role: _Server | wire.Request = _Server(requests, runner, [])
+    while isinstance(role, _Server):
+        role = role.serve()
+    events, stacks = Supervisor(role, runner).start(pristine)
+    tasks.perform(role, events, stacks)
 
 
 def _guard(server: int) -> NoReturn:
-    """Stays small and idle, so that it can act even when the server hangs in an import."""
+    """End every process below this one when the runner hangs up. Stays idle, so that it can act whatever hangs."""
     wake = tree.wake_on_child_exit()
     poll = select.poll()
     poll.register(0, select.POLLRDHUP)
     poll.register(wake[0], select.POLLIN)
-    while server not in tree.reap() and all(descriptor != 0 for descriptor, _ in poll.poll()):
+    while server not in tree.reap():
+        if any(descriptor == 0 for descriptor, _ in poll.poll()):
+            break
         os.read(wake[0], 4096)
     tree.end_descendants()
     os._exit(0)
 
 
-def _preload(modules: list[str]) -> str:
-    """Why it failed, if it did. Nothing here may compute: a forked child would inherit a dead thread pool."""
-    gc.disable()
-    try:
-        for module in modules:
-            importlib.import_module(module)
-        if modules:
-            _preload_pytest()
-    except BaseException:
-        return traceback.format_exc()
-    finally:
-        sys.stdout.flush()
-        # The collector would otherwise touch, and so copy, every page in every child.
-        gc.freeze()
-        gc.enable()
-    return ""
+@dataclass
+class _Branch:
+    """A server's child that imports one more module."""
+
+    module: str
+    pid: int
+    # Where its requests are written, and the file in which it reports on its import.
+    requests: int
+    report: int
+    started: float
+    # While it imports, when to give up. After that, when to let it go for being idle.
+    deadline: float
+    # None while it imports.
+    imported: preloading.Report | None = None
+    kept_for: float = 0.0
+    # The requests that wait for the import, and the numbers of those that were passed on.
+    waiting: list[wire.Request] = field(default_factory=list)
+    passed_on: list[int] = field(default_factory=list)
 
 
-def _preload_pytest() -> None:
-    from _pytest.config import default_plugins
+class _Forked(Exception):  # noqa: N818 - it is no error
+    """Raised in a new child, to leave the loop of the server that it was forked from."""
 
-    for module in (*(f"_pytest.{name}" for name in default_plugins), "npumatrix_inside.testing.plugin"):
-        importlib.import_module(module)
-    if not os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
-        for distribution in importlib.metadata.distributions():
-            for entry in distribution.entry_points:
-                if entry.group == "pytest11":
-                    entry.load()
+    def __init__(self, role: _Server | wire.Request) -> None:
+        self.role = role
+
+
+class _Server:
+    def __init__(self, requests: int, runner: RunnerChannel, modules: list[str]) -> None:
+        # None once the parent has let this server go.
+        self._requests: int | None = requests
+        self._runner = runner
+        self._modules = modules
+        self._unread = b""
+        self._branches: dict[str, _Branch] = {}
+        # Modules that cannot be imported before a fork, and why.
+        self._obstacles: dict[str, str] = {}
+        # Each child's pid, and the requests that are lost if it dies.
+        self._children: dict[int, list[int]] = {}
+
+    def serve(self) -> _Server | wire.Request:
+        """Serve until let go. Returns only in a child: the server that it is to be, or the request to supervise."""
+        self._wake = tree.wake_on_child_exit()
+        try:
+            while self._requests is not None or self._children:
+                self._take_turn()
+        except _Forked as forked:
+            return forked.role
+        os._exit(0)
+
+    def _take_turn(self) -> None:
+        listened = [self._wake[0]]
+        if self._requests is not None:
+            listened.append(self._requests)
+        importing = [branch for branch in self._branches.values() if branch.imported is None]
+        # A branch signals the end of its import as if it had exited, so there is only the one pipe to wait on.
+        readable = select.select(listened, [], [], 1 if self._branches else None)[0]
+        if self._wake[0] in readable:
+            os.read(self._wake[0], 4096)
+        ended = tree.reap()
+        for branch in importing:
+            self._check_import(branch, has_died=branch.pid in ended)
+        for pid, status in ended.items():
+            self._on_child_exit(pid, status)
+        if self._requests in readable:
+            self._read_requests()
+        self._release_idle_branches()
+
+    def _read_requests(self) -> None:
+        assert self._requests is not None
+        chunk = os.read(self._requests, 65536)
+        if not chunk:
+            os.close(self._requests)
+            self._requests = None
+        *lines, self._unread = (self._unread + chunk).split(b"\n")
+        for line in lines:
+            self._route(wire.decode_request(line))
+
+    def _route(self, request: wire.Request) -> None:
+        """Serve a request here, or pass it to the branch for the next module that its file imports."""
+        step = preloading.next_step(request.preload)
+        if step is None:
+            self._supervise(request)
+            return
+        if step.module in self._obstacles:
+            self._supervise(request, self._obstacles[step.module])
+            return
+        branch = self._branches.get(step.module) or self._start_branch(step.module, request.timeout)
+        if branch.imported is None:
+            branch.waiting.append(request)
+        elif stale := step.bound_names.intersection(branch.imported.rebound):
+            self._supervise(request, f"the file takes {min(stale)} before {step.module} replaces it")
+        else:
+            branch.passed_on.append(request.number)
+            branch.deadline = time.monotonic() + branch.kept_for
+            with contextlib.suppress(BrokenPipeError):  # its death is about to be noticed
+                os.write(branch.requests, wire.encode(request) + b"\n")
+
+    def _supervise(self, request: wire.Request, obstacle: str = "") -> None:
+        if request.preload:
+            self._runner.send(request.number, [wire.encode(wire.Preloaded(self._modules, obstacle))])
+        pid = self._fork()
+        if not pid:
+            raise _Forked(request)
+        self._children[pid] = [request.number]
+
+    def _start_branch(self, module: str, timeout: float) -> _Branch:
+        its_requests, requests = os.pipe()
+        report, report_path = tempfile.mkstemp(dir=".")
+        os.unlink(report_path)
+        pid = self._fork()
+        if not pid:
+            os.close(requests)
+            _import_and_report(module, report)
+            raise _Forked(_Server(its_requests, self._runner, [*self._modules, module]))
+        os.close(its_requests)
+        now = time.monotonic()
+        limit = min(max(timeout, _SHORTEST_IMPORT_LIMIT), _LONGEST_IMPORT_LIMIT)
+        branch = self._branches[module] = _Branch(module, pid, requests, report, now, now + limit)
+        self._children[pid] = branch.passed_on
+        return branch
+
+    def _fork(self) -> int:
+        """Fork, and leave the child none of this server's pipes."""
+        pid = os.fork()
+        if not pid:
+            tree.die_with_parent()
+            tree.stop_waking(self._wake)
+            if self._requests is not None:
+                os.close(self._requests)
+            for branch in list(self._branches.values()):
+                self._forget(branch)
+        return pid
+
+    def _check_import(self, branch: _Branch, has_died: bool) -> None:
+        """If a branch's import has ended, for good or ill, route the requests that waited for it."""
+        written = os.pread(branch.report, os.fstat(branch.report).st_size, 0)
+        now = time.monotonic()
+        if written.endswith(b"\n"):
+            branch.imported = preloading.Report(**json.loads(written))
+        elif has_died:
+            branch.imported = preloading.Report(f"importing {branch.module} ended the process")
+        elif now > branch.deadline:
+            branch.imported = preloading.Report(f"importing {branch.module} did not end")
+        else:
+            return
+        branch.kept_for = max(_SHORTEST_KEPT, _KEPT_PER_SECOND_OF_IMPORT * (now - branch.started))
+        branch.deadline = now + branch.kept_for
+        if branch.imported.obstacle:
+            self._obstacles[branch.module] = branch.imported.obstacle
+            self._forget(branch)
+            if not has_died:
+                tree.kill([*tree.descendants(branch.pid), branch.pid])
+        while branch.waiting:
+            self._route(branch.waiting.pop(0))
+
+    def _on_child_exit(self, pid: int, status: int) -> None:
+        for branch in list(self._branches.values()):
+            if branch.pid == pid:
+                self._forget(branch)
+        requests = self._children.pop(pid, [])
+        if status != 0:
+            # The runner passes over those that have already ended.
+            for number in requests:
+                self._runner.send(number, [wire.encode(wire.Exited(status))])
+
+    def _release_idle_branches(self) -> None:
+        """Close the pipes of branches that are no longer needed. Each exits when its own work is done."""
+        for branch in list(self._branches.values()):
+            if branch.imported is None:
+                continue
+            if self._requests is None or time.monotonic() > branch.deadline:
+                self._forget(branch)
+
+    def _forget(self, branch: _Branch) -> None:
+        del self._branches[branch.module]
+        os.close(branch.requests)
+        os.close(branch.report)
+
+
+def _import_and_report(module: str, report: int) -> None:
+    imported = preloading.load(module)
+    sys.stdout.flush()
+    with open(report, "w", encoding="utf-8") as stream:
+        print(json.dumps(vars(imported)), file=stream)
+    os.kill(os.getppid(), signal.SIGCHLD)
+    if imported.obstacle:
+        signal.pause()  # until the parent ends this process, and whatever the import has started

@@ -9,48 +9,44 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from typing import Any
+from typing import Literal, NoReturn
 
-from ..channel import MESSAGE_LIMIT, Channel, shorten
+from .. import wire
+from ..channel import MESSAGE_LIMIT, RunnerChannel, shorten
 from . import tree
 from .output import Output, fatal_sign
-from .teardown import SPARED
 
+_BOOT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot.py")
 _TICK = 0.5
 _GRACE_FOR_CHILDREN = 1
 _LONGEST_EXIT = 60
+# A read of more than this suggests that the task would soon wait for a full pipe.
+_BUSY_PIPE = 16384
+# Each of these events gives the task its whole timeout again.
+_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.Collected, wire.TestBegan, wire.TestEnded)}
 
 
 class Supervisor:
-    def __init__(self, request: dict[str, Any], runner: Channel) -> None:
+    def __init__(self, request: wire.Request, runner: RunnerChannel) -> None:
         self._request = request
         self._runner = runner
         self._output = Output()
         self._unread = b""
         self._stacks = b""
-        self._batch: list[dict[str, Any]] = []
-        self._deadline = time.monotonic() + request["timeout"]
+        self._unsent: list[bytes] = []
+        self._deadline = time.monotonic() + request.timeout
         self._finished_at = float("inf")
-        self._cause = "exit"
+        self._cause: Literal["exit", "timeout", "poisoned"] = "exit"
 
-    def start(self, pristine: dict[str, str]) -> tuple[str, int, int]:
-        """Returns only in the task's process: its request's path, and where its events and stacks go."""
-        tree.die_with_parent()
+    def start(self, pristine: dict[str, str]) -> tuple[int, int]:
+        """Fork the task, and supervise it. Returns only in the task, with where its events and stacks go."""
         tree.adopt_orphans()
         wake = tree.wake_on_child_exit()
-        (self._events_pipe, events), (self._output_pipe, output), (self._stacks_pipe, stacks) = (
-            os.pipe() for _ in range(3)
-        )
+        self._events_pipe, events = os.pipe()
+        self._output_pipe, output = os.pipe()
+        self._stacks_pipe, stacks = os.pipe()
         if task := os.fork():
-            try:
-                for descriptor in (self._events_pipe, self._output_pipe, self._stacks_pipe):
-                    os.set_blocking(descriptor, False)
-                self._watch(task, wake[0])
-                os._exit(0)
-            except BaseException:
-                traceback.print_exc()
-                tree.end_descendants()
-                os._exit(1)
+            self._supervise(task, wake[0])
 
         tree.stop_waking(wake)
         tree.die_with_parent()
@@ -59,71 +55,98 @@ class Supervisor:
         os.dup2(output, 2)
         for descriptor in (output, self._events_pipe, self._output_pipe, self._stacks_pipe, self._runner.descriptor):
             os.close(descriptor)
-        os.chdir(self._request["cwd"])
-        if not self._request["fork"]:
+        os.chdir(self._request.cwd)
+        if not self._request.preload:
             os.set_inheritable(events, True)
             os.set_inheritable(stacks, True)
-            boot = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot.py")
-            command = [sys.executable, boot, "task", self._request["path"], str(events), str(stacks)]
-            os.execve(sys.executable, command, {**pristine, **self._request["vars"]})
-        os.environ.update(self._request["vars"])
-        return self._request["path"], events, stacks
+            command = [sys.executable, _BOOT, "task", wire.encode(self._request).decode(), str(events), str(stacks)]
+            os.execve(sys.executable, command, {**pristine, **self._request.variables})
+        os.environ.update(self._request.variables)
+        return events, stacks
 
-    def _watch(self, task: int, wake: int) -> None:
+    def _supervise(self, task: int, wake: int) -> NoReturn:
+        try:
+            for descriptor in (self._events_pipe, self._output_pipe, self._stacks_pipe):
+                os.set_blocking(descriptor, False)
+            status = self._wait_for(task, wake)
+            self._report_exit(status)
+        except BaseException:
+            traceback.print_exc()
+            tree.end_descendants()
+            os._exit(1)
+        os._exit(0)
+
+    def _wait_for(self, task: int, wake: int) -> int | None:
+        """Relay what the task says until it exits or must be ended. Return its exit status, if it has one."""
         status = None
-        log_due = 0.0
+        output_due = 0.0
         while status is None and self._cause == "exit":
             select.select([self._events_pipe, self._output_pipe, self._stacks_pipe, wake], [], [], _TICK)
             _read(wake)
             status = tree.reap().get(task)
-            flowing = self._drain()
+            is_busy = self._read_pipes()
             now = time.monotonic()
-            if now > log_due or self._output.is_overfull():
-                self._log(self._output.take())
-                log_due = now + _TICK
+            if now > output_due or self._output.is_overfull():
+                self._add_output(self._output.take())
+                output_due = now + _TICK
             if status is None and now > self._deadline:
                 self._cause = "timeout"
                 self._ask_for_stacks(task)
             elif now > self._finished_at + _GRACE_FOR_CHILDREN:
                 # Python waits at exit for children that a test left behind.
-                tree.kill([pid for pid in tree.descendants() if pid != task])
+                tree.kill([pid for pid in tree.descendants(os.getpid()) if pid != task])
             self._relay()
-            if not flowing and status is None:
+            if not is_busy and status is None:
                 select.select([wake], [], [], 0.02)  # let the events of quick tests gather
-        tree.end_descendants()
-        self._drain()
-        self._log(self._output.take_rest())
-        self._relay()
-        status = 0 if status == -SPARED else status
-        stacks = shorten(self._stacks.decode(errors="replace"))
-        self._send("ended", status=status, cause=self._cause, stacks=stacks, output=self._output.recent())
+        return status
 
-    def _drain(self) -> bool:
-        """Take in what the task has written. True if it writes enough to fill a pipe."""
+    def _report_exit(self, status: int | None) -> None:
+        tree.end_descendants()
+        self._read_pipes()
+        self._add_output(self._output.take_rest())
+        stacks = shorten(self._stacks.decode(errors="replace"))
+        self._add(wire.Exited(status, self._cause, stacks, self._output.recent()))
+        self._relay()
+
+    def _read_pipes(self) -> bool:
+        """Take in what the task has written. Return whether that was a lot."""
         # Events are read first, so the output then holds all that was printed before them.
-        events, output = _read(self._events_pipe), _read(self._output_pipe)
+        events = _read(self._events_pipe)
+        output = _read(self._output_pipe)
         self._output.add(output)
         self._stacks = (self._stacks + _read(self._stacks_pipe))[: 8 * MESSAGE_LIMIT]
         *lines, self._unread = (self._unread + events).split(b"\n")
         for line in lines:
             # After a timeout or poisoning nothing more counts: those tests get a new process.
             if self._cause == "exit":
-                self._handle(json.loads(line))
-        return max(len(events), len(output)) > 16384
+                self._on_line(line)
+        return max(len(events), len(output)) > _BUSY_PIPE
 
-    def _handle(self, event: dict[str, Any]) -> None:
-        self._batch.append(event)
-        now, timeout = time.monotonic(), self._request["timeout"]
-        if event["kind"] in ("collected", "began", "result"):
-            self._deadline = now + timeout
-        elif event["kind"] == "finished":
+    def _on_line(self, line: bytes) -> None:
+        """Queue an event for the runner, and act on those that concern the supervisor."""
+        try:
+            event = json.loads(line)
+            kind = str(event["kind"])
+        except (ValueError, TypeError, KeyError):
+            self._add(wire.Malformed(shorten(line.decode(errors="replace"), 200)))
+            return
+        self._unsent.append(line)
+        now = time.monotonic()
+        if kind in _SIGNS_OF_PROGRESS:
+            self._deadline = now + self._request.timeout
+        if kind == wire.Finished.__name__:
             self._finished_at = now
-            self._deadline = now + min(timeout, _LONGEST_EXIT) + 2 * _GRACE_FOR_CHILDREN
-        elif event["kind"] == "poisoned":
+            self._deadline = now + min(self._request.timeout, _LONGEST_EXIT) + 2 * _GRACE_FOR_CHILDREN
+        elif kind == wire.Poisoned.__name__:
             self._cause = "poisoned"
-        failed = event["kind"] == "result" and event["outcome"] in ("failed", "error", "xfailed")
-        if failed and self._request["on_npu"] and (sign := fatal_sign(event["message"]) or self._output.sign):
-            self._handle({"kind": "poisoned", "reason": f'the device reported "{sign}"'})
+        elif kind == wire.TestEnded.__name__ and self._request.on_device:
+            self._look_for_fatal_signs(str(event.get("details")))
+
+    def _look_for_fatal_signs(self, message: str) -> None:
+        """Give up the process if the device has reported a fatal error, even one that the test expected."""
+        if sign := fatal_sign(message) or self._output.sign:
+            self._add(wire.Poisoned(f'the device reported "{sign}"'))
+            self._cause = "poisoned"
 
     def _ask_for_stacks(self, task: int) -> None:
         with suppress(ProcessLookupError):
@@ -131,20 +154,21 @@ class Supervisor:
         if select.select([self._stacks_pipe], [], [], 1)[0]:
             time.sleep(0.1)
 
-    def _log(self, text: str) -> None:
+    def _add_output(self, text: str) -> None:
         if text:
-            self._batch.append({"kind": "log", "text": text})
+            self._add(wire.Printed(text))
+
+    def _add(self, event: wire.Event) -> None:
+        self._unsent.append(wire.encode(event))
 
     def _relay(self) -> None:
-        if self._batch:
-            self._send("batch", events=self._batch)
-            self._batch = []
-
-    def _send(self, kind: str, **fields: Any) -> None:
-        self._runner.send(kind, request=self._request["number"], **fields)
+        if self._unsent:
+            self._runner.send(self._request.number, self._unsent)
+            self._unsent = []
 
 
 def _read(descriptor: int) -> bytes:
+    """Return what a pipe holds, without waiting."""
     try:
         return os.read(descriptor, 1 << 20)
     except BlockingIOError:

@@ -14,6 +14,7 @@ _prctl = ctypes.CDLL(None).prctl
 
 
 def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent ends."""
     _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
 
 
@@ -23,7 +24,7 @@ def adopt_orphans() -> None:
 
 
 def wake_on_child_exit() -> tuple[int, int]:
-    """A pipe whose first end becomes readable when a child ends."""
+    """Return a pipe whose first end becomes readable when a child ends."""
     pipe = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(pipe[1], warn_on_full_buffer=False)
@@ -38,7 +39,7 @@ def stop_waking(pipe: tuple[int, int]) -> None:
 
 
 def reap() -> dict[int, int]:
-    """The exit code, or minus the signal, of each child that has ended."""
+    """Return the exit code, or minus the signal, of each child that has ended."""
     ended = {}
     with suppress(ChildProcessError):
         while (waited := os.waitpid(-1, os.WNOHANG))[0]:
@@ -46,12 +47,14 @@ def reap() -> dict[int, int]:
     return ended
 
 
-def descendants() -> list[int]:
+def descendants(ancestor: int) -> list[int]:
+    """Return the pids of a process's children, of their children, and so on."""
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
-            children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(name))
-    found = list(children.get(os.getpid(), []))
+        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
+            _state, parent, *_ = stat.read().rpartition(b")")[2].split()
+            children.setdefault(int(parent), []).append(int(name))
+    found = list(children.get(ancestor, []))
     for pid in found:
         found.extend(children.get(pid, []))
     return found
@@ -66,13 +69,13 @@ def kill(pids: list[int]) -> None:
 def end_descendants() -> None:
     # A process stuck in a driver cannot be killed, and must not hold up the run.
     deadline = time.monotonic() + 3
-    while _has_children() and time.monotonic() < deadline:
-        kill(descendants())
+    while has_children() and time.monotonic() < deadline:
+        kill(descendants(os.getpid()))
         time.sleep(0.005)
         reap()
 
 
-def _has_children() -> bool:
+def has_children() -> bool:
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:

@@ -11,26 +11,28 @@ from types import ModuleType
 from typing import Any
 
 INSTALLED = ("torch", "torch_npu", "torchgen", "functorch")
-NEEDS_NPU = "imports torch_npu, and this is a CPU run"
-
-
-class NeedsNpuError(ModuleNotFoundError):
-    """An ImportError, so that code for which torch_npu is optional carries on."""
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _Finder(os.environ["NPUMATRIX_DEVICE"] == "cpu"))
+    """Make torch and its kin come from the environment. On a CPU run, also make torch_npu absent."""
+    on_cpu = os.environ["NPUMATRIX_DEVICE"] == "cpu"
+    sys.meta_path.insert(0, _Finder(on_cpu))
+    if on_cpu:
+        sys.meta_path[sys.meta_path.index(PathFinder)] = _PathFinderWithoutTorchNpu
 
 
 def demote_checkouts() -> None:
-    """Spawned children inherit sys.path but not the finder, so folders with an unbuilt torch go last."""
+    """Move folders with an unbuilt torch to the end of sys.path, which spawned children inherit without our finder."""
     sys.path.sort(key=_holds_unbuilt_package)
 
 
 def caused_by_cpu_run(error: BaseException | None) -> bool:
+    """Whether an error comes from importing torch_npu on a CPU run."""
+    if _PathFinderWithoutTorchNpu not in sys.meta_path:
+        return False
     seen = set()
     while error is not None and id(error) not in seen:
-        if isinstance(error, NeedsNpuError):
+        if isinstance(error, ModuleNotFoundError) and error.name == "torch_npu":
             return True
         seen.add(id(error))
         error = error.__cause__
@@ -49,7 +51,7 @@ class _Finder:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if self._on_cpu and name == "torch_npu":
-            return ModuleSpec(name, _Refusal())  # type: ignore[arg-type]
+            return None
         if name in INSTALLED:
             return PathFinder.find_spec(name, self._installed)
         if self._on_cpu and name == "torch.accelerator" and (spec := PathFinder.find_spec(name, path)):
@@ -58,12 +60,16 @@ class _Finder:
         return None
 
 
-class _Refusal:
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        raise NeedsNpuError(NEEDS_NPU, name=spec.name)
+class _PathFinderWithoutTorchNpu(PathFinder):
+    """Finds no torch_npu, so that code for which it is optional carries on, whether it imports it or only asks."""
 
-    def exec_module(self, module: ModuleType) -> None:
-        """Never reached, but the import system looks for it."""
+    @classmethod
+    def find_spec(
+        cls, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname == "torch_npu":
+            return None
+        return super().find_spec(fullname, path, target)
 
 
 class _CpuAcceleratorLoader(SourceFileLoader):
@@ -74,7 +80,10 @@ class _CpuAcceleratorLoader(SourceFileLoader):
 
 
 def _none_outside_torch(original: Callable[..., Any]) -> Callable[..., Any]:
-    """A CUDA build answers "cuda" with no GPU present. torch's own callers keep that answer, or they would recurse."""
+    """Wrap `current_accelerator`, which in a CUDA build answers "cuda" with no GPU present.
+
+    torch's own callers keep that answer, or they would recurse.
+    """
 
     @functools.wraps(original)
     def current_accelerator(*args: Any, **kwargs: Any) -> Any:

@@ -5,87 +5,135 @@ from __future__ import annotations
 import re
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
+from .. import wire
 from ..channel import shorten
+from ..device import simulator
+from ..private import of_pytest, of_python
+from . import imports
 
 # Paths read better from the source's root, or from site-packages, than from the job's folder.
 _CACHE_PREFIX = re.compile(r"^\.\./\S*?/(?:tree|site-packages)/", re.MULTILINE)
-_BEST_FIRST = ("passed", "xfailed", "skipped", "failed", "error")
+_MOST_ANNOUNCED = 20
+_LONGEST_SUMMARY = 500
+
+
+class _Finding(NamedTuple):
+    outcome: wire.TestOutcome
+    phase: wire.TestPhase
+    message: str
+    reason: wire.Reason | None = None
 
 
 class Tally:
-    """The worst outcome wins, and every message is kept."""
+    """Gathers what is reported about one test. The worst outcome wins, and every message is kept."""
 
     def __init__(self, announce: Callable[[str], None]) -> None:
+        """`announce` is told of failures at once, since the process may not live to give the result."""
         self._announce = announce
-        self._entries: list[tuple[str, str, str]] = []
+        self._findings: list[_Finding] = []
         self._seconds = 0.0
-        self._rerun = False
+        self._was_rerun = False
 
     def add_report(self, report: Any) -> None:
         self._seconds += report.duration
+        # A plug-in may name a phase of its own, as pytest-forked does for a crash.
+        phase: wire.TestPhase = report.when if report.when in ("setup", "teardown") else "call"
+        expected_to_fail = hasattr(report, "wasxfail")
         if report.outcome == "rerun":
-            self._rerun = True
+            self._was_rerun = True
+        elif report.failed and phase == "call":
+            self.add("failed", phase, describe(report))
+        elif report.failed and phase == "setup":
+            self.add("error", phase, describe(report))
         elif report.failed:
-            self.add("failed" if report.when == "call" else "error", report.when, describe(report))
-        elif report.skipped and hasattr(report, "wasxfail"):
-            self.add("xfailed", report.when, report.wasxfail or "expected failure")
+            self.add("error", phase, f"in teardown: {describe(report)}")
+        elif report.skipped and expected_to_fail:
+            self.add("xfailed", phase, report.wasxfail or "expected failure")
         elif report.skipped:
-            self.add("skipped", report.when, skip_reason(report))
-        elif report.when == "call":
-            self.add("passed", "call", "passed, though marked xfail" if hasattr(report, "wasxfail") else "")
+            self.add("skipped", phase, skip_reason(report))
+        elif phase == "call" and expected_to_fail:
+            self.add("passed", phase, "passed, though marked xfail")
+        elif phase == "call":
+            self.add("passed", phase, "")
 
-    def add(self, outcome: str, phase: str, message: str) -> None:
-        if phase == "teardown" and outcome == "error":
-            message = f"in teardown: {message}"
-        if outcome in ("failed", "error") and len(self._entries) < 20:
-            self._announce(message)  # the process may not live to give the result
-        self._entries.append((outcome, phase, message))
+    def add(
+        self, outcome: wire.TestOutcome, phase: wire.TestPhase, message: str, reason: wire.Reason | None = None
+    ) -> None:
+        if outcome in ("failed", "error") and message and len(self._findings) < _MOST_ANNOUNCED:
+            self._announce(shorten(message))
+        self._findings.append(_Finding(outcome, phase, message, reason))
 
-    def adopt_subtests(self, item: Any) -> None:
-        """Without this, pytest 8 stops at the first skipped subtest and never runs the ones that would fail."""
-        add_skip = item.addSkip
+    def add_subtest(self, case: object, subtest: object, error: Any) -> None:
+        if error is not None:
+            self.add("failed", "call", f"subtest {of_python.describe_subtest(subtest)}: {describe_exception(error[1])}")
 
-        def add_subtest(case: Any, subtest: Any, error: Any) -> None:
-            if error is not None:
-                summary = traceback.format_exception_only(*error[:2])[0].strip().partition("\n")[0]
-                details = "".join(traceback.format_exception(*error))
-                self.add("failed", "call", f"subtest {subtest._subDescription()}: {summary}\n\n{details}")
+    def add_skipped_subtest(self, case: object, reason: str) -> bool:
+        """Note a skip if it is a subtest's, and return whether it was."""
+        description = of_python.describe_subtest(case)
+        if description is not None:
+            self.add("skipped", "call", f"subtest {description}: {reason}")
+        return description is not None
 
-        def add_any_skip(case: Any, reason: str) -> None:
-            if hasattr(case, "_subDescription"):
-                self.add("skipped", "call", f"subtest {case._subDescription()}: {reason}")
-            else:
-                add_skip(case, reason)
+    def has_met(self, matches: Callable[[str], bool]) -> bool:
+        """Whether the test has already failed with a message that matches."""
+        return any(matches(finding.message) for finding in self._findings)
 
-        item.addSubTest, item.addSkip, item.failfast = add_subtest, add_any_skip, False
+    def result(self, test: str) -> wire.TestEnded:
+        if not self._findings:
+            return wire.TestEnded(test, "error", "setup", wire.Reason("body-never-ran"))
+        worst_first = sorted(self._findings, key=lambda finding: -wire.OUTCOMES_BEST_FIRST.index(finding.outcome))
+        worst = worst_first[0]
+        messages = dict.fromkeys(finding.message for finding in worst_first if finding.message)
+        return wire.TestEnded(
+            test,
+            worst.outcome,
+            worst.phase,
+            worst.reason,
+            details=shorten("\n\n".join(messages)),
+            seconds=round(self._seconds, 4),
+            flaky=self._was_rerun and worst.outcome == "passed",
+        )
 
-    def result(self) -> dict[str, Any]:
-        entries = sorted(self._entries, key=lambda entry: -_BEST_FIRST.index(entry[0]))
-        outcome, phase, _ = entries[0] if entries else ("error", "setup", "")
-        messages = dict.fromkeys(message for _, _, message in entries if message)
-        return {
-            "outcome": outcome,
-            "phase": phase,
-            "message": shorten("\n\n".join(messages)) if entries else "pytest never ran the test's body",
-            "seconds": round(self._seconds, 4),
-            "flaky": self._rerun and outcome == "passed",
-        }
+
+def file_failure(error: BaseException | None, details: str) -> wire.FileEnded:
+    """Return what an error during a file's import means: a skip if only the kind of device is to blame."""
+    if imports.caused_by_cpu_run(error):
+        return wire.FileEnded("skipped", reason=wire.Reason("imports-torch-npu"))
+    if reason := simulator_limit(details):
+        return wire.FileEnded("skipped", reason=reason)
+    return wire.FileEnded("error", details=details)
+
+
+def simulator_limit(failure: str) -> wire.Reason | None:
+    """Return what the simulator has been asked for, and could not do, since this was last called."""
+    if limits := simulator.take_limits(failure):
+        return wire.Reason("simulator-limit", {"limit": ", ".join(limits)})
+    return None
 
 
 def describe(report: pytest.TestReport | pytest.CollectReport) -> str:
-    """The error's own first line, then the traceback."""
+    """Return a failure's own first line, then its traceback."""
     text = _CACHE_PREFIX.sub("", report.longreprtext)
-    errors = [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
-    crash = getattr(report.longrepr, "reprcrash", None)
     # numpy's messages begin with an empty line.
-    summary = re.sub(r": *\n\s*", ": ", crash.message).partition("\n")[0] if crash else errors[-1] if errors else ""
-    return shorten(f"{summary[:500]}\n\n{text}".strip())
+    summary = re.sub(r": *\n\s*", ": ", of_pytest.crash_message(report)).partition("\n")[0]
+    if not summary:
+        error_lines = re.findall(r"^E (.*)", text, re.MULTILINE)
+        summary = error_lines[-1].strip() if error_lines else ""
+    return shorten(f"{summary[:_LONGEST_SUMMARY]}\n\n{text}".strip())
+
+
+def describe_exception(error: BaseException) -> str:
+    """Return an exception's own first line, then its traceback."""
+    summary = f"{type(error).__name__}: {error}".removesuffix(": ").partition("\n")[0]
+    details = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    return shorten(f"{summary[:_LONGEST_SUMMARY]}\n\n{details}")
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
-    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
-    return reason.removeprefix("Skipped: ")
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2].removeprefix("Skipped: ")
+    return report.longreprtext.removeprefix("Skipped: ")

@@ -1,0 +1,51 @@
+"""What running a file needs from `torch.testing._internal`, all of which is private. Nothing here imports it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+from . import report_missing
+
+TEST_UTILITIES = "torch.testing._internal.common_utils"
+# Each platform that a disabled test may name, and the flag that torch looks at for it.
+_PLATFORM_FLAGS = {
+    "mac": "IS_MACOS",
+    "macos": "IS_MACOS",
+    "win": "IS_WINDOWS",
+    "windows": "IS_WINDOWS",
+    "linux": "IS_LINUX",
+    "rocm": "TEST_WITH_ROCM",
+    "xpu": "TEST_XPU",
+    "asan": "TEST_WITH_ASAN",
+    "dynamo": "TEST_WITH_TORCHDYNAMO",
+    "dynamo_wrapped": "TEST_WITH_TORCHDYNAMO",
+    "inductor": "TEST_WITH_TORCHINDUCTOR",
+    "slow": "TEST_WITH_SLOW",
+}
+
+
+def set_up_as_run_tests_would() -> None:
+    """Fill in the settings that `run_tests()` takes from the command line. Without them `checkScript` fails."""
+    # Before torch 2.9 there is no such function, and importing the utilities does its work.
+    parse_arguments = getattr(sys.modules.get(TEST_UTILITIES), "parse_cmd_line_args", None)
+    if parse_arguments:
+        parse_arguments()
+
+
+def platforms() -> dict[str, bool]:
+    """Return the platforms that torch knows in a list of disabled tests, and whether this process is on each."""
+    utilities = sys.modules.get(TEST_UTILITIES)
+    found = {}
+    for platform, flag in _PLATFORM_FLAGS.items():
+        found[platform] = bool(getattr(utilities, flag, platform == "linux"))
+    return found
+
+
+def suffix_remover() -> Callable[[str], str] | None:
+    """Return torch's function that takes the device and dtype off a test's name, if the file has loaded it."""
+    utilities = sys.modules.get(TEST_UTILITIES)
+    remover = getattr(utilities, "remove_device_and_dtype_suffixes", None)
+    if utilities and remover is None:
+        report_missing(f"{TEST_UTILITIES}.remove_device_and_dtype_suffixes", "disabled tests are matched by our rule")
+    return remover

@@ -1,0 +1,226 @@
+"""The plug-in that sends an event as each test begins and ends, and puts each fault on the test that caused it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import signal
+import sys
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+from .. import wire
+from ..channel import Channel, shorten
+from ..device import chip
+from ..observing.facts import Observation
+from ..observing.observer import Observer
+from ..private import of_pytest, of_python
+from ..process.output import fatal_sign
+from . import imports
+from .collecting import CollectingPlugin
+from .outcomes import Tally, describe, simulator_limit
+from .selection import Test
+from .swallowed import SwallowedFailures
+
+Wrapper = Generator[None, Any, Any]
+# How torch_npu words an error of CANN's runtime or of its own task queue.
+_SIGNS_OF_DEVICE_ERROR = ("ERR00100", "error code is", "The Inner error is reported")
+
+
+class RunningPlugin:
+    def __init__(self, task: wire.RunTests, channel: Channel, collection: CollectingPlugin) -> None:
+        self._task = task
+        self._channel = channel
+        self._collection = collection
+        self._swallowed = SwallowedFailures(task.root, task.work)
+        self._tests: dict[int, Test] = {}
+        self._observer: Observer | None = None
+        # What is known of the running test.
+        self._tally = Tally(self._announce)
+        self._is_in_body = False
+        self._expected_device_error = False
+
+    def pytest_collection_finish(self) -> None:
+        task, tests = self._task, self._collection.mine
+        self._tests = {id(test.item): test for test in tests}
+        apis = set(task.apis).union(task.also_watched, *(test.marks for test in tests))
+        self._observer = Observer(apis, task.aliases, task.root, task.on_device, task.observe, self._send_progress)
+        self._checkup = chip.Checkup()
+        self._swallowed.install()
+        of_python.wrap_test_methods(self._call_body)
+        if task.on_device:
+            of_python.on_expected_exception(self._note_expected)
+            of_pytest.on_expected_exception(self._note_expected)
+        # Whatever the import got past is no business of the first test.
+        simulator_limit("")
+        for test in tests:
+            if test.left_out:
+                self._report_left_out(test)
+
+    def _report_left_out(self, test: Test) -> None:
+        result = wire.TestEnded(test.id, "skipped", "setup", test.left_out)
+        if test.item:
+            self._begin_observing(test)
+            result.observation = self._end_observing(test)
+        self._channel.send(result)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+        test = self._tests[id(item)]
+        modules_before = len(sys.modules)
+        self._channel.send(wire.TestBegan(test.id))
+        tally = self._tally = Tally(self._announce)
+        self._expected_device_error = False
+        of_pytest.take_subtests(item, tally.add_subtest, tally.add_skipped_subtest)
+        self._begin_observing(test)
+
+        handled = yield
+
+        late_error = self._add_late_device_error()
+        for code, details in self._swallowed.take():
+            tally.add("failed", "call", details, wire.Reason(code))
+        if len(sys.modules) != modules_before and (reason := self._collection.imported_unpatched()):
+            tally.add("error", "patch", "", reason)
+        result = self._result_of(test, item)
+        self._channel.send(result)
+        self._leave_if_poisoned(late_error, result)
+        return handled
+
+    def _add_late_device_error(self) -> str:
+        """Wait for the device. Operators run asynchronously, so their errors would otherwise hit some later test."""
+        if not self._task.on_device or not self._checkup.is_due():
+            return ""
+        error = self._checkup.late_error()
+        # A device keeps repeating an error that the test has already met.
+        if error and not self._expected_device_error and not self._tally.has_met(_is_device_error):
+            self._tally.add("failed", "call", shorten(error), wire.Reason("late-device-error"))
+        return error
+
+    def _result_of(self, test: Test, item: pytest.Item) -> wire.TestEnded:
+        result = self._tally.result(test.id)
+        result.observation = self._end_observing(test)
+        if comparison := dict(item.user_properties).get("npumatrix_comparison"):
+            result.comparison = wire.Comparison(**comparison)  # type: ignore[arg-type]
+        # Even a pass means nothing then, as the test may have taken the refusal for the error that it expected.
+        if limit := simulator_limit(result.details):
+            return wire.TestEnded(test.id, "skipped", "call", limit, "", result.seconds, False, result.observation)
+        return result
+
+    def _leave_if_poisoned(self, late_error: str, result: wire.TestEnded) -> None:
+        """Give the remaining tests a new process if this one may no longer compute."""
+        if not self._task.on_device or not self._checkup.is_due():
+            return
+        if late_error:
+            why = "the device reported an error"
+        elif self._expected_device_error:
+            why = "the device reported an error that the test expected"
+        elif result.outcome in ("passed", "skipped") and result.observation.used_device is False:
+            return
+        else:
+            why = self._checkup.sickness()
+        if why:
+            self._channel.send(wire.Poisoned(why))
+            signal.pause()  # until the supervisor ends this process
+
+    def _note_expected(self, error: BaseException) -> None:
+        if isinstance(error, RuntimeError) and _is_device_error(str(error)):
+            self._expected_device_error = True
+
+    def _begin_observing(self, test: Test) -> None:
+        assert self._observer is not None
+        self._observer.begin(test.item, self._collection.names.candidates(test.id, test.marks))
+
+    def _end_observing(self, test: Test) -> Observation:
+        assert self._observer is not None
+        observation = self._observer.end()
+        if test.dtype:
+            observation.dtype = test.dtype
+        return observation
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Wrapper:
+        self._swallowed.reinstall()
+        return (yield)
+
+    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Wrapper:
+        function = pyfuncitem.obj
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            # A plug-in runs it, or pytest reports that none does.
+            assert self._observer is not None
+            with self._observer.body():
+                return (yield)
+
+        @functools.wraps(function)
+        def call_body(**arguments: object) -> object:
+            __tracebackhide__ = True
+            return self._call_body(functools.partial(function, **arguments))
+
+        pyfuncitem.obj = call_body
+        try:
+            return (yield)
+        finally:
+            pyfuncitem.obj = function
+
+    def _call_body(self, body: Callable[[], object]) -> object:
+        """Call a test's own function under the observer, and check what it returns."""
+        __tracebackhide__ = True
+        if self._is_in_body:  # the test runs other test cases inside its own
+            return body()
+        assert self._observer is not None
+        self._is_in_body = True
+        try:
+            with self._observer.body():
+                returned = body()
+        finally:
+            self._is_in_body = False
+        if inspect.isawaitable(returned) or inspect.isgenerator(returned) or inspect.isasyncgen(returned):
+            self._tally.add("failed", "call", "", wire.Reason("body-never-awaited"))
+        elif _is_false(returned):
+            self._tally.add("failed", "call", "", wire.Reason("returned-false"))
+        return returned
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
+        report = yield
+        if report.failed and call.excinfo and imports.caused_by_cpu_run(call.excinfo.value):
+            report.outcome, report.longrepr = "skipped", ("", 0, "")
+            self._tally.add("skipped", "call", "", wire.Reason("imports-torch-npu"))
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._channel.in_forked_child:
+            if report.failed:
+                self._swallowed.note_in_child(describe(report))
+            self._channel.end_forked_child(status=int(report.failed))
+        self._tally.add_report(report)
+
+    def pytest_sessionfinish(self) -> None:
+        if self._observer and self._observer.unresolved:
+            self._channel.send(wire.Unresolved(self._observer.unresolved))
+
+    def _announce(self, message: str) -> None:
+        if self._channel.in_forked_child:
+            self._swallowed.note_in_child(message)
+        else:
+            self._channel.send(wire.Failing(message))
+
+    def _send_progress(self, observation: Observation) -> None:
+        if not self._channel.in_forked_child:
+            self._channel.send(wire.Seen(observation))
+
+
+def _is_device_error(message: str) -> bool:
+    return bool(fatal_sign(message)) or any(sign in message for sign in _SIGNS_OF_DEVICE_ERROR)
+
+
+def _is_false(returned: Any) -> bool:
+    """Whether a test returned False, or the false result of comparing arrays, where it should have asserted."""
+    if "bool" in str(getattr(returned, "dtype", "")):
+        return not returned.all()
+    return returned is False

@@ -1,0 +1,113 @@
+"""Starting pytest on one file, with the source's own settings and our plug-ins."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import wire
+from ..channel import Channel
+from ..private import of_pytest, of_torch_testing
+from ..process import stacks
+from .collecting import CollectingPlugin
+from .freshness import FreshnessPlugin
+from .loaded_tests import LoadedTests
+from .running import RunningPlugin
+from .script import ScriptPlugin
+from .style import Style, style_of
+
+# A source's `addopts` apply, except for those that would stop early, wait for a person, run no test, send the results
+# away, or start processes that nobody supervises.
+_OVERRULED_OPTIONS = {
+    "maxfail": 0,
+    "stepwise": False,
+    "stepwise_skip": False,
+    "usepdb": False,
+    "trace": False,
+    "collectonly": False,
+    "setuponly": False,
+    "setupplan": False,
+    "pastebin": None,
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "looponfail": False,
+}
+
+
+def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
+    """Run the file's tests, and return pytest's exit status."""
+    path = Path(task.root, task.file)
+    style = style_of(str(path))
+    sys.argv[:] = [str(path)]
+    sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+
+    # Among plug-ins that ask to be first, pytest calls the last of this list first.
+    plugins: list[object] = [_SettingsPlugin(path, is_script=style.script is not None)]
+    loaded = None
+    if style.script:
+        loaded = LoadedTests()
+        plugins.append(ScriptPlugin(path, style.script, loaded, channel))
+    collecting = CollectingPlugin(task, channel, loaded)
+    plugins += [collecting, RunningPlugin(task, channel, collecting)]
+    if forked:
+        freshness = FreshnessPlugin(task.root, channel)
+        freshness.start_watching()
+        plugins.append(freshness)
+
+    status = pytest.main(_arguments(task, path, style), plugins=plugins)
+    stacks.reclaim()
+    return int(status)
+
+
+def _arguments(task: wire.RunTests, path: Path, style: Style) -> list[str]:
+    arguments = [
+        str(path),
+        f"--rootdir={task.root}",
+        f"--confcutdir={task.root}",
+        f"--basetemp={task.work}/tmp",
+        f"--override-ini=cache_dir={task.work}/pytest",
+        # The plug-ins were imported before the fork.
+        "-Wignore::pytest.PytestAssertRewriteWarning",
+        "--continue-on-collection-errors",
+        "--capture=no",
+        "--tb=short",
+        "--color=no",
+        "--no-header",
+        "--verbosity=1",
+    ]
+    if style.is_for_unittest:
+        arguments.append("--assert=plain")
+    return arguments
+
+
+class _SettingsPlugin:
+    def __init__(self, path: Path, is_script: bool) -> None:
+        self._path = path
+        self._is_script = is_script
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
+        for name, value in _OVERRULED_OPTIONS.items():
+            if hasattr(config.option, name):
+                setattr(config.option, name, value)
+        config.args[:] = [str(self._path)]
+        return (yield)
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        of_pytest.keep_node_ids_whole(config)
+        config.addinivalue_line("markers", "api(*names, dtype=None): the APIs that this test is about")
+
+    def pytest_sessionstart(self) -> None:
+        stacks.reclaim()
+        # pytest leaves out the folder of a file that is in a package. It goes last, so as to hide nothing.
+        if (self._path.parent / "__init__.py").is_file() and not self._is_script:
+            sys.path.append(str(self._path.parent))
+
+    def pytest_collection_finish(self) -> None:
+        if not self._is_script:
+            of_torch_testing.set_up_as_run_tests_would()

@@ -1,0 +1,311 @@
+"""Everything that the runner and a test process say to each other. Both sides import this one definition.
+
+Down go a `Request`, as a line on the server's standard input, and its task, as a file. Up come events, as lines of JSON
+that name their class in "kind". Only the runner checks what it receives, because only that side can have been
+disturbed by a test: see `execute/decoding.py`.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Literal, Union
+
+from .observing.facts import Observation
+
+# Where a test has several outcomes, over phases, subtests or processes, the worst one stands.
+OUTCOMES_BEST_FIRST = ("not-run", "passed", "xfailed", "skipped", "failed", "error", "timeout", "crashed")
+TestOutcome = Literal["passed", "xfailed", "skipped", "failed", "error"]
+TestPhase = Literal["setup", "call", "teardown", "patch"]
+# Starts each line that a server writes, and is followed by the number of the request that the line belongs to.
+LINE_MARK = b"npumatrix "
+
+
+# What the runner asks for.
+
+
+@dataclass
+class Request:
+    """How to start one task."""
+
+    number: int
+    task_file: str
+    cwd: str
+    variables: dict[str, str]
+    # Seconds for the collection, and for each test.
+    timeout: float
+    on_device: bool
+    # What to import before forking, in order, as "module" or "module:name". With none, a fresh interpreter starts.
+    preload: list[str]
+    # The sets of libraries whose complete teardown has already been seen to go well: see process/leaving.py.
+    torn_down: list[str]
+
+
+@dataclass
+class Task:
+    """What a process is to do."""
+
+
+@dataclass
+class RunTests(Task):
+    """Run the tests of one file."""
+
+    root: str
+    # A folder of the process's own.
+    work: str
+    file: str
+    on_device: bool
+    # The folder through which the file was found. None if the file itself was named, which overrides ignore rules.
+    found_in: str | None
+
+    # Which of the file's tests the run is about.
+    whole: bool
+    selectors: list[str]
+    functions: list[str]
+    keyword: str
+    # The globs of `--api`.
+    wanted_apis: list[str]
+    # Which of those this process runs: its part of a split file, without what is done, or just some after a restart.
+    part: int
+    parts: int
+    done: list[str]
+    only: list[str]
+    # What the numbered parameters of those ids stood for in an earlier process: see testing/identity.py.
+    identities: dict[str, str]
+
+    # The APIs that a test's name may refer to, and others that are only watched for.
+    apis: list[str]
+    also_watched: list[str]
+    map: dict[str, list[str]]
+    aliases: dict[str, str]
+    observe: bool
+    # Test files whose patch failed, and why.
+    unpatched: dict[str, str]
+    # Each group of the disabled list: its class prefix, reason, platforms and names. `chip` decides which apply.
+    disabled: list[tuple[str, str, tuple[str, ...], str]]
+    chip: str
+    disabled_only: bool
+
+
+@dataclass
+class ProbeChips(Task):
+    """Have each visible chip compute."""
+
+    chips: int
+
+
+@dataclass
+class LookUpApis(Task):
+    """Find out which of these APIs do not exist."""
+
+    apis: list[str]
+    aliases: dict[str, str]
+
+
+# What comes back.
+
+
+@dataclass
+class Reason:
+    """One of our own messages, as the code and values of a template in `messages/testing.py`."""
+
+    code: str
+    values: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Preloaded:
+    """The task is about to be forked from a server that has imported these modules."""
+
+    modules: list[str]
+    # Why the rest was not imported first, if any was left.
+    obstacle: str = ""
+
+
+@dataclass
+class Printed:
+    """Part of the task's output."""
+
+    text: str
+
+
+@dataclass
+class NeedsFreshProcess:
+    """The file changed something that the preloaded modules have already read. The process has ended itself."""
+
+    why: str
+
+
+@dataclass
+class FileEnded:
+    """The file, or a part of it, has an outcome of its own: it could not be collected, or skipped itself."""
+
+    outcome: Literal["skipped", "error"]
+    phase: Literal["collection", "patch"] = "collection"
+    reason: Reason | None = None
+    details: str = ""
+
+
+@dataclass
+class Collected:
+    # Every chosen test of the file, and those that this process will report.
+    tests: list[str]
+    mine: list[str]
+    # How many tests the file has, chosen or not, and the selectors that match none of them.
+    found: int
+    unmatched: list[str]
+    # Test id -> the APIs of its markers.
+    marks: dict[str, list[str]]
+    identities: dict[str, str]
+    # In a run of only the disabled tests: test id -> its key in the list.
+    disabled_entries: dict[str, str]
+
+
+@dataclass
+class TestBegan:
+    id: str
+
+
+@dataclass
+class Seen:
+    """What the running test has been seen to do so far, sent in case its process dies."""
+
+    observation: Observation
+
+
+@dataclass
+class Failing:
+    """The running test has failed in one phase or subtest, sent in case its process dies."""
+
+    message: str
+
+
+@dataclass
+class Comparison:
+    """What a conformance test found. The journal's `Comparison` explains the fields."""
+
+    aspect: Literal["forward", "gradient"]
+    finding: Literal["value", "shape", "wrong", "unsupported", "downcast", "no-evidence"]
+    operators: tuple[str, ...] = ()
+
+
+@dataclass
+class TestEnded:
+    id: str
+    outcome: TestOutcome
+    phase: TestPhase = "call"
+    reason: Reason | None = None
+    details: str = ""
+    seconds: float = 0.0
+    # It passed only when a plug-in of the source ran it again.
+    flaky: bool = False
+    observation: Observation = field(default_factory=Observation)
+    comparison: Comparison | None = None
+
+
+@dataclass
+class Poisoned:
+    """The process can no longer be trusted to compute. Its supervisor ends it."""
+
+    why: str
+
+
+@dataclass
+class Unresolved:
+    """APIs that are in no module that the tests loaded."""
+
+    apis: list[str]
+
+
+@dataclass
+class InterfaceMissing:
+    """A private interface is absent: see `private/`."""
+
+    name: str
+    consequence: str
+
+
+@dataclass
+class TorchImported:
+    """A probe has imported torch and torch_npu, so any failure after this lies with the chip."""
+
+
+@dataclass
+class ProbeFailed:
+    text: str
+
+
+@dataclass
+class ApisMissing:
+    """The APIs that do not exist, each with the nearest name that does."""
+
+    apis: dict[str, str]
+
+
+@dataclass
+class Finished:
+    """The task is done, and its process is about to exit."""
+
+    # pytest's exit status.
+    status: int
+    # Names the set of libraries that the process has loaded.
+    libraries: str
+
+
+@dataclass
+class Malformed:
+    """Stands for a line that could not be read as an event."""
+
+    text: str
+
+
+@dataclass
+class Exited:
+    """The task's process has ended. This is the last event of every request."""
+
+    # The exit status, or minus the signal. None if the process was ended, or lost with its server.
+    status: int | None
+    cause: Literal["exit", "timeout", "poisoned", "lost"] = "exit"
+    stacks: str = ""
+    output: str = ""
+
+
+Event = Union[
+    Preloaded,
+    Printed,
+    NeedsFreshProcess,
+    FileEnded,
+    Collected,
+    TestBegan,
+    Seen,
+    Failing,
+    TestEnded,
+    Poisoned,
+    Unresolved,
+    InterfaceMissing,
+    TorchImported,
+    ProbeFailed,
+    ApisMissing,
+    Finished,
+    Malformed,
+    Exited,
+]
+
+_to_json = json.JSONEncoder(default=vars, separators=(",", ":")).encode
+
+
+def encode(message: Request | Task | Event) -> bytes:
+    """Return a message as JSON on one line, without the line's end."""
+    return _to_json({"kind": type(message).__name__, **vars(message)}).encode()
+
+
+def decode_request(line: bytes) -> Request:
+    fields = json.loads(line)
+    del fields["kind"]
+    return Request(**fields)
+
+
+def decode_task(content: bytes) -> Task:
+    fields = json.loads(content)
+    kinds = {kind.__name__: kind for kind in Task.__subclasses__()}
+    return kinds[fields.pop("kind")](**fields)
