@@ -40,7 +40,7 @@ def texts(matrix: Config) -> dict[str, str]:
     """Return the matrix and the files that it extends, without secrets, by their names in a bundle."""
     variables = [env.vars for env in matrix.env.values()] + [suite.vars for suite in matrix.suite.values()]
     redact = Redactor([os.environ, *variables])
-    found = {"matrix.toml": redact(toml._read_text(matrix.file))}
+    found = {"matrix.toml": redact(toml.read_text(matrix.file))}
     for number, file in enumerate(matrix.files[1:], 1):
-        found[f"extends/{number}/{file.name}"] = redact(toml._read_text(file))
+        found[f"extends/{number}/{file.name}"] = redact(toml.read_text(file))
     return found

@@ -15,9 +15,9 @@ class LimitError(UsageError):
     """A file is too large or too deeply nested to be read."""
 
 
-def check_size(size: int, name: object) -> None:
-    if size > LARGEST:
-        raise LimitError(f"{name} is larger than the limit of {LARGEST_MIB} MiB. Check that it is the right file.")
+def check_size(size: int, name: object, largest_mib: int = LARGEST_MIB) -> None:
+    if size > largest_mib * 2**20:
+        raise LimitError(f"{name} is larger than the limit of {largest_mib} MiB. Check that it is the right file.")
 
 
 def too_deep(name: object) -> LimitError:

@@ -48,7 +48,7 @@ def read(file: Path, model: type[M]) -> M:
 
 def parse(file: Path) -> Document:
     """Read a TOML file without validating it."""
-    text = _read_text(file)
+    text = read_text(file)
     if _OVERLONG_KEY.search(text):
         raise limits.too_deep(file)
     try:
@@ -92,7 +92,8 @@ def dotted(*parts: str | int) -> str:
     return written.removeprefix(".")
 
 
-def _read_text(file: Path) -> str:
+def read_text(file: Path) -> str:
+    """Return a TOML file's text, as any editor may have saved it."""
     try:
         with file.open("rb") as stream:
             content = stream.read(limits.LARGEST + 1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from npumatrix.config.models import Env, Suite
 from npumatrix.envs.recipe import Recipe
-from npumatrix.plan.lists import Disabled
+from npumatrix.plan.disabled import Disabled
 from npumatrix.sources.diffs import Patch
 from npumatrix.store.events import Selection, Unit
 
@@ -34,6 +34,8 @@ class JobSetting:
     unpatched: Mapping[str, str] = field(default_factory=dict)
     disabled: tuple[Disabled, ...] = ()
     selection: Selection = field(default_factory=Selection)
+    # The APIs in this version's support docs, if the matrix has a [surface].
+    surface: tuple[str, ...] = ()
 
     @property
     def installation(self) -> tuple[Recipe, tuple[Patch, ...]]:

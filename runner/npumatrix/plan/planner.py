@@ -13,6 +13,7 @@ from npumatrix.errors import SetupError, suggestion
 from npumatrix.inside.linking import mentioned_in
 from npumatrix.plan import entries, lists
 from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.disabled import read_disabled
 from npumatrix.plan.jobs import Job, JobSetting
 from npumatrix.plan.scope import Scope
 from npumatrix.sources.checkout import Checkout
@@ -119,7 +120,7 @@ class _SuitePlanner:
         self._plan.patches += [PatchRecord(env, patch.name, patch.sha256) for patch in site_patches]
         unpatched, spoiled = self._patch_failures(tree)
         picks = self._picks(tree, unpatched)
-        disabled = lists.read_disabled(materials.read(suite.disabled, env), suite.disabled) if suite.disabled else ()
+        disabled = read_disabled(materials.read(suite.disabled, env), suite.disabled) if suite.disabled else ()
         for folder in filter(None, (suite.cwd, *suite.pythonpath)):
             if not (tree.root / folder).is_dir():
                 raise SetupError(f'{tree.origin} has no folder "{folder}". Check cwd and pythonpath.')
