@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from npumatrix.errors import Exit, UsageError
 from npumatrix.plan.importing import import_junit
+from npumatrix.report.junit import junit
 from npumatrix.store import journal
 from npumatrix.store.events import Collected, Column, Ended, Notice, Planned, Result, SuitePlan, Unit
-from npumatrix.store.junit_writer import junit
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run

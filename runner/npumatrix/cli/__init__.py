@@ -1,19 +1,20 @@
 """The command line: one module per verb, imported only when it is used."""
 
 import importlib
-import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 import click
 
 from npumatrix import __version__
+from npumatrix.cli import streams
 from npumatrix.errors import Exit, NpumatrixError
 from npumatrix.text import Redactor
 
 _VERBS = (
-    *("run", "report", "explain", "diff", "history", "signoff", "import", "merge", "prune"),
+    *("run", "report", "explain", "gaps", "diff", "history", "waive", "signoff", "import", "merge", "prune"),
     *("find", "apis", "shell", "patches", "docs", "init", "doctor", "clean"),
 )
 
@@ -40,9 +41,17 @@ def cli() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, by default this process's own, and return its exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not be able to show a test's name
+    with streams.forgiving() as failures:
+        status = _dispatch(words)
+    if failures:
+        with streams.forgiving():
+            return _fail(f"cannot write to standard output: {failures[0].strerror}.", Exit.INCOMPLETE)
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
     try:
         return int(cli.main(words, prog_name="npumatrix", standalone_mode=False, obj=words) or Exit.GOOD)
     except click.ClickException as error:
@@ -54,6 +63,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error), error.status)
     except OSError as error:
         return _fail(str(error), Exit.INCOMPLETE)
+    except Exception:
+        # Python's own status would be 1, which says that a test failed.
+        return _fail(f"{traceback.format_exc()}This is a fault of npumatrix itself. Please report it.", Exit.INCOMPLETE)
 
 
 def _fail(message: str, status: Exit) -> int:

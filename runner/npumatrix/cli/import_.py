@@ -1,3 +1,5 @@
+"""`npumatrix import`."""
+
 import gc
 from collections import defaultdict
 from pathlib import Path

@@ -1,16 +1,26 @@
+"""`npumatrix merge`."""
+
 from pathlib import Path
 
 import click
 
+from npumatrix.api import reading
 from npumatrix.cli import common
 from npumatrix.store.merging import merge
+from npumatrix.verdict import waivers
 
 
 @click.command("merge")
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=common.complete_run)
 @common.config_option
 @common.results_option
-def command(runs: tuple[str, ...], config_file: Path | None, results_folder: Path | None) -> int:
+@common.waivers_option
+def command(
+    runs: tuple[str, ...], config_file: Path | None, results_folder: Path | None, waivers_file: Path | None
+) -> int:
     """Join the runs of `run --shard` into one. A missing shard makes it incomplete."""
     shards = [common.load_run(name, results_folder, config_file) for name in runs]
-    return common.conclude(merge(shards, common.results_at(results_folder, config_file), common.command_line()))
+    first = shards[0].header
+    accepted = waivers.load(waivers_file, [*first.matrix, *first.columns]) if waivers_file else []
+    merged = merge(shards, common.results_at(results_folder, config_file), common.command_line())
+    return common.show_run(reading.conclude(merged, accepted))

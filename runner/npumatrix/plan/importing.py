@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +15,6 @@ from npumatrix.store import junit_ids
 from npumatrix.store.events import (
     Column,
     Ended,
-    Event,
     Key,
     Missing,
     Notice,
@@ -25,42 +24,63 @@ from npumatrix.store.events import (
     SuitePlan,
     Unit,
 )
-from npumatrix.store.junit_reader import Cases, read_into
-from npumatrix.store.recorder import Header, Recorder
+from npumatrix.store.junit_format import About
+from npumatrix.store.junit_reader import Cases, merge_cases, read_into
+from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 from npumatrix.text import Redactor
 
 _NO_SUITE = "imported"
+# What pytest calls every <testsuite>, unless it is told otherwise.
+_PYTESTS_SUITE = "pytest"
 
 
 def import_junit(inputs: Mapping[str, Sequence[Path]], config: Config | None, results: Results, command: str) -> Run:
+    """Record a run whose environments have the results of these JUnit files and folders."""
     redactor = Redactor([os.environ])
-    cases = {env: Cases() for env in inputs}
-    for env, paths in inputs.items():
-        for file in dict.fromkeys(file.resolve() for path in paths for file in _xml_files(path)):
-            read_into(cases[env], file, redactor.scrub)
+    cases = {env: _read(paths, redactor) for env, paths in inputs.items()}
+    abouts = {env: own.about for env, own in cases.items() if own.about}
     suites = _Suites(config, cases)
     tests = _identify(cases, suites, redactor)
-    header: Header = {
-        "origin": "import",
-        "columns": {env: own.about.column if own.about else Column("cpu") for env, own in cases.items()},
-        "suites": suites.plans,
-        "matrix": tuple(cases),
-        "selection": Selection(apis=next((own.about.wanted_apis for own in cases.values() if own.about), ())),
-        "command": redactor.scrub(command),
-    }
-    with Recorder.start(results, **header) as recorder:
-        events: list[Event] = [Planned(files.digest(recorder.run.header.id), [Unit(*key) for key in tests])]
+
+    # Other tools do not say what they ran on.
+    columns = dict.fromkeys(cases, Column("cpu"))
+    wanted_apis: tuple[str, ...] = ()
+    for env, about in abouts.items():
+        columns[env] = about.column
+        wanted_apis = about.wanted_apis
+    recorder = Recorder.start(
+        results,
+        origin="import",
+        columns=columns,
+        suites=suites.plans,
+        matrix=tuple(cases),
+        selection=Selection(apis=wanted_apis),
+        command=redactor.scrub(command),
+    )
+    with recorder:
+        plan = _plan(recorder.run.header.id, tests, abouts)
+        recorder.emit([plan])
         for env, own in cases.items():
-            events += [Notice(text, env, problem=True) for text in own.problems]
-            events += [Missing(env, own.about.missing)] if own.about else []
-        recorder.emit(events)
-        for key in list(tests):
-            found = tests.pop(key)
-            recorder.emit_file(found, Ended(*key, round(sum(test.seconds for test in found.values()), 3)))
+            recorder.emit([Notice.of(problem, env, problem=True) for problem in own.problems])
+        recorder.emit([Missing(env, about.missing) for env, about in abouts.items()])
+        for unit in plan.units:
+            found = tests.pop(unit.key, {})
+            recorder.emit_file(found, Ended(*unit.key, round(sum(test.seconds for test in found.values()), 3)))
         recorder.finish()
     return recorder.run
+
+
+def _read(paths: Sequence[Path], redactor: Redactor) -> Cases:
+    cases = Cases()
+    seen: set[Path] = set()
+    for path in paths:
+        for file in map(Path.resolve, _xml_files(path)):
+            if file not in seen:
+                seen.add(file)
+                read_into(cases, file, redactor.scrub)
+    return cases
 
 
 def _xml_files(path: Path) -> list[Path]:
@@ -70,28 +90,45 @@ def _xml_files(path: Path) -> list[Path]:
     return found
 
 
+def _plan(run_id: str, files_with_tests: Iterable[Key], abouts: Mapping[str, About]) -> Planned:
+    units = {key: Unit(*key) for key in files_with_tests}
+    for env, about in abouts.items():
+        for unit in about.units:
+            # The column may be imported under another name.
+            if unit.suite in about.suites:
+                units[env, unit.suite, unit.file] = replace(unit, env=env)
+    surface = {env: about.surface for env, about in abouts.items() if about.surface}
+    return Planned(files.digest(run_id), list(units.values()), surface=surface)
+
+
 def _identify(cases: Mapping[str, Cases], suites: "_Suites", redact: Redactor) -> dict[Key, dict[str, Result]]:
+    """Give each result its environment, suite, file and id, and take it out of `cases`."""
     places = junit_ids.places({env: [home for home, tests in own.homes.items() if tests] for env, own in cases.items()})
     suites.learn({(env, place.file) for (env, home), place in places.items() if not home.suite})
     by_file: dict[Key, dict[str, Result]] = defaultdict(dict)
     # Environments mostly hold the same tests, and can share the strings of their ids.
-    ids: dict[str, dict[str, str]] = defaultdict(dict)
+    ids_by_prefix: dict[str, dict[str, str]] = defaultdict(dict)
+    first_suites: dict[tuple[str, str, str], tuple[str, ...]] = {}
+
     for env, own in cases.items():
-        for home in [home for home in own.homes if (env, home) in places]:
+        for home in list(own.homes):
+            if (env, home) not in places:
+                continue
             file, prefix = map(redact, places[env, home])
             key = (env, home.suite or suites.name_for(env, file), file)
-            found, known = by_file[key], ids[prefix]
+            found, ids = by_file[key], ids_by_prefix[prefix]
+            # One class in two <testsuite>s of different names is two sets of tests. Two spellings of it are one.
+            named = tuple(name for name in home.suites if name != _PYTESTS_SUITE)
+            is_another_set = first_suites.setdefault((env, home.classname, home.file), named) != named
             for name, result in own.homes.pop(home).items():
-                test = (
-                    result.id
-                    or known.get(name)
-                    or known.setdefault(name, f"{prefix}::{redact(name)}" if name else file)
-                )
-                while test in found:
+                if name not in ids:
+                    ids[name] = f"{prefix}::{redact(name)}" if name else file
+                test = result.id or ids[name]
+                if is_another_set and test in found:
                     test += f" [{'/'.join(home.suites)}]"
                 result.env, result.suite, result.file = key
                 result.id = test
-                found[test] = result
+                found[test] = merge_cases(found[test], result) if test in found else result
     return by_file
 
 
@@ -100,46 +137,65 @@ class _Suites:
 
     def __init__(self, config: Config | None, cases: Mapping[str, Cases]) -> None:
         self._config = config
-        self._matches: dict[tuple[str, str], list[str]] = {}
+        # (Environment, file) -> the configured suites that name the file.
+        self._naming: dict[tuple[str, str], list[str]] = {}
         self.plans: dict[str, SuitePlan] = {}
         for env, own in cases.items():
-            for name, plan in own.about.suites.items() if own.about else ():
+            for name, plan in (own.about.suites if own.about else self._configured_plans(env)).items():
                 self._plan(name, env, plan)
-            for name, suite in self._planned_for(env).items() if not own.about else ():
-                self._plan(name, env, SuitePlan((), tuple(dict.fromkeys(suite.apis)), suite.map))
 
-    def learn(self, found: set[tuple[str, str]]) -> None:
+    def learn(self, found: Collection[tuple[str, str]]) -> None:
+        """Match each environment's files with the suites."""
+        envs_with_a_match = set()
         for env, file in found:
-            self._matches[env, file] = [name for name, suite in self._planned_for(env).items() if _names(suite, file)]
+            names = [name for name, suite in self._configured(env).items() if _names(suite, file)]
+            self._naming[env, file] = names
+            if names:
+                envs_with_a_match.add(env)
         # A producer whose paths match no suite at all has told us nothing, so every suite applies.
-        lost = {env for env, _ in found} - {env for (env, _), names in self._matches.items() if names}
-        self._matches |= {(env, file): list(self._planned_for(env)) for env, file in found if env in lost}
+        for env, file in found:
+            if env not in envs_with_a_match:
+                self._naming[env, file] = list(self._configured(env))
 
     def name_for(self, env: str, file: str) -> str:
-        names = self._matches[env, file]
-        name = " + ".join(names) or _NO_SUITE
-        if name not in self.plans or env not in self.plans[name].envs:
-            parts = [self.plans[part] for part in names]
-            apis = tuple(dict.fromkeys(api for part in parts for api in part.apis))
-            self._plan(name, env, SuitePlan((), apis, {api: globs for p in parts for api, globs in p.map.items()}))
-        return name
+        """Return the suite of a file. One that several suites name gets a new suite, with the APIs of them all."""
+        names = self._naming[env, file]
+        joined = " + ".join(names) or _NO_SUITE
+        if joined not in self.plans or env not in self.plans[joined].envs:
+            apis: list[str] = []
+            mapping: dict[str, list[str]] = {}
+            for name in names:
+                apis += self.plans[name].apis
+                mapping |= self.plans[name].map
+            self._plan(joined, env, SuitePlan((), tuple(dict.fromkeys(apis)), mapping))
+        return joined
 
-    def _planned_for(self, env: str) -> dict[str, Suite]:
+    def _configured(self, env: str) -> dict[str, Suite]:
+        """Return the matrix's suites for an environment: all of them, if the matrix does not know it."""
         config = self._config
         if config is None:
             return {}
-        return {name: s for name, s in config.suite.items() if env not in config.env or env in config.envs_of(s)}
+        if env not in config.env:
+            return config.suite
+        return {name: suite for name, suite in config.suite.items() if env in config.envs_of(suite)}
+
+    def _configured_plans(self, env: str) -> dict[str, SuitePlan]:
+        plans = {}
+        for name, suite in self._configured(env).items():
+            plans[name] = SuitePlan((), tuple(dict.fromkeys(suite.apis)), suite.map)
+        return plans
 
     def _plan(self, name: str, env: str, plan: SuitePlan) -> None:
-        envs = self.plans[name].envs if name in self.plans else ()
-        self.plans[name] = replace(self.plans.get(name, plan), envs=(*envs, env))
+        known = self.plans.get(name) or replace(plan, envs=())
+        self.plans[name] = replace(known, envs=(*known.envs, env))
 
 
 def _names(suite: Suite, file: str) -> bool:
-    """Producers differ in where their paths start, so either may have folders that the other lacks."""
-    tails = [file.split("/", depth)[-1] for depth in range(file.count("/") + 1)]
-    return any(
-        entries.split(entry)[0].endswith(f"/{file}")
-        or any(entries.covers(entry, path) for path in (*tails, f"test/{file}"))
-        for entry in suite.entries
-    )
+    """Whether a suite lists a file. Producers differ in where their paths start, so either may have more folders."""
+    spellings = [file.split("/", depth)[-1] for depth in range(file.count("/") + 1)]
+    spellings.append(f"test/{file}")
+    for entry in suite.entries:
+        path, _ = entries.split(entry)
+        if path.endswith(f"/{file}") or any(entries.covers(entry, spelling) for spelling in spellings):
+            return True
+    return False

@@ -85,6 +85,8 @@ class Unit(Record, frozen=True):
     selectors: tuple[str, ...] = ()
     # The APIs that the file was inferred to be about.
     subjects: tuple[str, ...] = ()
+    # Each test function, as written (`Class.test_x`), with those of the subjects that it is about.
+    subjects_by_test: tuple[tuple[str, tuple[str, ...]], ...] = ()
     # The test functions that `changed_since` chose, as written (`Class.test_x`). Empty means all of them.
     functions: tuple[str, ...] = ()
 

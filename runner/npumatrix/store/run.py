@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from npumatrix.errors import Exit
+from npumatrix.inside.wire import OUTCOMES_BEST_FIRST
 from npumatrix.messages import Message, testing
 from npumatrix.messages import results as messages
 from npumatrix.store import journal
@@ -40,7 +41,6 @@ from npumatrix.store.events import (
 )
 
 NO_TESTS = messages.NO_TESTS.wording
-_BEST_FIRST = ("not-run", "passed", "xfailed", "skipped", "failed", "error", "timeout", "crashed")
 # Skips that are counted under their code, apart from the skips that a test chose itself.
 _NAMED_SKIPS = (testing.DISABLED.code, testing.DESELECTED.code)
 
@@ -122,7 +122,7 @@ def combine(earlier: Result, later: Result) -> Result:
         return replace(later, flaky=True, earlier=outcomes_before, message=why.text, code=why.code, values=why.values)
 
     worst, other = earlier, later
-    if _BEST_FIRST.index(later.outcome) > _BEST_FIRST.index(earlier.outcome):
+    if OUTCOMES_BEST_FIRST.index(later.outcome) > OUTCOMES_BEST_FIRST.index(earlier.outcome):
         worst, other = later, earlier
     message = worst.message
     if other.message not in message:

@@ -53,7 +53,7 @@ def signatures(message: str) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=4096)
 def signature(line: str) -> str:
-    """Return an error's line with "#" for its numbers, addresses and paths. Doing so twice changes nothing."""
+    """Return an error's line with "#" for its numbers, addresses and paths."""
     general = _INCIDENTAL.sub("#", _SUBTEST.sub("", line))
     return " ".join(general.split())[:_LONGEST_SIGNATURE].rstrip()
 

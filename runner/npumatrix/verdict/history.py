@@ -17,6 +17,7 @@ from npumatrix.verdict.table import Cell
 
 # How many earlier runs a report looks at. Each costs the reading of its report.json.
 WINDOW = 30
+AT_LEAST = "at least "
 
 
 class _Cell(msgspec.Struct, gc=False):
@@ -130,7 +131,7 @@ class History:
             if past.status == "fail":
                 since = past.run
         if since and self._has_older:
-            return f"at least {since}"
+            return AT_LEAST + since
         return since
 
 

@@ -11,7 +11,7 @@ from npumatrix.verdict.globs import GlobIndex
 from npumatrix.verdict.links import link_all
 
 # What goes wrong in these phases is the night's trouble and not a test's, so a waiver has to spell it out.
-_PHASES_OF_THE_RUN = frozenset({"environment", "source", "interrupted"})
+PHASES_OF_THE_RUN = frozenset({"environment", "source", "interrupted"})
 
 
 class WaiverIndex:
@@ -47,8 +47,10 @@ def fits(waiver: WaiverRecord, result: Result) -> bool:
     if waiver.outcome and waiver.outcome not in (result.outcome, *_hidden_by_a_retry(result)):
         return False
     if not waiver.message:
-        return result.phase not in _PHASES_OF_THE_RUN or result.outcome == "skipped"
-    expected = [causes.signature(line) for line in waiver.message.strip().splitlines()]
+        return result.phase not in PHASES_OF_THE_RUN or result.outcome == "skipped"
+    # `waive` writes signatures, and a person pastes the error as it is.
+    lines = waiver.message.strip().splitlines()
+    expected = [*lines, *map(causes.signature, lines)]
     for found in causes.signatures(error_of(result)):
         if not any(globs.matches_stars(line, found) for line in expected):
             return False

@@ -1,0 +1,57 @@
+"""`npumatrix waive`."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from npumatrix.api import waiving
+from npumatrix.cli import common
+from npumatrix.report import wording
+from npumatrix.text import counted, one_line
+
+_MOST_NOTES = 20
+
+
+@click.command("waive")
+@common.run_argument
+@common.config_option
+@common.results_option
+@click.option("--owner", required=True, metavar="NAME", help="Who answers for these failures.")
+@click.option(
+    "--expires",
+    required=True,
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="DATE",
+    help="The last day on which the waivers hold, as in 2027-01-31.",
+)
+@click.option("--to", "file", required=True, type=common.FILE, help="The waivers file. What it holds is kept.")
+@click.option("--reason", default="", metavar="TEXT", help="Why they are accepted.  [default: each error's first line]")
+def command(
+    run_name: str,
+    config_file: Path | None,
+    results_folder: Path | None,
+    owner: str,
+    expires: datetime,
+    file: Path,
+    reason: str,
+) -> int:
+    """Write a waiver for each cause of a run's failures, so that the next run is red only for news.
+
+    It exits 3 if the run is incomplete in a way that it does not waive, such as an environment that failed to build.
+    """
+    run = common.load_run(run_name, results_folder, config_file)
+    written = waiving.waive(run, file, owner, expires.date(), reason)
+    lines = [f"From run {run.header.id}. {wording.banner(run)}."]
+    for note in written.notes[:_MOST_NOTES]:
+        lines.append(f"note: {wording.sentence(note)}")
+    if len(written.notes) > _MOST_NOTES:
+        lines.append(f"note: ... and {len(written.notes) - _MOST_NOTES} more")
+    for problem in written.problems:
+        lines.append(f"not waived: {wording.sentence(problem)}")
+    lines.append(
+        f"Added {counted(len(written.added), 'waiver')} to {file}, for {counted(written.newly_known, 'result')}. "
+        f"It already covered {written.known_before}."
+    )
+    common.show("\n".join(map(one_line, lines)))
+    return written.exit_status
