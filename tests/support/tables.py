@@ -23,13 +23,15 @@ def result(name, outcome="passed", calls=None, *, env="one", file=FILE, **facts)
     return Result(env, "main", file, f"{file}::{name}" if name else file, outcome, calls=calls, **facts)
 
 
-def run_of(results, *, device="npu", envs=("one",), subjects=(), surface=None, sources=(), more=(), **suite):
-    """A finished run of one suite, which `suite` describes. `subjects` are those of each of its files."""
+def run_of(results, *, device="npu", envs=("one",), subjects=None, surface=None, sources=(), more=(), **suite):
+    """A finished run of one suite, which `suite` describes. `subjects` has those of each test function."""
     plan = events.SuitePlan(envs, **{"observe": True} | suite)
     columns = dict.fromkeys(envs, events.Column(device))
     header = events.Started(1, "id", "time", "tool", "run", columns, {"main": plan}, envs, config="matrix.toml")
     keys = list(dict.fromkeys((test.env, test.suite, test.file) for test in results))
-    units = [events.Unit(*key, subjects=tuple(subjects)) for key in keys]
+    by_test = tuple((test, (api,)) for test, api in (subjects or {}).items())
+    apis = tuple((subjects or {}).values())
+    units = [events.Unit(*key, subjects=apis, subjects_by_test=by_test) for key in keys]
     run = Run(Path("results/id"), header)
     run.apply(events.Planned("digest", units, sources=list(sources), surface=surface or {}))
     for event in [*results, *(events.Ended(*key, 0.0) for key in keys), *more, events.Finished("time")]:

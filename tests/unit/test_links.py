@@ -52,7 +52,9 @@ def test_in_a_catalogue_what_torch_calls_inside_links_nothing():
 
 def test_in_a_catalogue_the_subjects_of_the_file_come_first():
     test = result("TestGradcheck::test_cos", calls=["torch.cos", "torch.autograd.gradcheck"])
-    assert list(links_of(test, apis=CATALOGUE, subjects=["torch.autograd.gradcheck"])) == ["torch.autograd.gradcheck"]
+    assert list(links_of(test, apis=CATALOGUE, subjects={"TestGradcheck.test_cos": "torch.autograd.gradcheck"})) == [
+        "torch.autograd.gradcheck"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -91,13 +93,28 @@ def test_a_test_that_names_nothing_is_about_the_one_listed_api_that_it_calls():
 
 def test_inferred_links_say_so():
     test = result("test_sin", calls=["torch.sin"])
-    assert links_of(test, infers_apis=True, subjects=["torch.sin"]) == {"torch.sin": "inferred"}
+    assert links_of(test, infers_apis=True, subjects={"test_sin": "torch.sin"}) == {"torch.sin": "inferred"}
+
+
+def test_a_generated_test_has_the_subjects_of_its_function():
+    subjects = {"TestA.test_x": "torch.sin", "TestA.test_x_y": "torch.cos", "TestAB.test_x_y": "torch.tan"}
+    test = result("TestANPU::test_x_y_npu_float32", calls=["torch.sin", "torch.cos", "torch.tan"])
+    assert list(links_of(test, infers_apis=True, subjects=subjects)) == ["torch.cos"]
+
+
+def test_another_test_s_subject_is_only_touched():
+    test = result("test_backward", "failed", ["torch.sin"])
+    assert links_of(test, infers_apis=True, subjects={"test_sin": "torch.sin"}) == {}
+
+
+def test_an_inferred_subject_that_a_passing_test_never_called_is_not_linked():
+    assert links_of(result("test_sin", calls=[]), infers_apis=True, subjects={"test_sin": "torch.sin"}) == {}
 
 
 @both_lists
 def test_a_test_that_fails_before_it_reaches_its_subject_still_lands_on_it(apis):
     test = result("test_sin_large", "failed", ["torch.ones"])
-    assert links_of(test, apis=apis, subjects=["torch.sin"]) == {"torch.sin": "name"}
+    assert links_of(test, apis=apis, subjects={"test_sin_large": "torch.sin"}) == {"torch.sin": "name"}
 
 
 @both_lists
@@ -112,8 +129,8 @@ def test_a_skipped_test_keeps_the_links_that_it_has_where_it_ran():
 
 def test_a_file_that_did_not_run_stands_for_its_subjects():
     broken = result("", "error", phase="collection", marks=("torch.sin", "torch.ones", "torch.load"))
-    assert links_of(broken, apis=CATALOGUE, subjects=["torch.sin"]) == {"torch.sin": "file"}
-    assert links_of(broken, infers_apis=True, subjects=["torch.sin"]) == {"torch.sin": "file"}
+    assert links_of(broken, apis=CATALOGUE, subjects={"test_sin": "torch.sin"}) == {"torch.sin": "file"}
+    assert links_of(broken, infers_apis=True, subjects={"test_sin": "torch.sin"}) == {"torch.sin": "file"}
 
 
 def test_a_file_that_did_not_run_stands_for_all_of_a_short_list_that_has_no_other_test():
@@ -126,7 +143,9 @@ def test_a_text_mentions_the_apis_in_its_code_and_in_the_names_of_its_tests():
 
 def test_an_inferred_name_that_does_not_exist_gets_no_row():
     missing = Missing("one", {"torch.sine": "torch.sin"})
-    table = table_of([result("test_sine", "failed", [])], infers_apis=True, subjects=["torch.sine"], more=[missing])
+    table = table_of(
+        [result("test_sine", "failed", [])], infers_apis=True, subjects={"test_sine": "torch.sine"}, more=[missing]
+    )
     assert list(table.rows) == [FILE]
 
 

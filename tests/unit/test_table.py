@@ -164,8 +164,9 @@ def surface_table():
         result("test_tan", "failed", ["torch.tan", "torch.nn.Linear"]),
         result("test_sin", calls=["torch.sin"], env="two"),
     ]
+    subjects = {"test_sin": "torch.sin", "test_tan": "torch.tan"}
     surface = {"one": documented, "two": documented | {"torch.new": Claim()}}
-    return table_of(tests, envs=("one", "two"), infers_apis=True, subjects=["torch.sin", "torch.tan"], surface=surface)
+    return table_of(tests, envs=("one", "two"), infers_apis=True, subjects=subjects, surface=surface)
 
 
 def test_the_surface_gives_each_documented_api_a_row(surface_table):

@@ -71,7 +71,10 @@ def _patched(patch: Patch, checkout: Checkout, file: str) -> tuple[list[str], st
 def propose(tree: ast.Module, file: str) -> tuple[dict[str, str], list[str]]:
     """Return the APIs that a file is about, each with why that seems so, and the others that it uses."""
     inference = Inference(tree, file)
-    proposed = {}
-    for subject in inference.subjects():
-        proposed[subject.api] = f"named by {subject.test}" if subject.test else "in the docstring"
-    return proposed, inference.others()
+    subjects = inference.subjects()
+    proposed = dict.fromkeys(inference.documented, "in the docstring")
+    for test, apis in subjects.by_test:
+        for api in apis:
+            proposed.setdefault(api, f"named by {test}")
+    others = [api for api in inference.used() if api not in subjects.apis]
+    return {api: proposed[api] for api in subjects.apis}, others

@@ -22,6 +22,10 @@ _WORD = re.compile(r"[A-Z]+[0-9]*(?![a-z])|[A-Z]?[a-z0-9]+")
 _DEVICE_OR_DTYPE = re.compile(
     r"cpu|npu|cuda|xpu|mps|meta|privateuse1|bool|bfloat16|(float|complex|u?int)(8|16|32|64|128)"
 )
+# Words that the name of a test may have around that of its API.
+_FILLERS = frozenset(["torch", "npu", "cuda", "api", "apis", "on"])
+# What a name says after one of these is a circumstance of the test, as in test_cycle_lr_with_adam.
+_PREPOSITIONS = frozenset(["with", "without", "via", "using", "vs", "after", "before", "when"])
 
 
 class TestId(NamedTuple):
@@ -93,6 +97,23 @@ def title(name: str) -> Spelling:
 def contains(spoken: Spelling, spelling: Spelling) -> bool:
     """Return whether the words of `spelling` occur together in `spoken`."""
     return f" {' '.join(spelling)} " in f" {' '.join(spoken)} "
+
+
+def is_named_after(api: str, test: str) -> bool:
+    """Return whether a test's function, class or file is named after an API and nothing else.
+
+    The name may repeat the API's module or class, as TestCudaDeviceCount and test_tensor_shape.py do.
+    """
+    spelling = words(leaf(api))
+    may_precede = _FILLERS.union(words(api.rpartition(".")[0].replace(".", "_")))
+    for name in TestId.of(test):
+        spoken = title(name)
+        while spoken[-1:] != spelling[-1:] and spoken[-1:] and spoken[-1] in _FILLERS:
+            spoken = spoken[:-1]
+        start = len(spoken) - len(spelling)
+        if start >= 0 and spoken[start:] == spelling and may_precede.issuperset(spoken[:start]):
+            return True
+    return False
 
 
 def is_selected(test: str, selector: str) -> bool:
@@ -181,6 +202,8 @@ class Names:
         position = 0
         while position < len(spoken):
             spelling = self._longest_spelling(spoken, position)
+            if not spelling and position and spoken[position] in _PREPOSITIONS:
+                break
             if not spelling:
                 position += 1
                 continue

@@ -7,8 +7,8 @@ from pathlib import Path
 from npumatrix import files
 from npumatrix.locks import is_held
 from npumatrix.report import data, markdown, page, wording
+from npumatrix.report.junit import junit
 from npumatrix.store import journal
-from npumatrix.store.junit_writer import junit
 from npumatrix.store.run import Run
 from npumatrix.verdict.history import History
 from npumatrix.verdict.table import Table

@@ -1,5 +1,5 @@
 """Infers which APIs a test file is about, from its text alone."""
 
-from npumatrix.subjects.inference import infer
+from npumatrix.subjects.inference import Subjects, infer, read
 
-__all__ = ["infer"]
+__all__ = ["Subjects", "infer", "read"]

@@ -6,68 +6,98 @@ of a test. What a file only uses is its means, and what it only advertises may n
 
 import ast
 import functools
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
-from npumatrix.inside.linking import Names, TestId, contains, leaf, title, words
+from npumatrix.inside.linking import Names, TestId, contains, is_named_after, leaf, title, words
 from npumatrix.subjects import plumbing, syntax
+from npumatrix.subjects.docstrings import Docstring
 from npumatrix.subjects.uses import MODULE, TENSOR, FileUses, Uses, is_class, members_of
+from npumatrix.support_docs.names import npu_name
 
 _TORCH = ("torch", "torch_npu")
-_DOTTED_NAME = re.compile(r"(?<![\w./])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Subject:
-    api: str
-    # The test, as `Class.function`, whose name advertises it. Empty if the docstring does.
-    test: str = ""
-
-
-@functools.lru_cache(maxsize=1024)
-def _infer(source: bytes, path: str, functions: tuple[str, ...]) -> tuple[str, ...]:
-    tree = syntax.parse(source)
-    if tree is None:
-        return ()
-    return tuple(subject.api for subject in Inference(tree, path).subjects(functions))
+class Subjects:
+    apis: tuple[str, ...] = ()
+    # Each test function, as `Class.function`, with those of the APIs that it is about.
+    by_test: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 def infer(source: bytes, path: str, functions: Sequence[str] = ()) -> tuple[str, ...]:
     """Return the APIs that a test file is about, or those that some of its `functions` (`Class.test_x`) are about."""
-    return _infer(source, path, tuple(functions))
+    return read(source, path, functions).apis
+
+
+def read(source: bytes, path: str, functions: Sequence[str] = (), documented: Collection[str] = ()) -> Subjects:
+    """Return the subjects of a file and of each test, under the names that they have among the `documented` APIs."""
+    found = _read(source, path, tuple(functions))
+    names = {api: documented_name(api, documented) for api in found.apis}
+
+    def renamed(apis: Sequence[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(names.__getitem__, apis)))
+
+    return Subjects(renamed(found.apis), tuple((test, renamed(apis)) for test, apis in found.by_test))
+
+
+# Most files are the same on several branches.
+@functools.lru_cache(maxsize=1024)
+def _read(source: bytes, path: str, functions: tuple[str, ...]) -> Subjects:
+    tree = syntax.parse(source)
+    if tree is None:
+        return Subjects()
+    return Inference(tree, path).subjects(functions)
+
+
+def documented_name(api: str, documented: Collection[str]) -> str:
+    """Return the name under which the support docs list an API, or else the name as it is."""
+    if api in documented:
+        return api
+    if (on_npu := npu_name(api, {})) in documented:
+        return on_npu
+    # A class is often imported from the module that defines it, and documented in a package above that.
+    parts = api.split(".")
+    for place, part in enumerate(parts):
+        if is_class(part):
+            for depth in range(place - 1, 1, -1):
+                if (shorter := ".".join(parts[:depth] + parts[place:])) in documented:
+                    return shorter
+            break
+    return api
 
 
 class Inference:
+    """The subjects of one file."""
+
     def __init__(self, tree: ast.Module, path: str) -> None:
-        self._path = path
         self._uses = FileUses(tree)
         self._everything = self._uses.everything()
         self._packages = self._packages_under_test()
-        self._tests = {}
+        # Each test function, as `Class.function`, with its id.
+        self._tests: dict[str, str] = {}
         for name, node in self._uses.definitions.items():
             if node.name.startswith("test") and not isinstance(node, ast.ClassDef):
-                self._tests[name] = node
-        self._names_of_tests = [words(PurePosixPath(path).stem), *map(words, self._tests)]
-        self._documented = self._read_docstring(ast.get_docstring(tree) or "")
+                self._tests[name] = f"{path}::{name.replace('.', '::')}"
+        docstring = Docstring(ast.get_docstring(tree) or "", self._everything, self._is_api)
+        self.documented = _without_displaced(docstring.subjects(self._is_in_names_of_tests))
+        self._documented_names = Names(self.documented, {})
 
-    def subjects(self, functions: Collection[str] = ()) -> list[Subject]:
-        found: dict[str, Subject] = {}
-        if not functions:
-            found = {api: Subject(api) for api in self._documented}
-        for test in self._tests:
-            if not functions or test in functions:
-                for api in self._subjects_of(test):
-                    found.setdefault(api, Subject(api, test))
-        return [found[api] for api in _without_owners(found)]
+    def subjects(self, functions: Collection[str] = ()) -> Subjects:
+        by_test = {test: self._subjects_of(test) for test in self._tests if not functions or test in functions}
+        found = [] if functions else list(self.documented)
+        for of_test in by_test.values():
+            found.extend(of_test)
+        apis = _without_displaced(list(dict.fromkeys(found)))
+        kept = set(apis).__contains__
+        return Subjects(tuple(apis), tuple((test, tuple(filter(kept, own))) for test, own in by_test.items()))
 
-    def others(self) -> list[str]:
-        """Return the APIs that the file uses although they are not its subjects."""
-        subjects = {subject.api for subject in self.subjects()}
-        return [api for api in self._everything.names if self._is_api(api) and api not in subjects]
+    def used(self) -> list[str]:
+        """Return the APIs that the file uses by their full names."""
+        return list(filter(self._is_api, self._everything.names))
 
     def _packages_under_test(self) -> Collection[str]:
+        """Return torch and torch_npu or, for a file that imports neither, whatever it does import."""
         imported = {name.partition(".")[0] for name in self._uses.imports.values()}
         if imported.isdisjoint(_TORCH):
             return imported
@@ -77,140 +107,117 @@ class Inference:
         package, _, rest = name.partition(".")
         return bool(rest) and package in self._packages and not plumbing.is_test_support(name)
 
-    def _read_docstring(self, docstring: str) -> list[str]:
-        """Return the APIs that the docstring names and the file uses."""
-        in_full: list[str] = []
-        in_short: list[str] = []
-        owner = ""
-        for name in _DOTTED_NAME.findall(docstring):
-            if self._is_api(name):
-                if self._is_used(name):
-                    in_full.append(name)
-                if is_class(name):
-                    owner = name
-            elif api := self._complete(name, owner):
-                in_short.append(api)
-
-        # A docstring also says how its tests work. Where the names of tests bear some APIs out, the rest are means.
-        borne_out = list(filter(self._is_in_names_of_tests, in_full + in_short))
-        if borne_out:
-            return list(dict.fromkeys(borne_out))
-        return list(dict.fromkeys(api for api in in_full if not plumbing.is_everyday(api)))
-
-    def _is_used(self, api: str) -> bool:
-        """Return whether the file uses an API, perhaps under another of its names."""
-        owner, _, name = api.rpartition(".")
-        if owner == TENSOR and not name.startswith("_") and name not in members_of(TENSOR):
-            return f"{TENSOR}.{name}" in self._everything.names
-        if is_class(owner) and (name in self._everything.attributes or _is_special(name)):
-            return True
-        if any(leaf(used) == name and self._is_api(used) for used in self._everything.names):
-            return True
-        # An object such as a dict is used through its methods. A module is only where the subjects live.
-        return any(
-            used.rpartition(".")[0] == api and leaf(used) in _CONTAINER_METHODS for used in self._everything.names
-        )
-
-    def _complete(self, name: str, owner: str) -> str:
-        """Return the API that a short name in the docstring stands for, or ""."""
-        if name.startswith("Tensor.") and self._is_used(f"torch.{name}"):
-            return f"torch.{name}"
-        if owner and name.partition(".")[0] == leaf(owner) and name.count(".") == 1:
-            name = leaf(name)
-        elif owner and "." not in name and not self._leads_a_test(name):
-            owner = ""
-        if owner and name in self._everything.attributes:
-            return f"{owner}.{name}"
-        if name.isalpha() and name[1:].islower():
-            return ""  # an ordinary word
-        for used in (*self._everything.names, *self._everything.members):
-            if used.endswith(f".{name}") and self._is_api(used) and not plumbing.is_everyday(used):
-                return used
-        return ""
-
-    def _leads_a_test(self, name: str) -> bool:
-        spelling = words(name)
-        return any(title(leaf(test))[: len(spelling)] == spelling for test in self._tests)
-
     def _is_in_names_of_tests(self, api: str) -> bool:
-        if plumbing.is_everyday(api):
-            return self._leads_a_test(leaf(api)) or contains(self._names_of_tests[0], words(leaf(api)))
-        spelling = "".join(words(leaf(api)))
-        return any(spelling in _runs_of(name) for name in self._names_of_tests)
+        spelling = words(leaf(api))
+        if not plumbing.is_everyday(api):
+            return "".join(spelling) in self._phrases_in_names
+        for test_id in self._tests.values():
+            if is_named_after(api, test_id) or title(TestId.of(test_id).function)[: len(spelling)] == spelling:
+                return True
+        return False
+
+    @functools.cached_property
+    def _phrases_in_names(self) -> set[str]:
+        """Every run of neighbouring words in the ids of the tests, joined, so that all_gather is found in allgather."""
+        names: set[str] = set()
+        for test_id in self._tests.values():
+            names.update(TestId.of(test_id))
+        phrases: set[str] = set()
+        for spoken in map(words, names):
+            for end in range(1, len(spoken) + 1):
+                phrases.update("".join(spoken[start:end]) for start in range(end))
+        return phrases
 
     def _subjects_of(self, test: str) -> Sequence[str]:
-        uses = self._uses.reached_from(test)
-        test_id = f"{self._path}::{test.replace('.', '::')}"
-        documented = [api for api in self._documented if _touches(uses, api)]
-        candidates = self._candidates(uses, test_id)
-        names = Names(documented + [api for api in candidates if leaf(api) not in map(leaf, documented)], {})
-        mentions = names.mentions(test_id)
+        test_id, uses = self._tests[test], self._uses.reached_from(test)
+        if touched := list(filter(uses.touches, self.documented)):
+            return self._among_documented(touched, test_id)
+        if leading := self._documented_names.mentions(test_id).leading:
+            return leading  # It reaches its subject through others.
 
-        for group in (*mentions.in_function, *mentions.in_class):
-            if named := [api for api in group if api in documented]:
-                return named
-        if documented:
-            return documented
+        apis = list(dict.fromkeys(filter(self._is_api, self._used_apis(uses))))
+        if members := _member_of_its_class(apis, test_id):
+            return members
+        if functions := _function_of_its_class(apis, test_id):
+            return functions
+        return _best_reading([api for api in apis if _would_advertise(test_id, api, uses)], test_id)
 
-        # In `TestGradcheck.test_sum`, sum is only an input. In `TestGraph.test_placeholder`, it is Graph's member.
-        containers = [api for group in mentions.in_class for api in group]
-        for api in mentions.leading:
-            if api.rpartition(".")[0] in containers:
-                return [api]
-        if whole := [api for api in containers if _is_whole_name(api, test_id) and not is_class(api)]:
-            return whole
-        for reading in mentions.readings():
-            return [api for group in reading for api in group]
-        return ()
+    def _among_documented(self, touched: list[str], test_id: str) -> list[str]:
+        """Choose what a test is about among the documented APIs that it uses."""
+        if named := _best_reading(touched, test_id):
+            return named
+        if len(touched) == 1:
+            return touched
+        # In test_worker_signal_handlers, a part of the name is enough to tell _set_worker_signal_handlers.
+        spoken = set(words(TestId.of(test_id).function))
+        shared = {api: len(spoken.intersection(words(leaf(api)))) for api in touched}
+        most = max(shared.values())
+        return [api for api in touched if most and shared[api] == most]
 
-    def _candidates(self, uses: Uses, test_id: str) -> list[str]:
-        """Return the APIs that a test uses, and that its name would advertise if it held their words."""
-        apis = list(uses.names)
+    def _used_apis(self, uses: Uses) -> Iterator[str]:
+        """Yield the names that some code uses. Inherited members go by the class that the support docs list."""
+        # Tests define operators of their own below torch.ops.
+        yield from (name for name in uses.names if not name.startswith("torch.ops."))
         for member in uses.members:
             owner, _, name = member.rpartition(".")
             if owner.startswith("torch.nn.") and name in members_of(MODULE):
-                apis.append(f"{MODULE}.{name}")
+                yield f"{MODULE}.{name}"
             elif owner.endswith(("Tensor", ".Parameter")) and name in members_of(TENSOR):
-                apis.append(f"{TENSOR}.{name}")
+                yield f"{TENSOR}.{name}"
             elif name in uses.called and owner != MODULE:
-                apis.append(member)
-        if "torch" in self._packages:
-            apis += [f"{TENSOR}.{name}" for name in uses.untyped if name in members_of(TENSOR)]
-
-        def would_advertise(api: str) -> bool:
-            if not self._is_api(api):
-                return False
-            if plumbing.is_everyday(api) or plumbing.is_common_word(api):
-                return _is_whole_name(api, test_id)
-            return True
-
-        return list(filter(would_advertise, dict.fromkeys(apis)))
+                yield member
+        for name in uses.untyped:
+            if name in members_of(TENSOR):
+                yield f"{TENSOR}.{name}"
 
 
-_CONTAINER_METHODS = ("get", "items", "keys", "values", "pop", "copy", "update", "clear", "add")
+def _member_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
+    """In TestEvent.test_can_wait, return Event.wait."""
+    classes: set[str] = set()
+    for group in Names(apis, {}).mentions(test_id).in_class:
+        classes.update(api for api in group if is_class(api) and not plumbing.is_everyday(api))
+    members = [api for api in apis if api.rpartition(".")[0] in classes]
+    return next(iter(Names(members, {}).mentions(test_id).in_function), ())
 
 
-def _is_special(name: str) -> bool:
-    return name.startswith("__") and name.endswith("__")
+def _function_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
+    """In TestGradcheck.test_sum, return gradcheck, of which sum is only an input."""
+    without_function = test_id.rpartition("::")[0] + "::test"
+    return [api for api in apis if not is_class(api) and is_named_after(api, without_function)]
 
 
-def _runs_of(spoken: Sequence[str]) -> set[str]:
-    """Return every run of neighbouring words, joined, so that "warnalways" is found in warn_always."""
-    return {"".join(spoken[start:end]) for end in range(len(spoken) + 1) for start in range(end)}
-
-
-def _touches(uses: Uses, api: str) -> bool:
-    name = leaf(api)
-    if name in uses.attributes or _is_special(name):
+def _would_advertise(test_id: str, api: str, uses: Uses) -> bool:
+    """Return whether it would mean something to find an API's words in the id of a test."""
+    if is_named_after(api, test_id):
         return True
-    return any(name in used.split(".") for used in uses.names)
+    if plumbing.is_everyday(api) or plumbing.is_common_word(api):
+        return False
+    spelling, parts = words(leaf(api)), TestId.of(test_id)
+    spoken = title(parts.function)
+    if spoken[: len(spelling)] == spelling:
+        return True
+    # Further in, a single word or a name that is only read is too often a coincidence.
+    if leaf(api) not in uses.called:
+        return False
+    return len(spelling) > 1 or spoken[1:] == spelling or contains(words(parts.classes), spelling)
 
 
-def _is_whole_name(api: str, test_id: str) -> bool:
-    return any(title(part) == words(leaf(api)) for part in TestId.of(test_id))
+def _best_reading(apis: Sequence[str], test_id: str) -> list[str]:
+    """Return those of some APIs that a test's id most likely speaks of."""
+    best: list[str] = []
+    for reading in Names(apis, {}).mentions(test_id).readings()[:1]:
+        for group in reading:
+            best.extend(group)
+    return best
 
 
-def _without_owners(apis: Iterable[str]) -> list[str]:
-    """Leave out each class that has a member among the APIs."""
+def _without_displaced(apis: Sequence[str]) -> list[str]:
+    """Leave out a class that has a member among the APIs, and plumbing that only shares the name of a subject."""
     owners = {api.rpartition(".")[0] for api in apis}
-    return [api for api in apis if api not in owners]
+    leaves = {leaf(api) for api in apis if not plumbing.is_everyday(api)}
+    kept = []
+    for api in apis:
+        is_namesake = plumbing.is_everyday(api) and leaf(api) in leaves
+        if api not in owners and not is_namesake:
+            kept.append(api)
+    return kept

@@ -20,6 +20,11 @@ _DTYPES = (
     "dtype float double half int long bool bfloat16 float16 float32 float64 int8 int16 int32 int64 uint8 "
     "complex64 complex128"
 )
+_CONSTANTS = (
+    "nan inf pi e strided sparse_coo sparse_csr sparse_csc sparse_bsr sparse_bsc "
+    "preserve_format contiguous_format channels_last channels_last_3d "
+    "FloatTensor DoubleTensor HalfTensor IntTensor LongTensor ByteTensor BoolTensor"
+)
 _CHECKS = "equal allclose isclose all any is_tensor testing.assert_close"
 _SETTING_UP = "device Size manual_seed no_grad nn.Module nn.Parameter nn.Sequential nn.Module.forward"
 _ON_TENSORS = (
@@ -36,7 +41,7 @@ def _below(owner: str, *lists: str) -> list[str]:
 
 _EVERYDAY = frozenset(
     [
-        *_below("torch", _FACTORIES, _DTYPES, _CHECKS, _SETTING_UP),
+        *_below("torch", _FACTORIES, _DTYPES, _CONSTANTS, _CHECKS, _SETTING_UP),
         *_below("torch.Tensor", _ON_TENSORS),
         *_below("torch.npu", _ON_DEVICES),
         *_below("torch.cuda", _ON_DEVICES),

@@ -39,7 +39,7 @@ class Uses:
     attributes: dict[str, int] = field(default_factory=dict)
     # Of those, the ones whose object's class is not known.
     untyped: dict[str, int] = field(default_factory=dict)
-    # The members and attributes that are called, and not only read.
+    # The last parts of those names and attributes that are called, and not only read.
     called: set[str] = field(default_factory=set)
     # The file's own functions, classes and constants.
     helpers: set[str] = field(default_factory=set)
@@ -51,6 +51,13 @@ class Uses:
         self.untyped = other.untyped | self.untyped
         self.called |= other.called
         self.helpers |= other.helpers
+
+    def touches(self, api: str) -> bool:
+        """Return whether the code uses something of an API's name, which may be the API under another of its names."""
+        name = leaf(api)
+        if name in self.attributes or is_special(name):
+            return True
+        return any(name in used.split(".") for used in self.names)
 
 
 @functools.cache
@@ -64,6 +71,11 @@ def is_class(api: str) -> bool:
     """Return whether a name is written like that of a class."""
     name = leaf(api).lstrip("_")
     return name[:1].isupper() and not ("_" in name and name.isupper())
+
+
+def is_special(name: str) -> bool:
+    """Return whether a name is that of a method which Python calls by itself, such as `__len__`."""
+    return name.startswith("__") and name.endswith("__")
 
 
 class FileUses:
@@ -177,6 +189,8 @@ class _Reader(ast.NodeVisitor):
 
     def visit_Call(self, node: ast.Call) -> None:
         self.generic_visit(node)
+        if name := syntax.dotted_name(node.func, self._aliases):
+            self._uses.called.add(leaf(name))
         match node:
             case ast.Call(func=ast.Attribute(attr=attribute)):
                 self._uses.called.add(attribute)

@@ -4,8 +4,11 @@ Being about an API is more than touching it. A test is linked by the first of th
 
 1. The suite's `map`, and the test's markers.
 2. The entry of op_db, module_db or optim_db from which it was generated.
-3. Its name, if it really called the API that the name speaks of.
-4. The one API that it called, among the few that its file is known to be about.
+3. What its function was inferred to be about, from the file's text: see `npumatrix.subjects`.
+4. Its name. A short list of APIs puts this before 3.
+5. The one API of a short list that it called.
+
+From 3 on, a test that was watched must really have called the API.
 """
 
 import fnmatch
@@ -13,11 +16,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, cast
 
-from npumatrix.inside.linking import Group, Names, TestId, contains, leaf, title, words
+from npumatrix.inside.linking import Group, Names, TestId, contains, is_named_after, leaf, words
 from npumatrix.messages.results import NO_TESTS
-from npumatrix.store.events import Call, Key, Linked, Result, SuitePlan
+from npumatrix.store.events import Call, Key, Linked, Result, SuitePlan, Unit
 from npumatrix.store.run import Run
 from npumatrix.subjects import plumbing
+from npumatrix.subjects.inference import documented_name
 
 How = Literal["map", "marker", "entry", "name", "observed", "inferred", "file"]
 
@@ -71,13 +75,15 @@ def _link_afresh(run: Run) -> list[Links]:
     subjects = existing_subjects(run)
     lists = {name: _ApiList(suite.apis, suite.map) for name, suite in run.header.suites.items()}
     # Environments that have the same file share a linker, and so its memory.
-    by_subjects: dict[tuple[str, tuple[str, ...]], _FileLinker] = {}
+    by_content: dict[object, _FileLinker] = {}
     linkers: dict[Key, _FileLinker] = {}
-    for key, of_file in subjects.items():
-        suite = key[1]
-        if (suite, of_file) not in by_subjects:
-            by_subjects[suite, of_file] = _FileLinker(run.header.suites[suite], lists[suite], of_file)
-        linkers[key] = by_subjects[suite, of_file]
+    for key, state in run.files.items():
+        unit = state.unit
+        content = unit.suite, subjects[key], unit.subjects_by_test
+        if content not in by_content:
+            inferred = _Inferred(unit, subjects[key])
+            by_content[content] = _FileLinker(lists[unit.suite], inferred, run.header.suites[unit.suite].infers_apis)
+        linkers[key] = by_content[content]
 
     links = [linkers[test.env, test.suite, test.file].link(test) for test in run.tests]
     if any(suite.observe for suite in run.header.suites.values()):
@@ -87,54 +93,74 @@ def _link_afresh(run: Run) -> list[Links]:
 
 
 class _ApiList:
-    """Some APIs that tests may be about."""
+    """The APIs that a suite lists."""
 
     def __init__(self, apis: Sequence[str], mapping: Mapping[str, Sequence[str]]) -> None:
         self.apis = frozenset(apis)
         self.names = Names(apis, mapping)
         self.is_short = len(apis) <= _SHORT_LIST
 
-    def named(self, test: str, called: Collection[str] | None = None) -> list[str]:
+    def named(self, test: str, calls: Mapping[str, Call] | None = None) -> list[str]:
         """Return the APIs that a test is named after, keeping to those that it called if that is known."""
         mentions = self.names.mentions(test)
         for reading in mentions.readings():
             apis: list[str] = []
             for group in reading:
-                if called is not None:
-                    group = tuple(filter(called.__contains__, group))
-                apis += self._choose(group, test, group_leads=not set(group).isdisjoint(mentions.leading))
+                is_leading = group == mentions.leading
+                if calls is not None:
+                    group = tuple(api for api in group if self._bears_out(calls.get(api)))
+                if group and not self.is_short:
+                    group = _unmistakable(group, test, is_leading)
+                apis += _tell_apart(group, test)
             if apis:
                 return apis
         return []
 
-    def _choose(self, group: Group, test: str, *, group_leads: bool) -> Sequence[str]:
-        if not group:
-            return ()
-        if self.is_short:
-            return _tell_apart(group, test)
-        # In a catalogue nearly every word is some API's name, so the id must say more.
-        if plumbing.is_common_word(group[0]) and not _is_whole_name(group[0], test):
-            return ()
-        if not group_leads and not _is_whole_name(group[0], test) and len(words(leaf(group[0]))) == 1:
-            return ()
-        return _tell_apart(group, test)
+    def _bears_out(self, call: Call | None) -> bool:
+        # What torch calls inside itself would match some word of most names in a catalogue.
+        return call is not None and (call.direct or self.is_short)
+
+    def only_one_called(self, calls: Mapping[str, Call]) -> list[str]:
+        """Return the API that a test's own code called, if it is the only likely subject that it called."""
+        called = []
+        for api, call in calls.items():
+            if call.direct and api in self.apis and not plumbing.is_everyday(api):
+                called.append(api)
+        return called if self.is_short and len(called) == 1 else []
+
+
+class _Inferred:
+    """What each test of a file was inferred to be about."""
+
+    def __init__(self, unit: Unit, existing: Collection[str]) -> None:
+        # Function -> class -> APIs.
+        self._apis: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for written, apis in unit.subjects_by_test:
+            owner, _, function = written.rpartition(".")
+            self._apis[function][leaf(owner)] = list(filter(existing.__contains__, apis))
+
+    def of(self, test: str) -> list[str]:
+        if not self._apis:
+            return []
+        # torch appends the device to the name of a class, and the parameters to that of a function.
+        parts = TestId.of(test)
+        function = parts.function
+        while function and function not in self._apis:
+            function = function.rpartition("_")[0]
+        by_class = self._apis.get(function, {})
+        if owners := list(filter(parts.classes.startswith, by_class)):
+            return by_class[max(owners, key=len)]
+        # The test is inherited, then. That tells its function only if no other has its name.
+        return next(iter(by_class.values())) if len(by_class) == 1 else []
 
 
 class _FileLinker:
     """Links the tests of one file."""
 
-    def __init__(self, suite: SuitePlan, listed: _ApiList, subjects: Sequence[str]) -> None:
-        self._infers = suite.infers_apis
+    def __init__(self, listed: _ApiList, inferred: _Inferred, infers_apis: bool) -> None:
         self._listed = listed
-        if not self._infers:
-            subjects = list(filter(listed.apis.__contains__, subjects))
-        self._subjects = _ApiList(subjects, {})
-        # Where to look for the names in a test's id. In a catalogue, the file's own subjects come first.
-        self._lists = [listed]
-        if self._infers:
-            self._lists = [self._subjects]
-        elif subjects and not listed.is_short:
-            self._lists = [self._subjects, listed]
+        self._inferred = inferred
+        self._infers_apis = infers_apis
         self._unwatched: dict[str, Links] = {}
         self._shared: dict[Links, Links] = {}
 
@@ -155,9 +181,11 @@ class _FileLinker:
             return self._links(mapped, "map") + self._links(marked, "marker")
         if test.entry:
             return self._links(self._of_entry(test.entry, test.calls or {}), "entry")
+        if self._infers_apis:
+            return self._links(_confirmed(self._inferred.of(test.id), test), "inferred")
         if named := self._named(test):
-            return self._links(named, "inferred" if self._infers else "name")
-        return self._links(self._only_one_called(test.calls or {}), "inferred" if self._infers else "observed")
+            return self._links(named, "name")
+        return self._links(self._listed.only_one_called(test.calls or {}), "observed")
 
     def _links(self, apis: Iterable[str], how: How) -> Links:
         links = tuple(Link(api, how) for api in apis)
@@ -166,58 +194,55 @@ class _FileLinker:
     def _of_entry(self, entry: Sequence[str], calls: Collection[str]) -> Sequence[str]:
         """Return the forms of an entry that the test called: the function, the method, the in-place one, aliases."""
         forms = list(filter(calls.__contains__, entry)) or entry[:1]
-        if self._infers:
+        if self._infers_apis:
             return forms
         return list(filter(self._listed.apis.__contains__, forms))
 
-    def _named(self, test: Result) -> list[str]:
-        if test.calls:
-            for apis in self._lists:
-                if named := apis.named(test.id, _called(test.calls, apis)):
-                    return named
-
-        # It was not seen to call what it is named after. That settles it only if all of it ran, and was watched.
-        if test.calls is None or test.blind_spot or test.outcome == "skipped":
-            return self._lists[0].named(test.id)
-        if test.outcome == "passed":
-            return []
-        # It ended early, perhaps before it reached its subject. The file's text must then bear its name out.
-        if named := self._subjects.named(test.id):
+    def _named(self, test: Result) -> Sequence[str]:
+        """Return the listed APIs that a test is named after."""
+        listed, inferred = self._listed, self._inferred.of(test.id)
+        listed_subjects = [documented_name(api, listed.apis) for api in inferred]
+        confirmed = _confirmed(list(filter(listed.apis.__contains__, listed_subjects)), test)
+        # A word of the name means little in a catalogue, if the file's text says what the test is about.
+        if inferred and not listed.is_short:
+            return confirmed
+        if test.calls and (named := listed.named(test.id, test.calls)):
             return named
-        if not test.calls and self._listed.is_short:
-            return [api for api in self._listed.named(test.id) if _is_whole_name(api, test.id)]
-        return []
-
-    def _only_one_called(self, calls: Mapping[str, Call]) -> list[str]:
-        """Return the API that a test's own code called, if it is the only likely subject that it called."""
-        for apis in (self._subjects, self._listed):
-            if not apis.is_short:
-                continue
-            called = []
-            for api, call in calls.items():
-                if call.direct and api in apis.apis and (apis is self._subjects or not plumbing.is_everyday(api)):
-                    called.append(api)
-            if len(called) == 1:
-                return called
+        if not _was_watched(test) and (named := listed.named(test.id)):
+            return named
+        if confirmed:
+            return confirmed
+        # A test that failed before it called anything has only its name, so that must be beyond doubt.
+        if test.failed and not test.calls and listed.is_short:
+            return [api for api in listed.named(test.id) if is_named_after(api, test.id)]
         return []
 
 
-def _called(calls: Mapping[str, Call], apis: _ApiList) -> Collection[str]:
-    """Return the calls that can bear a name out. In a catalogue, what torch calls inside itself does not."""
-    if apis.is_short:
-        return calls
-    return {api for api, call in calls.items() if call.direct}
+def _was_watched(test: Result) -> bool:
+    """Return whether every call that a test made is known."""
+    return test.calls is not None and not test.blind_spot and test.outcome != "skipped"
 
 
-def _is_whole_name(api: str, test: str) -> bool:
-    """Return whether a test's function, class or file is named after an API and nothing else."""
-    spelling = words(leaf(api))
-    return any(title(part) == spelling for part in TestId.of(test))
+def _confirmed(subjects: Sequence[str], test: Result) -> Sequence[str]:
+    """Return those of a test's inferred subjects that its calls bear out."""
+    if test.calls and (called := list(filter(test.calls.__contains__, subjects))):
+        return called
+    if test.outcome == "passed" and _was_watched(test):
+        return []
+    # It was not watched, or it ended before it reached its subject.
+    return subjects
+
+
+def _unmistakable(group: Group, test: str, is_leading: bool) -> Group:
+    """Keep the APIs that an id clearly names. In a catalogue, nearly every word is some API's name."""
+    if plumbing.is_common_word(group[0]) or (not is_leading and len(words(leaf(group[0]))) == 1):
+        return tuple(api for api in group if is_named_after(api, test))
+    return group
 
 
 def _tell_apart(group: Group, test: str) -> Sequence[str]:
     """Choose among APIs that share a spelling. Each step is skipped if it would leave none."""
-    if len(group) == 1:
+    if len(group) <= 1:
         return group
     parts = TestId.of(test)
     in_place = parts.function.endswith("_") or "__" in parts.function or "inplace" in parts.function
