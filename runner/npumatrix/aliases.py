@@ -17,6 +17,7 @@ from typing import Any
 MOVED = {
     "ascend.host:Host": "ascend.host:AscendHost",
     "config.models:Settings": "config.models:EnvDefaults",
+    "contribute.syntax": "subjects.syntax",
     "envs.engine": "envs.docker_engine",
     "execute.allocation:Allocation.ask()": "execute.tasks:ask",
     "execute.allocation:Allocation.perform()": "execute.tasks:perform",
@@ -27,10 +28,18 @@ MOVED = {
     "execute.seat": "execute.allocation",
     "execute.station:Station": "execute.machine:Machine",
     "plan.jobs:Setting": "plan.jobs:JobSetting",
+    "plan.lists:Disabled": "plan.disabled:Disabled",
+    "plan.lists:disabled_on": "plan.disabled:disabled_on",
+    "plan.lists:read_disabled": "plan.disabled:read_disabled",
     "plan.materials:Materials": "plan.checkouts:Checkouts",
+    "store.run:Run.problems": "verdict.status:problems",
+    "store.run:Run.status": "verdict.status:exit_status",
+    "store.run:Run.warnings": "verdict.status:warnings",
+    "store.run:Run.why_empty": "verdict.status:why_empty",
     "tools:on_stop": "stopping:on_stop",
     "tools:stopping": "stopping:OUTSIDE_ANY_RUN",
     "tools:stopping_on_signals": "stopping:stopping_on_signals",
+    "verdict.signoff:filters_of": "verdict.status:filters_of",
 }
 _PACKAGE = "npumatrix."
 _MODULES_WITH_OLD_NAMES = {_PACKAGE + old.partition(":")[0] for old in MOVED}

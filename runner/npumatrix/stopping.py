@@ -46,7 +46,15 @@ def check_not_stopping() -> None:
 
 def thread_pool(workers: int) -> ThreadPoolExecutor:
     """Return a pool whose threads belong to the current run."""
-    return ThreadPoolExecutor(workers, initializer=_flag.set, initargs=(flag(),))
+    return _ThreadPool(workers, initializer=_flag.set, initargs=(flag(),))
+
+
+class _ThreadPool(ThreadPoolExecutor):
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # Ctrl-C reaches a calling program as an exception, and the pool would then wait for all its work.
+        if kind is KeyboardInterrupt:
+            flag().set()
+        self.shutdown()
 
 
 def start_thread(target: Callable[[], object]) -> threading.Thread:

@@ -127,6 +127,7 @@ class Attempt:
         if not self._round.only:
             self.identities = event.identities
             collected = Collected(*self._job.unit.key, event.tests, event.found, event.marks, event.unmatched)
+            collected.disabled_entries = event.disabled_entries
             lines.append(collected)
         for test in self.remaining.keys() - set(event.mine):
             lines.append(self.give_up(test, testing.NOT_COLLECTED_AGAIN()))

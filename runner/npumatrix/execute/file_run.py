@@ -21,7 +21,7 @@ from npumatrix.plan.jobs import Job
 from npumatrix.sources.diffs import PatchError
 from npumatrix.store.events import Blocked, Ended, Event, Log, Phase, Process
 from npumatrix.store.recorder import Emit, scrubbed
-from npumatrix.text import Redactor
+from npumatrix.text import Redactor, counted
 
 log = logging.getLogger(__name__)
 
@@ -117,12 +117,12 @@ class _FileRun:
         if attempt.remaining:
             self._restarts += 1
             why = attempt.suspicion or "the last one ended early"
-            self.note_in_log(f"a new process runs the remaining {len(attempt.remaining)} tests: {why}")
+            self.note_in_log(f"a new process runs the remaining {counted(len(attempt.remaining), 'test')}: {why}")
             return Round(tuple(attempt.remaining), last.attempt, attempt.identities)
         if self._failed and last.attempt <= self._job.setting.retries:
             failed, self._failed = tuple(self._failed), []
             self._why_fresh = "it is a retry"
-            self.note_in_log(f"a fresh process makes attempt {last.attempt + 1} at {len(failed)} failed tests")
+            self.note_in_log(f"a fresh process makes attempt {last.attempt + 1} at {counted(len(failed), 'failed test')}")
             return Round(failed, last.attempt + 1, attempt.identities)
         return None
 

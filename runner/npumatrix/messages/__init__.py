@@ -37,14 +37,19 @@ class Template:
 
 
 def word(code: str, values: Mapping[str, str] | None, stored_text: str) -> str:
-    """Return today's wording of a recorded message, or its stored text if the code is not known."""
+    """Return today's wording of a recorded message, or its stored text if the code is not known.
+
+    Further paragraphs of the stored text, such as a traceback, are kept.
+    """
     template = catalogue().get(code)
     if template is None:
         return stored_text
     try:
-        return template.wording.format_map(values or {})
+        wording = template.wording.format_map(values or {})
     except KeyError:
         return stored_text
+    paragraphs = wording.count("\n\n") + 1
+    return "\n\n".join([wording, *stored_text.split("\n\n", paragraphs)[paragraphs:]])
 
 
 @functools.cache

@@ -14,10 +14,10 @@ SIMULATOR_LIMIT = Template("simulator-limit", "the simulator cannot do this: {li
 IMPORTS_TORCH_NPU = Template("imports-torch-npu", "imports torch_npu, and this is a CPU run")
 
 # Why it failed, although pytest saw no failure.
-LATE_DEVICE_ERROR = Template("late-device-error", "the device reported an error after the test had returned")
-FAILED_IN_THREAD = Template("failed-in-thread", "a thread of the test failed")
-FAILED_IN_DESTRUCTOR = Template("failed-in-destructor", "a destructor of the test failed")
-FAILED_IN_CHILD = Template("failed-in-child", "a child process of the test failed")
+LATE_DEVICE_ERROR = Template("late-device-error", "the device reported an error after the test returned: {error}")
+FAILED_IN_THREAD = Template("failed-in-thread", "a thread of the test failed: {error}")
+FAILED_IN_DESTRUCTOR = Template("failed-in-destructor", "a destructor of the test failed: {error}")
+FAILED_IN_CHILD = Template("failed-in-child", "a child process of the test failed: {error}")
 RETURNED_FALSE = Template("returned-false", "the test returned False. Use `assert`, or its result goes unchecked")
 BODY_NEVER_AWAITED = Template("body-never-awaited", "the test is a coroutine or a generator, and nothing ran its body")
 BODY_NEVER_RAN = Template("body-never-ran", "pytest never ran the test's body")

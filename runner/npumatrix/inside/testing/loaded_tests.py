@@ -43,11 +43,13 @@ class LoadedTests:
         collected: dict[tuple[object, str], list[pytest.Item]] = defaultdict(list)
         for item in items:
             collected[getattr(item, "cls", None), item.name].append(item)
-        names = Counter(item.nodeid.partition("::")[2] for item in items)
+        # The names that pytest's own items will take.
+        ordinary = [case for case in self._cases if id(case) in self._ordinary and collected[_key_of(case)]]
+        names = Counter({f"{type(case).__name__}::{of_python.method_name(case)}" for case in ordinary})
         classes: dict[type, _ClassOfCases] = {}
         in_order = []
         for case in self._cases:
-            twins = collected[type(case), of_python.method_name(case)]
+            twins = collected[_key_of(case)]
             if twins and id(case) in self._ordinary:
                 in_order.append(twins.pop(0))
                 continue
@@ -56,10 +58,10 @@ class LoadedTests:
             parent = classes[type(case)]
             in_order.append(_Case.from_parent(parent, name=_unused_name(parent.name, case, names), case=case))
 
-        run_differently = {(type(case), of_python.method_name(case)) for case in self._cases}
+        loaded = set(map(_key_of, self._cases))
         left_out: list[pytest.Item] = []
         for key, twins in collected.items():
-            if key not in run_differently:
+            if key not in loaded:
                 left_out.extend(filter(_looks_like_a_test, twins))
         return in_order, left_out
 
@@ -70,6 +72,10 @@ def _cases_in(suite: Any) -> Iterator[unittest.TestCase]:
         return
     for member in suite:
         yield from _cases_in(member)
+
+
+def _key_of(case: unittest.TestCase) -> tuple[object, str]:
+    return type(case), of_python.method_name(case)
 
 
 def _is_unittest_item(item: pytest.Item) -> bool:

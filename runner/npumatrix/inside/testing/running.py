@@ -80,7 +80,7 @@ class RunningPlugin:
 
         late_error = self._add_late_device_error()
         for code, details in self._swallowed.take():
-            tally.add("failed", "call", details, wire.Reason(code))
+            self._add_failure(code, details)
         if len(sys.modules) != modules_before and (reason := self._collection.imported_unpatched()):
             tally.add("error", "patch", "", reason)
         result = self._result_of(test, item)
@@ -95,8 +95,13 @@ class RunningPlugin:
         error = self._checkup.late_error()
         # A device keeps repeating an error that the test has already met.
         if error and not self._expected_device_error and not self._tally.has_met(_is_device_error):
-            self._tally.add("failed", "call", shorten(error), wire.Reason("late-device-error"))
+            self._add_failure("late-device-error", shorten(error))
         return error
+
+    def _add_failure(self, code: str, details: str) -> None:
+        """Fail the running test for something that pytest did not see. The first line of `details` is the error."""
+        error, _, rest = details.partition("\n")
+        self._tally.add("failed", "call", rest.strip(), wire.Reason(code, {"error": error[:500]}))
 
     def _result_of(self, test: Test, item: pytest.Item) -> wire.TestEnded:
         result = self._tally.result(test.id)
