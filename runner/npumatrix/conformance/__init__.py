@@ -1,0 +1,8 @@
+"""The built-in conformance suite: pytest files that run torch's APIs on the NPU and on the CPU, and compare.
+
+This folder is copied out and run in the tested environment, so it imports torch and pytest but never npumatrix.
+
+    operators, modules, optimizers, distributions    make cases: an API, a dtype, and samples to call it with
+    judging                                          runs a case's samples on both devices, and gives a verdict
+    reporting                                        turns the verdict into a pytest outcome
+"""

@@ -1,0 +1,12 @@
+"""Functions and tensor methods give the CPU's values."""
+
+import torch
+
+from . import operators
+from .cases import Case
+from .reporting import RecordProperty, check, for_each
+
+
+@for_each(operators.forward_cases())
+def test_forward(case: Case, device: torch.device, record_property: RecordProperty) -> None:
+    check(case, device, record_property)
