@@ -1,4 +1,4 @@
-"""Locks that die with their process, may be shared, and work between users."""
+"""File locks that die with their process, may be shared, and work between users."""
 
 import fcntl
 import os
@@ -8,21 +8,28 @@ from typing import Self
 
 
 class Lock:
+    """A lock on one file. Whoever holds it exclusively may delete the file."""
+
     def __init__(self, path: Path) -> None:
-        # Opening another user's file with O_CREAT is refused in a sticky folder such as /tmp.
-        with suppress(FileExistsError):
-            created = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
-            os.fchmod(created, 0o644)
-            os.close(created)
-        self._descriptor: int | None = os.open(path, os.O_RDONLY)
+        self._path = path
+        self._descriptor: int | None = _open(path)
 
     def take(self, *, shared: bool = False, wait: bool = False) -> bool:
-        assert self._descriptor is not None
-        try:
-            fcntl.flock(self._descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            return False
-        return True
+        """Return whether the lock is now held."""
+        operation = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        if not wait:
+            operation |= fcntl.LOCK_NB
+        while True:
+            assert self._descriptor is not None
+            try:
+                fcntl.flock(self._descriptor, operation)
+            except BlockingIOError:
+                return False
+            if os.fstat(self._descriptor).st_nlink > 0:
+                return True
+            # Its last holder deleted the file, so others will lock a new one.
+            self.release()
+            self._descriptor = _open(self._path)
 
     def release(self) -> None:
         if self._descriptor is not None:
@@ -36,7 +43,19 @@ class Lock:
         self.release()
 
 
+def _open(path: Path) -> int:
+    while True:
+        # Opening another user's file with O_CREAT is refused in a sticky folder such as /tmp.
+        with suppress(FileNotFoundError):
+            return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        with suppress(FileExistsError):
+            created = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
+            os.fchmod(created, 0o644)
+            return created
+
+
 def try_lock(path: Path, *, shared: bool = False) -> Lock | None:
+    """Return the lock, held, or None if another holds it."""
     lock = Lock(path)
     if lock.take(shared=shared):
         return lock

@@ -1,18 +1,59 @@
-"""Plain causes for the ways in which an Ascend host is known to fail."""
+"""Plain causes for the ways in which an Ascend host, or a torch_npu wheel, is known to fail."""
 
+import re
+
+_USE_CPU_BUILD = "Use torch's CPU build: point NPUMATRIX_TORCH_INDEX at an index that has it."
+
+# A pattern that the failure's text matches -> its cause and remedy. The first match wins.
 _KNOWN = {
-    "libhccl.so": "CANN's libraries were not found. Check that set_env names an install with toolkit and ops.",
-    "libascend_hal.so": "The driver's libraries were not found. Install it, or add its lib64 to LD_LIBRARY_PATH.",
-    "undefined symbol": "torch_npu was built for another torch or a newer CANN. Choose versions that go together.",
-    "500001": "CANN's operator compiler did not start, usually for want of tbe or of a package that tbe needs.",
-    "-8020": "The device is occupied, usually by another container. Stop that one, or use other chips.",
-    "-8005": "The driver reported an internal error. Ask the host's administrator to check it.",
-    "507033": "The device would not start. Check that this user may open /dev/davinci* (group HwHiAiUser).",
-    "507008": "The chip's type could not be read. Check the driver, and in a container the mounted devices.",
-    "no chip computes": "torch_npu loads, but no chip computes. Check the driver, and access to /dev/davinci*.",
+    r"_apply_patches\(\) takes 0 positional arguments": (
+        "torch_npu 2.12.0rc1's wheel cannot import transfer_to_npu. "
+        'Give the environment repairs = ["transfer-to-npu"], or use torch_npu 2.12.0 or later.'
+    ),
+    r"(?s)torchair.*No module named 'pkg_resources'": (
+        'torchair needs pkg_resources, which new releases of setuptools lack. Put "setuptools<82" in packages.'
+    ),
+    r"Two accelerators cannot be used": f"torch's CUDA build has made CUDA the accelerator. {_USE_CPU_BUILD}",
+    r"(?s)torch_npu/_inductor/.*(?:Import|Attribute|ModuleNotFound)Error[^\n]*triton": (
+        "torch_npu's inductor needs triton-ascend, and not the triton that comes with torch's CUDA build. "
+        f"Put triton-ascend in packages. {_USE_CPU_BUILD}"
+    ),
+    r"(?s)Fatal Python error: Aborted.*torch_npu/.*in _import_device_backends": (
+        f"torch aborted while it loaded torch_npu, as the CUDA build of torch 2.14 does. {_USE_CPU_BUILD}"
+    ),
+    r"the simulator's operators do not load|simulators/\S+: version `\w+_[\d.]+' not found": (
+        "The simulator was built on this host, whose C++ libraries are newer than those that the tests load. "
+        "Use a newer image or Python, or name an older compiler in CXX."
+    ),
+    r"libhccl\.so: cannot open": (
+        "CANN's libraries were not found. Check that set_env names an install with toolkit and ops."
+    ),
+    r"lib(?:ascend_hal|c_sec|drvdsmi_host|dcmi)\.so: cannot open": (
+        "The driver's libraries were not found. Install it, or add its lib64 to LD_LIBRARY_PATH."
+    ),
+    r"torch_npu\S*\.so: undefined symbol": (
+        "torch_npu was built for another torch or a newer CANN. Choose versions that go together."
+    ),
+    r"(?:code|error)\D{0,12}500001\b": (
+        "CANN's operator compiler did not start, usually for want of tbe or of a package that tbe needs."
+    ),
+    r"(?:ret|code)\D{0,12}-8020\b": (
+        "The device is occupied, usually by another container. Stop that one, or use other chips."
+    ),
+    r"(?:ret|code)\D{0,12}-8005\b": "The driver reported an internal error. Ask the host's administrator to check it.",
+    r"(?:code|error)\D{0,12}507033\b": (
+        "The device would not start. Check that this user may open /dev/davinci* (group HwHiAiUser)."
+    ),
+    r"(?:code|error)\D{0,12}507008\b": (
+        "The chip's type could not be read. Check the driver, and in a container the mounted devices."
+    ),
+    r"no chip computes": "torch_npu loads, but no chip computes. Check the driver, and access to /dev/davinci*.",
 }
 
 
 def explained(failure: str) -> str:
-    """The failure, after its cause if that is known."""
-    return "\n".join([*[cause for sign, cause in _KNOWN.items() if sign in failure][:1], failure])
+    """Return the text of a failure, after its cause if that is known."""
+    for pattern, cause in _KNOWN.items():
+        if re.search(pattern, failure):
+            return failure if cause in failure else f"{cause}\n{failure}"
+    return failure

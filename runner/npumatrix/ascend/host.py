@@ -1,77 +1,141 @@
 """What this machine has: chips, a driver, an operating system."""
 
+import logging
 import os
 import platform
 import re
 import shutil
+import stat
+import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from npumatrix import tools
-from npumatrix.ascend import smi
+from npumatrix.ascend import cann, smi
 from npumatrix.ascend.causes import explained
+from npumatrix.ascend.leases import lock_folder
+from npumatrix.ascend.paths import host_path as host_path
 from npumatrix.errors import SetupError
+from npumatrix.messages import devices as messages
 
 VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
 
+_LONGEST_SMI = 60
+# npu-smi fails now and then on a busy host.
+_SMI_ATTEMPTS = 3
+_SECONDS_BETWEEN_ATTEMPTS = 0.5
+_DRIVER_LIBRARIES = ("lib64", "lib64/common", "lib64/driver")
+# The major number of /dev/null, /dev/zero and their like.
+_MEMORY_DEVICES = 1
 
-def host_path(path: str) -> Path:
-    """NPUMATRIX_SYSROOT moves the places where CANN, the driver and the device nodes are looked for."""
-    return Path(os.environ.get("NPUMATRIX_SYSROOT", "/"), path.lstrip("/"))
+log = logging.getLogger(__name__)
 
 
 class AscendHost:
-    def __init__(self) -> None:
+    """This machine's Ascend chips, as npu-smi shows them."""
+
+    def __init__(self, set_env: Sequence[str] = ()) -> None:
         places = [os.environ.get("PATH", ""), host_path("/usr/local/bin"), host_path("/usr/local/sbin")]
         self.smi = shutil.which("npu-smi", path=os.pathsep.join(map(str, places)))
-        self.name = os.environ.get("NPUMATRIX_HOST_NAME") or platform.node()
+        self.name = host_name()
+        self._set_env = set_env
+        self._smi_variables = dict(os.environ)
 
     @property
     def has_npu(self) -> bool:
-        """True even when it is broken, so that a broken host never makes a quiet CPU run."""
-        return bool(self.smi) or any(host_path("/dev").glob("davinci[0-9]*"))
+        """Whether there is any sign of a chip. A broken one counts, so that it never makes a quiet CPU run."""
+        return bool(self.smi) or bool(_device_nodes())
 
-    def read_chips(self) -> list[smi.Chip]:
-        """The chips that this process may use, as they are now."""
-        if not self.smi:
-            raise SetupError(
-                "no working NPU: npu-smi is not on PATH. Install the Ascend driver, "
-                "or make a reference run with --device cpu."
-            )
-        output = tools.run([self.smi, "info"], timeout=60)
-        try:
-            if output.status:
-                raise SetupError(f"`npu-smi info` failed with status {output.status}:\n{output.stdout}{output.stderr}")
-            chips = smi.with_logic_ids(smi.parse_info(output.stdout or output.stderr), self._logic_ids)
-        except SetupError as error:
-            raise SetupError(explained(str(error).strip())) from None
-        return _visible(chips)
+    @property
+    def driver(self) -> str:
+        return driver_version()
+
+    @property
+    def lease_folder(self) -> Path:
+        return lock_folder()
 
     @cached_property
     def chips(self) -> list[smi.Chip]:
+        """The chips that this process may use, as they were when first read."""
         return self.read_chips()
+
+    def read_chips(self) -> list[smi.Chip]:
+        """Return the chips that this process may use, as they are now."""
+        if not self.smi:
+            raise SetupError(messages.NO_SMI())
+        for _ in range(_SMI_ATTEMPTS - 1):
+            try:
+                chips = self._ask_smi()
+            except SetupError as error:
+                log.debug("npu-smi will be asked again: %s", error)
+                self._smi_variables = self._variables_with_cann
+                time.sleep(_SECONDS_BETWEEN_ATTEMPTS)
+            else:
+                return _visible(chips)
+        return _visible(self._ask_smi())
+
+    def describe_chips(self) -> str:
+        counts = Counter(chip.name for chip in self.chips)
+        return ", ".join(f"{count} × {name}" for name, count in counts.items())
+
+    def _ask_smi(self) -> list[smi.Chip]:
+        output = self._run_smi("info")
+        if output.status:
+            said = explained(f"{output.stdout}{output.stderr}".strip())
+            raise SetupError(messages.SMI_FAILED(status=output.status, output=said))
+        return smi.with_logic_ids(smi.parse_info(output.stdout or output.stderr), self._logic_ids)
 
     @cached_property
     def _logic_ids(self) -> dict[tuple[int, int], int]:
-        return smi.parse_map(tools.run([str(self.smi), "info", "-m"], timeout=60).stdout)
+        """Old drivers have no map, so a second failure is taken to mean that."""
+        output = self._run_smi("info", "-m")
+        if output.status:
+            output = self._run_smi("info", "-m")
+        return smi.parse_map(output.stdout)
 
-    def describe_chips(self) -> str:
-        return ", ".join(f"{count} × {name}" for name, count in Counter(chip.name for chip in self.chips).items())
+    def _run_smi(self, *arguments: str) -> tools.Output:
+        return tools.run([str(self.smi), *arguments], variables=self._smi_variables, timeout=_LONGEST_SMI)
+
+    @cached_property
+    def _variables_with_cann(self) -> dict[str, str]:
+        """On many hosts npu-smi finds its libraries only after set_env.sh, and CANN 8.1's leaves out the driver's."""
+        variables = dict(os.environ)
+        with suppress(SetupError):
+            variables = cann.source(self._set_env, cann.run_on_host).variables
+        folders = [variables.get("LD_LIBRARY_PATH"), *(str(driver_folder() / name) for name in _DRIVER_LIBRARIES)]
+        return variables | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
 
 
 def _visible(chips: list[smi.Chip]) -> list[smi.Chip]:
+    """Return the chips that an inherited ASCEND_RT_VISIBLE_DEVICES leaves."""
     inherited = os.environ.get(VISIBLE)
     if inherited is None:
         return chips
-    ids = [int(number) for number in inherited.split(",")] if re.fullmatch(r"\d+(,\d+)*", inherited) else []
-    if not ids or ids != sorted(set(ids)) or ids[-1] >= len(chips):
-        raise SetupError(
-            f'{VISIBLE}="{inherited}" is not a list that CANN would take whole. '
-            f"Give ascending ids from 0 to {len(chips) - 1} with commas only, or unset it."
-        )
+    refusal = SetupError(messages.BAD_VISIBLE_DEVICES(value=inherited, last=len(chips) - 1))
+    if not re.fullmatch(r"\d+(,\d+)*", inherited):
+        raise refusal
+    ids = list(map(int, inherited.split(",")))
+    if ids != sorted(set(ids)) or ids[-1] >= len(chips):
+        raise refusal
     return [chip for chip in chips if chip.runtime in ids]
+
+
+def _device_nodes() -> list[Path]:
+    return list(host_path("/dev").glob("davinci[0-9]*"))
+
+
+def has_real_nodes() -> bool:
+    """Return whether a chip's device node is a driver's, and not a file, a link or a folder of NPUMATRIX_SYSROOT."""
+    for node in _device_nodes():
+        with suppress(OSError):
+            found, in_real_dev = node.lstat(), Path("/dev", node.name).lstat()
+            is_of_a_driver = stat.S_ISCHR(found.st_mode) and os.major(found.st_rdev) != _MEMORY_DEVICES
+            if is_of_a_driver and found.st_rdev == in_real_dev.st_rdev:
+                return True
+    return False
 
 
 def driver_folder() -> Path:
@@ -81,6 +145,10 @@ def driver_folder() -> Path:
 
 def driver_version() -> str:
     return _value_in(driver_folder() / "version.info", "Version")
+
+
+def host_name() -> str:
+    return os.environ.get("NPUMATRIX_HOST_NAME") or platform.node()
 
 
 def operating_system() -> str:

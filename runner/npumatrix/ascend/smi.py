@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass, replace
 
+from npumatrix.ascend.causes import explained
 from npumatrix.errors import SetupError
+from npumatrix.messages import devices as messages
 from npumatrix.text import last_lines
 
 _HEALTH = ("OK", "Warning", "Alarm", "Critical", "UNKNOWN")
@@ -44,7 +46,7 @@ def parse_info(text: str) -> list[Chip]:
         pairs = zip(body[::2], body[1::2], strict=True)
         return [_chip(runtime, *pair, has_hbm, pids) for runtime, pair in enumerate(pairs)]
     except (ValueError, IndexError):
-        raise SetupError(f"cannot read the output of `npu-smi info`:\n{last_lines(text, 30) or '(none)'}") from None
+        raise SetupError(messages.SMI_UNREADABLE(output=explained(last_lines(text, 30) or "(none)"))) from None
 
 
 def _chip(runtime: int, top: list[str], bottom: list[str], has_hbm: bool, pids: list[tuple[int, ...]] | None) -> Chip:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from npumatrix import stopping
+from npumatrix import devices, stopping
 from npumatrix.cache import Cache
 from npumatrix.cli import common, overrides
 from npumatrix.config.models import Config
@@ -72,7 +72,7 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
     shell_complete=common.complete_run,
     help="Go on with RUN, running only what is missing.  [default: latest]",
 )
-@click.option("--device", type=click.Choice(["auto", "npu", "cpu"]), help="Instead of each environment's device.")
+@click.option("--device", type=click.Choice(devices.CHOICES), help="Use this instead of each environment's device.")
 @click.option("--isolation", type=click.Choice(["venv", "container"]), help="Instead of each environment's isolation.")
 @click.option(
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Jobs at once.  [default: one per chip, or per core]"

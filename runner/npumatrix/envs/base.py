@@ -4,27 +4,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from npumatrix.ascend.cann import Cann
-from npumatrix.ascend.host import VISIBLE
-from npumatrix.ascend.smi import Chip
+from msgspec.structs import replace
+
+from npumatrix.cache import Fingerprint
+from npumatrix.devices import Cann, Chip
+from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.envs.recipe import Recipe
+from npumatrix.envs.variables import inheritable
 from npumatrix.sources.diffs import Patch, PatchError
 from npumatrix.sources.patching import Report
 
 INSIDE = Path(__file__).resolve().parent.parent / "inside"
 
-# These would change what is imported, what is selected, or whether `assert` runs at all.
-_NOT_INHERITED = (
-    *("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONOPTIMIZE", "PYTHONINSPECT", "PYTHONWARNINGS"),
-    *("PYTHONDONTWRITEBYTECODE", "PYTHONUSERBASE", "DISABLED_TESTS_FILE", "TORCH_DEVICE_BACKEND_AUTOLOAD"),
-    *("HCCL_HOST_SOCKET_PORT_RANGE", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"),
-)
-
 
 @dataclass(frozen=True)
 class Launch:
+    """How to start a process in an environment."""
+
     variables: Mapping[str, str]
     cwd: Path
     # The host's folders that the process works in.
@@ -45,11 +43,14 @@ class Connection:
 
 @dataclass(frozen=True)
 class Environment(ABC):
+    """A recipe that has been built, as a venv or as an image. It decides how a process starts."""
+
     recipe: Recipe
     cann: Cann | None
     venv: Path
-    fingerprint: dict[str, Any]
-    facts: dict[str, Any]
+    fingerprint: Fingerprint
+    facts: EnvironmentFacts
+    # The variables of the host, or of the image.
     inherited: Mapping[str, str]
 
     # A confined process sees only the folders and chips of its launch, and holds those chips even when idle.
@@ -57,40 +58,50 @@ class Environment(ABC):
 
     @abstractmethod
     def with_patches(self, patches: Sequence[Patch]) -> "Environment":
-        """A sibling whose installed packages are patched."""
+        """Return a sibling whose installed packages are patched."""
 
     @abstractmethod
-    def connect(self, command: Sequence[str], launch: Launch) -> Connection: ...
+    def connect(self, command: Sequence[str], launch: Launch) -> Connection:
+        """Start a command, and return its streams."""
 
     @abstractmethod
     def interact(self, command: Sequence[str], launch: Launch) -> int:
-        """Run a command on the user's terminal."""
+        """Run a command on the user's terminal, and return its status."""
 
     def runtime_ids(self, chips: Sequence[Chip]) -> list[int]:
+        """Return the ids by which a process in this environment knows these chips."""
         return [chip.runtime for chip in chips]
 
     @property
     def python(self) -> str:
         return str(self.venv / "bin/python")
 
+    @property
+    def base_variables(self) -> dict[str, str]:
+        """What a process gets from the host or image, and from CANN, before the matrix adds its own."""
+        return inheritable(self.cann.variables if self.cann else self.inherited)
+
     def variables(self, own: Mapping[str, str], chips: Sequence[Chip], pythonpath: Sequence[Path]) -> dict[str, str]:
-        sourced = self.cann.variables if self.cann else self.inherited
-        variables = {n: v for n, v in sourced.items() if n not in _NOT_INHERITED and not n.startswith("PYTEST_")}
-        variables |= {"PYTHONNOUSERSITE": "1", "VIRTUAL_ENV": str(self.venv), **own}
+        """Return all the variables of a test process. `own` are those of the matrix."""
+        variables = self.base_variables
+        variables["PYTHONNOUSERSITE"] = "1"
+        variables["VIRTUAL_ENV"] = str(self.venv)
+        # Tests that are generated from a set must get the same ids in every process.
+        variables["PYTHONHASHSEED"] = "0"
+        variables |= own
         variables["PATH"] = f"{self.venv}/bin:{variables.get('PATH', '/usr/bin:/bin')}"
-        search = [own.get("PYTHONPATH"), *map(str, pythonpath), sourced.get("PYTHONPATH") if self.cann else ""]
-        if any(search):
-            variables["PYTHONPATH"] = ":".join(filter(None, search))
-        variables["NPUMATRIX_DEVICE"] = self.recipe.device
-        if self.recipe.device == "cpu":
-            variables |= {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "CUDA_VISIBLE_DEVICES": ""}
-        else:
-            variables[VISIBLE] = ",".join(map(str, self.runtime_ids(chips)))
-        return variables
+
+        search_path = [own.get("PYTHONPATH"), *map(str, pythonpath)]
+        if self.cann:
+            search_path.append(self.cann.variables.get("PYTHONPATH"))
+        if any(search_path):
+            variables["PYTHONPATH"] = ":".join(filter(None, search_path))
+        return variables | self.recipe.backend.variables(self.cann, variables, self.runtime_ids(chips))
 
 
-def patch_facts(facts: dict[str, Any], reports: Sequence[Report]) -> dict[str, Any]:
-    """Any test may depend on any installed file, so one failed patch spoils the sibling."""
-    if failures := [f"patch {report.name}: {report.error}" for report in reports if report.error]:
+def patch_facts(facts: EnvironmentFacts, reports: Sequence[Report]) -> EnvironmentFacts:
+    """Return the facts of a patched sibling. Any test may use any installed file, so one failed patch is an error."""
+    failures = [f"patch {report.name}: {report.error}" for report in reports if report.error]
+    if failures:
         raise PatchError("\n".join(failures))
-    return facts | {"patches": [report.as_list() for report in reports]}
+    return replace(facts, patches=tuple(reports))

@@ -4,10 +4,12 @@ import getpass
 import os
 import socket
 import sys
+import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import docker
@@ -16,17 +18,20 @@ from docker.models.images import Image
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
 from npumatrix import files, tools
-from npumatrix.ascend import cann as cann_module
-from npumatrix.ascend.smi import Chip
 from npumatrix.cache import Cache
+from npumatrix.devices import Chip, InstalledPair, Shell
 from npumatrix.envs import docker_engine, images
 from npumatrix.envs.base import INSIDE, Connection, Environment, Launch
 from npumatrix.envs.recipe import Recipe
 from npumatrix.sources.diffs import Patch
 
+_ERROR_CHUNKS_KEPT = 50
+
 
 @dataclass(frozen=True)
 class Containers(Environment):
+    """An image, from which each server gets a container of its own."""
+
     cache: Cache
     client: docker.DockerClient
     image: Image
@@ -38,9 +43,10 @@ class Containers(Environment):
         with docker_engine.explaining("patching the image"):
             build = images.patching_with(self.client, self.image, patches)
             image = images.obtain(self.client, self.cache, f"{self.recipe.name} patched", fingerprint, build)
-        return replace(self, image=image, facts=_facts(image))
+        return replace(self, image=image, facts=images.facts_of(image))
 
     def runtime_ids(self, chips: Sequence[Chip]) -> list[int]:
+        # A container counts the chips that it was given from 0.
         return list(range(len(chips)))
 
     def connect(self, command: Sequence[str], launch: Launch) -> Connection:
@@ -54,7 +60,7 @@ class Containers(Environment):
                 raise
         connection = getattr(stream, "_sock", stream)
         connection.settimeout(None)
-        errors: deque[bytes] = deque(maxlen=50)
+        errors: deque[bytes] = deque(maxlen=_ERROR_CHUNKS_KEPT)
 
         def lines() -> Iterator[bytes]:
             unread = b""
@@ -89,39 +95,53 @@ class Containers(Environment):
     def _create(self, command: Sequence[str], launch: Launch, tty: bool = False) -> Container:
         # torch asks for the user's name, which the image's /etc/passwd does not hold.
         identity = {"HOME": "/tmp", "USER": _user(), "ASCEND_VISIBLE_DEVICES": "void"}
-        mounts = docker_engine.bind([INSIDE], read_only=True) + docker_engine.bind(launch.folders, read_only=False)
+        access = self.recipe.backend.container_access(self.cann, launch.chips)
+        mounts = [
+            *docker_engine.bind([INSIDE], read_only=True),
+            *docker_engine.bind(launch.folders, read_only=False),
+            *docker_engine.access_mounts(access),
+        ]
         return docker_engine.create(
             self.client,
             str(self.image.id),
             command,
             environment={**launch.variables, **identity},
             working_dir=str(launch.cwd),
-            mounts=mounts + (docker_engine.driver_mounts() if launch.chips else []),
+            mounts=mounts,
             shm_size="16g",
             stdin_open=True,
             tty=tty,
             log_config={"type": "none"},
-            **(docker_engine.chip_options(launch.chips) if launch.chips else {}),
+            **docker_engine.access_options(access),
         )
 
 
 def obtain(recipe: Recipe, cache: Cache, once: tools.Once) -> Containers:
-    client = once("docker", _connect_and_reap)
+    """Reuse or build the image of a recipe."""
+    client, device = once("docker", _connect_and_reap), recipe.backend
     with docker_engine.explaining(f"building the image of {recipe.name}"):
         base = once(("image", recipe.image), lambda: images.base_image(client, recipe.image, cache.say))
-        cann = None
-        if recipe.device == "npu":
-            cann = once(("cann", base.id, recipe.set_env), lambda: _source_cann(client, base, recipe))
-        fingerprint = recipe.fingerprint(cann, recipe.python) | {
+        shell = _shell_in(client, base)
+        installed_cann = once((device, base.id, recipe.set_env), lambda: device.installed_cann(recipe.set_env, shell))
+        fingerprint = {
+            **recipe.fingerprint(installed_cann, recipe.python),
             "base image": base.id,
             "Dockerfile": files.file_digest(files.shipped("images/Dockerfile"))[:12],
             "user": os.getuid(),
         }
-        image = images.obtain(
-            client, cache, recipe.name, fingerprint, images.installing(client, cache, base, recipe, cann)
-        )
-    inherited = dict(entry.split("=", 1) for entry in image.attrs["Config"]["Env"] or ())
-    return Containers(recipe, cann, images.VENV, fingerprint, _facts(image), inherited, cache, client, image)
+        build = images.installing(client, cache, base, recipe, installed_cann)
+        image = images.obtain(client, cache, recipe.name, fingerprint, build)
+        inherited = dict(entry.split("=", 1) for entry in image.attrs["Config"]["Env"] or ())
+
+        @contextmanager
+        def copy_out(folders: Sequence[str]) -> Iterator[Path]:
+            with tempfile.TemporaryDirectory(dir=cache.scratch()) as target:
+                images.copy_from_site_packages(client, image, folders, Path(target))
+                yield Path(target)
+
+        pair = InstalledPair(recipe.name, copy_out, inherited, identity=image.short_id)
+        cann = device.cann_for(pair, installed_cann, cache)
+    return Containers(recipe, cann, images.VENV, fingerprint, images.facts_of(image), inherited, cache, client, image)
 
 
 def _connect_and_reap() -> docker.DockerClient:
@@ -132,16 +152,13 @@ def _connect_and_reap() -> docker.DockerClient:
     return client
 
 
-def _source_cann(client: docker.DockerClient, base: Image, recipe: Recipe) -> cann_module.Cann:
-    # Without the driver's files the script would put CANN's stub libraries on the path.
-    with docker_engine.idle(client, str(base.id), docker_engine.driver_mounts()) as container:
-        return cann_module.source(
-            recipe.set_env, lambda command: docker_engine.execute(container, command), in_container=True
-        )
+def _shell_in(client: docker.DockerClient, base: Image) -> Shell:
+    def run(command: list[str]) -> tools.Output:
+        # Without the driver's files, set_env.sh would put CANN's stub libraries on the path.
+        with docker_engine.idle(client, str(base.id), docker_engine.driver_mounts()) as container:
+            return docker_engine.execute(container, command)
 
-
-def _facts(image: Image) -> dict[str, Any]:
-    return dict(images.stamp_of(image)["facts"], image=image.tags[0])
+    return Shell(run, in_container=True)
 
 
 def _user() -> str:

@@ -1,36 +1,45 @@
 """The Docker engine: containers that carry their owner's name, and never outlive it for long."""
 
-import grp
+import logging
 import os
 import platform
+import re
+import shlex
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import docker
+import psutil
 from docker.errors import DockerException
 from docker.models.containers import Container
 from docker.types import Mount
 from requests import RequestException
 
-from npumatrix import stopping, tools
-from npumatrix.ascend.host import driver_folder, host_path
-from npumatrix.ascend.smi import Chip
+from npumatrix import devices, stopping, tools
+from npumatrix.devices import Chip, ContainerAccess
 from npumatrix.errors import SetupError
+from npumatrix.messages import devices as messages
 
+# The label that names a container's runner, and the repository of our images.
 OWNER = "npumatrix.owner"
 IMAGE = "npumatrix"
-_MANAGEMENT_DEVICES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
-_DRIVER_FILES = ("/usr/local/dcmi", "/usr/local/bin/npu-smi", "/usr/local/sbin/npu-smi", "/etc/ascend_install.info")
+_OWNER_LABEL = re.compile(r"(?P<place>.*) pid (?P<pid>\d+) since (?P<started>\d+)")
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
 def explaining(what: str) -> Iterator[None]:
+    """Turn the engine's errors into a SetupError that starts with `what`."""
     try:
         yield
     except (DockerException, RequestException) as error:
-        raise SetupError(f"{what}: {getattr(error, 'explanation', None) or error}") from None
+        raise SetupError(
+            messages.DOCKER_FAILED(what=what, error=getattr(error, "explanation", None) or error)
+        ) from None
 
 
 def connect() -> docker.DockerClient:
@@ -41,28 +50,31 @@ def connect() -> docker.DockerClient:
 
 
 def create(client: docker.DockerClient, image: str, command: Sequence[str], **options: Any) -> Container:
-    """The image's entrypoint is bypassed, since CANN is sourced by the same code as on the host."""
-    return client.containers.create(
+    """Create a container. The image's entrypoint is bypassed, since CANN is sourced by the same code as on the host."""
+    container = client.containers.create(
         image,
         list(command[1:]),
         entrypoint=[command[0]],
-        labels={OWNER: _owner(os.getpid())},
+        labels={OWNER: _this_owner()},
         user=f"{os.getuid()}:{os.getgid()}",
         network_mode="host",
         init=True,
         use_config_proxy=False,
         **options,
     )
+    log.debug("created container %s from %.19s: %s", container.short_id, image, shlex.join(command))
+    return container
 
 
 def remove(container: Container) -> None:
     with suppress(DockerException, RequestException):
         container.remove(force=True)
+        log.debug("removed container %s", container.short_id)
 
 
 @contextmanager
 def idle(client: docker.DockerClient, image: str, mounts: Sequence[Mount] = ()) -> Iterator[Container]:
-    """A container to `execute` in. What it is handed that way stays out of any image committed from it."""
+    """Give a container to `execute` in. What it is handed that way stays out of any image committed from it."""
     container = create(client, image, ["sleep", "86400"], mounts=list(mounts))
     try:
         container.start()
@@ -72,52 +84,71 @@ def idle(client: docker.DockerClient, image: str, mounts: Sequence[Mount] = ()) 
 
 
 def execute(container: Container, command: Sequence[str], variables: Mapping[str, str] | None = None) -> tools.Output:
+    """Run a command in an idle container."""
+    started = time.monotonic()
     with stopping.on_stop(lambda: remove(container)):
         status, streams = container.exec_run(list(command), environment=dict(variables or {}), demux=True)
+    seconds = time.monotonic() - started
+    log.debug("status %s after %.2f s in container %s: %s", status, seconds, container.short_id, shlex.join(command))
     stopping.check_not_stopping()
     stdout, stderr = ((stream or b"").decode(errors="replace") for stream in streams)  # type: ignore[union-attr]
     return tools.Output(status or 0, stdout, stderr)
 
 
 def bind(paths: Iterable[Path], *, read_only: bool) -> list[Mount]:
+    """Return mounts that show these of the host's paths at the same place, where they exist."""
     return [Mount(str(path), str(path), "bind", read_only) for path in dict.fromkeys(paths) if path.exists()]
 
 
+def access_mounts(access: ContainerAccess) -> list[Mount]:
+    return [Mount(inside, str(path), "bind", read_only=True) for inside, path in access.mounts.items()]
+
+
+def access_options(access: ContainerAccess) -> dict[str, list[str]]:
+    """Return the options of `create` that hand over device nodes."""
+    nodes = [f"{node}:{inside}:rwm" for inside, node in access.nodes.items()]
+    return {"devices": nodes, "group_add": list(map(str, access.groups))}
+
+
 def driver_mounts() -> list[Mount]:
-    own = [driver_folder() / "lib64", driver_folder() / "version.info", *map(host_path, _DRIVER_FILES)]
-    return [Mount(f"/{path.relative_to(host_path('/'))}", str(path), "bind", True) for path in own if path.exists()]
+    """Return the mounts of the Ascend driver's files."""
+    return access_mounts(devices.NPU.container_access(None, ()))
 
 
-def chip_options(chips: Sequence[Chip]) -> dict[str, Any]:
-    """Devices are passed by hand even where Ascend Docker Runtime is installed, so there is one path to trust."""
-    nodes = [f"/dev/davinci{chip.physical}" for chip in chips]
-    if absent := [node for node in nodes if not host_path(node).exists()]:
-        raise SetupError(f"npu-smi lists a chip whose device {absent[0]} does not exist. Check the driver.")
-    nodes += [node for node in _MANAGEMENT_DEVICES if host_path(node).exists()]
-    groups = {host_path(node).stat().st_gid for node in nodes}
-    with suppress(KeyError):
-        groups.add(grp.getgrnam("HwHiAiUser").gr_gid)
-    return {"devices": [f"{host_path(node)}:{node}:rwm" for node in nodes], "group_add": list(map(str, groups))}
+def chip_options(chips: Sequence[Chip]) -> dict[str, list[str]]:
+    """Return the options of `create` that hand over these Ascend chips."""
+    return access_options(devices.NPU.container_access(None, chips))
 
 
 def abandoned(client: docker.DockerClient) -> list[Container]:
-    """Containers whose runner, on this host, is dead."""
+    """Return the containers whose runner, on this host, is dead."""
     found = []
     for container in client.containers.list(all=True, filters={"label": OWNER}, ignore_removed=True):
-        place, _, pid = container.labels[OWNER].rpartition(" since ")[0].rpartition(" pid ")
-        if place == _place() and container.labels[OWNER] != _owner(int(pid)):
+        owner = _OWNER_LABEL.fullmatch(container.labels[OWNER])
+        if owner and owner["place"] == _place() and not _is_alive(int(owner["pid"]), int(owner["started"])):
             found.append(container)
     return found
 
 
 def _place() -> str:
+    """Return a name for the space in which this process's id means something."""
     return f"{platform.node()} {os.readlink('/proc/self/ns/pid')}"
 
 
-def _owner(pid: int) -> str:
-    """Includes the process's start time, because pids are reused."""
-    with suppress(OSError):
-        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        if state != "Z":
-            return f"{_place()} pid {pid} since {fields[18]}"
-    return ""
+def _this_owner() -> str:
+    return f"{_place()} pid {os.getpid()} since {_start_tick(psutil.Process())}"
+
+
+def _start_tick(process: psutil.Process) -> int:
+    """Return when a process started, in clock ticks since boot. It tells apart processes that had the same id."""
+    return round((process.create_time() - psutil.boot_time()) * os.sysconf("SC_CLK_TCK"))
+
+
+def _is_alive(pid: int, started: int) -> bool:
+    try:
+        process = psutil.Process(pid)
+        # psutil works from the time of boot, which the kernel gives in whole seconds and moves with the clock.
+        is_the_same = abs(_start_tick(process) - started) <= 2 * os.sysconf("SC_CLK_TCK")
+        return is_the_same and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -7,25 +7,27 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from npumatrix import tools
-from npumatrix.ascend.cann import Cann
 from npumatrix.config.models import version_of
-from npumatrix.envs.recipe import SUPPORTED_PYTEST, Recipe, torch_index
+from npumatrix.devices import Cann
+from npumatrix.envs import downloads, mirrors
+from npumatrix.envs.facts import EnvironmentFacts
+from npumatrix.envs.recipe import CPU_INDEX, SUPPORTED_PYTEST, Recipe, package_name, torch_index
 from npumatrix.errors import SetupError
+from npumatrix.messages import devices as messages
 from npumatrix.text import headline
 
+# Runs uv with these arguments, where the venv is.
 Uv = Callable[[Sequence[str]], tools.Output]
 GB = 1 << 30
 ORDINARY_BUILD_SIZE = 7 * GB
-
-_large_installs = 0
-_disk = threading.Condition()
+# Before this, the ordinary index has the CPU build for aarch64.
+_FIRST_CUDA_BUILD_FOR_ARM = Version("2.11.0.dev0")
 
 
 def uv_binary() -> str:
@@ -37,73 +39,122 @@ def uv_binary() -> str:
         return shutil.which("uv") or "uv"
 
 
-def install(recipe: Recipe, cann: Cann | None, uv: Uv, venv: Path, scratch: Path, say: tools.Say) -> dict[str, Any]:
-    """Returns the facts to record. `scratch` has the same path wherever `uv` runs."""
+class Pip:
+    """`uv pip`, for one venv, with the user's indexes."""
 
-    def pip(command: str, *arguments: str) -> tools.Output:
-        return uv(["pip", command, "--python", str(venv / "bin/python"), *arguments])
+    def __init__(self, uv: Uv, venv: Path, project: Path) -> None:
+        self._uv = uv
+        self._python = ["--python", str(venv / "bin/python")]
+        self._indexes = mirrors.index_options(project)
 
-    requirements, build = recipe.requirements(cann), ""
-    if not recipe.torch:
-        pip("install", *requirements).checked("installing packages")
-    elif not (obstacle := _install_cpu_torch(recipe, pip)):
-        build = "CPU build"
-        pip("install", f"torch=={Version(recipe.torch).public}+cpu", *requirements).checked("installing packages")
+    def install(self, *arguments: str) -> tools.Output:
+        return self._uv(["pip", "install", *self._python, *self._indexes, *arguments])
+
+    def compile(self, *arguments: str) -> tools.Output:
+        return self._uv(["pip", "compile", *self._python, *self._indexes, *arguments])
+
+    def installed(self) -> tuple[str, ...]:
+        """Return each package as name==version."""
+        listing = self._uv(["pip", "list", *self._python, "--format=json"]).checked("listing packages")
+        return tuple(f"{canonicalize_name(package['name'])}=={package['version']}" for package in json.loads(listing))
+
+
+def install(recipe: Recipe, cann: Cann | None, uv: Uv, venv: Path, scratch: Path, say: tools.Say) -> EnvironmentFacts:
+    """Install a recipe's packages. `scratch` is a folder that has the same path wherever `uv` runs."""
+    pip = Pip(uv, venv, recipe.project)
+    requirements = recipe.requirements(cann)
+    arguments = list(requirements)
+    for requirement in filter(downloads.is_replaceable, requirements):
+        arguments.append(f"--refresh-package={package_name(requirement)}")
+
+    torch_build = ""
+    if recipe.torch:
+        torch_build = _install_with_torch(recipe, arguments, pip, scratch, say)
     else:
-        # torch_npu asks for torch==X+cpu, which the ordinary index does not have.
-        pin = f"torch=={Version(recipe.torch).public}"
-        build = f"ordinary build, with an override, because {obstacle}"
-        large = platform.machine() != "aarch64" or Version(recipe.torch) >= Version("2.11.0.dev0")
-        size = "It brings CUDA's libraries: 5-7 GB a pair" if large else "On this host it is a CPU build too"
-        say(f"{recipe.name}: torch is the {build}. {size}")
-        (scratch / "override.txt").write_text(pin)
-        with _room(ORDINARY_BUILD_SIZE if large else GB, scratch):
-            pip("install", "--override", (scratch / "override.txt").as_uri(), pin, *requirements).checked(
-                "installing packages"
-            )
-    listed = json.loads(pip("list", "--format=json").checked("listing packages"))
-    installed = {str(canonicalize_name(package["name"])): package["version"] for package in listed}
-    _verify(recipe, installed)
-    return {"packages": [f"{name}=={version}" for name, version in installed.items()], "torch_build": build}
+        pip.install(*arguments).checked("installing packages")
+    facts = EnvironmentFacts(packages=pip.installed(), torch_build=torch_build)
+    _require_versions(recipe, facts)
+    return facts
 
 
-def _install_cpu_torch(recipe: Recipe, pip: Callable[..., tools.Output]) -> str:
-    """Take torch, and only torch, from the CPU index. Returns the obstacle, if there was one."""
-    if torch_index() == "none":
+def _install_with_torch(recipe: Recipe, arguments: Sequence[str], pip: Pip, scratch: Path, say: tools.Say) -> str:
+    """Install torch and the rest, and return which build of torch that is."""
+    ordinary = f"torch=={Version(recipe.torch).public}"
+    cpu_build = f"{ordinary}+cpu"
+    obstacle = _install_cpu_torch(cpu_build, pip, recipe.project)
+    if not obstacle:
+        pip.install(cpu_build, *arguments).checked("installing packages")
+        return "CPU build"
+
+    build = f"ordinary build, with an override, because {obstacle}"
+    if platform.machine() == "aarch64" and Version(recipe.torch) < _FIRST_CUDA_BUILD_FOR_ARM:
+        size = GB
+        say(f"{recipe.name}: torch is the {build}. On this host it is a CPU build too")
+    else:
+        size = ORDINARY_BUILD_SIZE
+        say(f"{recipe.name}: torch is the {build}. It brings CUDA's libraries: 5-7 GB a pair")
+    # torch_npu asks for torch==X+cpu, which the ordinary index does not have.
+    override = scratch / "override.txt"
+    override.write_text(ordinary)
+    with _disk.room_for(size, scratch):
+        pip.install("--override", override.as_uri(), ordinary, *arguments).checked("installing packages")
+    return build
+
+
+def _install_cpu_torch(cpu_build: str, pip: Pip, project: Path) -> str:
+    """Take torch, and only torch, from wherever its CPU build can be had. Return the obstacle, if there was one."""
+    index = torch_index()
+    attempts: list[list[str]] = []
+    if mirrors.has_extra_sources(project):
+        attempts.append([])
+    if index not in ("none", CPU_INDEX):
+        # Many mirrors of these wheels are a flat folder rather than an index.
+        attempts.append(["--find-links", index])
+    if index != "none":
+        attempts.append(["--index", index])
+
+    for options in attempts:
+        output = pip.install("--no-deps", *options, cpu_build)
+        if output.status == 0:
+            return ""
+    if index == "none":
         return "NPUMATRIX_TORCH_INDEX is none"
-    output = pip("install", "--no-deps", "--index", torch_index(), f"torch=={Version(recipe.torch).public}+cpu")
-    return f"the CPU index failed ({headline(' '.join(output.stderr.split()))})" if output.status else ""
+    return f"the CPU index failed ({headline(' '.join(output.stderr.split()))})"
 
 
-@contextmanager
-def _room(size: int, folder: Path) -> Iterator[None]:
-    """Installs go side by side only while the disk has room for all of them."""
-    global _large_installs
-    with _disk:
-        while (free := shutil.disk_usage(folder).free) < size * (_large_installs + 1):
-            if not _large_installs:
-                raise SetupError(
-                    f"this torch needs up to {size // GB} GB, and {folder} has {free / GB:.1f} GB free. "
-                    "Run `npumatrix clean`, move NPUMATRIX_CACHE, or point NPUMATRIX_TORCH_INDEX at a CPU index."
-                )
-            _disk.wait()
-        _large_installs += 1
-    try:
-        yield
-    finally:
-        with _disk:
-            _large_installs -= 1
-            _disk.notify_all()
+class _Disk:
+    """Lets large installs go side by side only while the disk has room for all of them."""
+
+    def __init__(self) -> None:
+        self._installs = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def room_for(self, size: int, folder: Path) -> Iterator[None]:
+        with self._changed:
+            while (free := shutil.disk_usage(folder).free) < size * (self._installs + 1):
+                if self._installs == 0:
+                    raise SetupError(messages.DISK_TOO_FULL(needed=size // GB, folder=folder, free=f"{free / GB:.1f}"))
+                self._changed.wait()
+            self._installs += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._installs -= 1
+                self._changed.notify_all()
 
 
-def _verify(recipe: Recipe, installed: dict[str, str]) -> None:
+_disk = _Disk()
+
+
+def _require_versions(recipe: Recipe, facts: EnvironmentFacts) -> None:
     wanted = {"pytest": SUPPORTED_PYTEST}
     if recipe.torch:
         wanted["torch"] = f"=={Version(recipe.torch).public}"
     if recipe.torch_npu:
         wanted["torch-npu"] = f"=={version_of(recipe.torch_npu)}"
     for name, specifier in wanted.items():
-        if name not in installed or not SpecifierSet(specifier).contains(installed[name], prereleases=True):
-            raise SetupError(
-                f"{name}{specifier} is needed, but {installed.get(name, 'none')} was installed. Check packages."
-            )
+        installed = facts.version_of(name)
+        if not installed or not SpecifierSet(specifier).contains(installed, prereleases=True):
+            raise SetupError(messages.WRONG_VERSION(wanted=name + specifier, installed=installed or "none"))

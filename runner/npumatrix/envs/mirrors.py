@@ -1,72 +1,147 @@
-"""The user's mirrors, proxies and certificates, as uv wants them."""
+"""The user's mirrors, proxies and certificates, as uv wants them.
+
+uv does not read pip's settings, which is where most mirrors are set.
+"""
 
 import configparser
 import os
 import ssl
 import tomllib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import platformdirs
 
-_NETWORK = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 # These would send an install to some other environment.
 _MISLEADING = ("UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME")
+_ALWAYS = {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
+
+# pip's setting -> uv's variable, and what separates the values in that.
 _FROM_PIP = {
-    "index-url": "UV_DEFAULT_INDEX",
-    "extra-index-url": "UV_EXTRA_INDEX_URL",
-    "trusted-host": "UV_INSECURE_HOST",
+    "extra-index-url": ("UV_EXTRA_INDEX_URL", " "),
+    "find-links": ("UV_FIND_LINKS", ","),
+    "trusted-host": ("UV_INSECURE_HOST", " "),
 }
+_FILES_FROM_PIP = {"cert": "SSL_CERT_FILE", "client-cert": "SSL_CLIENT_CERT"}
+_EXTRA_SOURCES = ("UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_INDEX")
 
 
 def uv_variables(project: Path) -> dict[str, str]:
-    """uv does not read pip's settings, which is where most mirrors are set."""
-    variables = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
-    pip = _pip_settings()
-    if not _uv_has_index(project):
-        variables = {uv: " ".join(pip[key].split()) for key, uv in _FROM_PIP.items() if pip.get(key)} | variables
-    if pip.get("cert"):
-        variables.setdefault("SSL_CERT_FILE", pip["cert"])
-    return variables | {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
+    """Return all the variables under which uv runs. What the user has set for uv wins over pip's settings."""
+    own = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
+    return _translate(_pip_settings(), project) | own | _ALWAYS
+
+
+def index_options(project: Path) -> list[str]:
+    """Return the options of `uv pip` for those of pip's settings that uv has no variable for."""
+    no_index = _pip_settings().get("no-index", "")
+    if configparser.RawConfigParser.BOOLEAN_STATES.get(no_index.lower()) and not _uv_has_index(project):
+        return ["--no-index"]
+    return []
+
+
+def has_extra_sources(project: Path) -> bool:
+    """Return whether packages may come from somewhere beside the default index."""
+    variables = uv_variables(project)
+    return any(map(variables.get, _EXTRA_SOURCES))
 
 
 def for_container(project: Path) -> tuple[dict[str, str], list[Path]]:
-    """The variables that a build needs, and the files that they name."""
+    """Return the variables that a build in a container needs, and the files and folders that they name."""
     everything = uv_variables(project)
-    variables = {
-        name: value for name, value in everything.items() if name.startswith("UV_") or name.upper() in _NETWORK
-    }
-    named = {
-        "SSL_CERT_FILE": everything.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile,
+    variables = {}
+    for name, value in everything.items():
+        if name.startswith("UV_") or name.upper() in _PROXY_VARIABLES:
+            variables[name] = value
+
+    paths = _local_sources(variables)
+    settings = {
+        "SSL_CERT_FILE": everything.get("SSL_CERT_FILE", ssl.get_default_verify_paths().cafile),
         "SSL_CLIENT_CERT": everything.get("SSL_CLIENT_CERT"),
-        "NETRC": everything.get("NETRC") or Path.home() / ".netrc",
+        "NETRC": everything.get("NETRC", Path.home() / ".netrc"),
         "UV_CONFIG_FILE": next(iter(_uv_config_files(project)), None),
     }
-    found = {name: Path(path).absolute() for name, path in named.items() if path and Path(path).is_file()}
-    local = [Path(entry) for entry in variables.get("UV_FIND_LINKS", "").split(",") if entry.startswith("/")]
-    return variables | {name: str(path) for name, path in found.items()}, [*found.values(), *local]
+    for name, file in settings.items():
+        if file and Path(file).is_file():
+            paths.append(Path(file).absolute())
+            variables[name] = str(paths[-1])
+    return variables, paths
+
+
+def _local_sources(variables: Mapping[str, str]) -> list[Path]:
+    sources = variables.get("UV_FIND_LINKS", "").split(",")
+    for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"):
+        sources += variables.get(name, "").split()
+    sources.append(os.environ.get("NPUMATRIX_TORCH_INDEX", ""))
+    folders = []
+    for source in sources:
+        if source.startswith("/"):
+            folders.append(Path(source))
+        elif source.startswith("file:"):
+            folders.append(Path(unquote(urlsplit(source).path)))
+    return folders
+
+
+def _translate(pip: Mapping[str, str], project: Path) -> dict[str, str]:
+    """Return uv's variables for pip's settings."""
+    variables = {}
+    if pip.get("index-url") and not _uv_has_index(project):
+        variables["UV_DEFAULT_INDEX"] = pip["index-url"]
+    for key, (name, separator) in _FROM_PIP.items():
+        if pip.get(key):
+            variables[name] = separator.join(map(os.path.expanduser, pip[key].split()))
+    if pip.get("extra-index-url"):
+        # pip takes the best version from any index. uv would stop at the first index that has the name.
+        variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
+    for key, name in _FILES_FROM_PIP.items():
+        if pip.get(key):
+            variables[name] = os.path.expanduser(pip[key])
+    if pip.get("proxy"):
+        variables["ALL_PROXY"] = pip["proxy"]
+    return variables
 
 
 def _pip_settings() -> dict[str, str]:
-    parser = configparser.RawConfigParser()
-    places = [Path("/etc/pip.conf"), Path.home() / ".pip/pip.conf", platformdirs.user_config_path("pip") / "pip.conf"]
-    with suppress(configparser.Error, UnicodeDecodeError):
-        parser.read([*places, Path(os.environ.get("PIP_CONFIG_FILE", ""))], encoding="utf-8")
-    sections = (parser[name] for name in ("global", "install") if name in parser)
-    settings = {key.replace("_", "-"): value for section in sections for key, value in section.items()}
-    return settings | {n[4:].lower().replace("_", "-"): v for n, v in os.environ.items() if n.startswith("PIP_")}
+    """Return the settings of `pip install`. Later files win over earlier ones, and variables over files."""
+    settings: dict[str, dict[str, str]] = {"global": {}, "install": {}}
+    for file in _pip_config_files():
+        parser = configparser.RawConfigParser()
+        # pip itself reports a broken file.
+        with suppress(configparser.Error, UnicodeDecodeError):
+            parser.read(file, encoding="utf-8-sig")
+        for section in filter(parser.has_section, settings):
+            for key, value in parser.items(section):
+                settings[section][key.replace("_", "-")] = value
+    merged = settings["global"] | settings["install"]
+    for name, value in os.environ.items():
+        if name.startswith("PIP_") and value:
+            merged[name.removeprefix("PIP_").lower().replace("_", "-")] = value
+    return merged
+
+
+def _pip_config_files() -> list[Path]:
+    named = os.environ.get("PIP_CONFIG_FILE", "")
+    if named == os.devnull:
+        return []
+    system = [platformdirs.site_config_path("pip") / "pip.conf", Path("/etc/pip.conf")]
+    user = [Path.home() / ".pip/pip.conf", platformdirs.user_config_path("pip") / "pip.conf"]
+    return [*system, *user, Path(named)]
 
 
 def _uv_config_files(project: Path) -> list[Path]:
     folders = [project, *project.parents, platformdirs.user_config_path("uv"), Path("/etc/uv")]
     places = [Path(os.environ.get("UV_CONFIG_FILE", "")), *(folder / "uv.toml" for folder in folders)]
-    return [path for path in places if path.is_file()]
+    return list(filter(Path.is_file, places))
 
 
 def _uv_has_index(project: Path) -> bool:
-    if any(os.environ.get(name) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")):
+    if os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
         return True
     for path in _uv_config_files(project):
+        # uv itself reports a broken file.
         with suppress(OSError, ValueError):
             settings = tomllib.loads(path.read_text())
             if {"index", "index-url"} & {*settings, *settings.get("pip", ())}:

@@ -5,24 +5,34 @@ import platform
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from urllib.parse import unquote, urlsplit
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from npumatrix import files
-from npumatrix.ascend.cann import Cann
+from npumatrix import devices, files
+from npumatrix.cache import Fingerprint
 from npumatrix.config.load import is_local_package
 from npumatrix.config.models import Config
+from npumatrix.devices import Cann
+from npumatrix.envs import downloads
 from npumatrix.store.events import Device
 
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 SUPPORTED_PYTEST = ">=8.1"
 # torch_npu and torch's test utilities import these without declaring them.
 _UNDECLARED = ("numpy", "pyyaml", "setuptools")
+# torchair imports pkg_resources, which later releases lack.
+_TORCH_NPU_LIMITS = {"setuptools": "<82"}
+# Raise it when environments that are already in a cache must be built again.
+_LAYOUT = 2
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """An environment of the matrix, with its device chosen and its paths made absolute."""
+
     name: str
     device: Device
     isolation: str
@@ -36,52 +46,98 @@ class Recipe:
     set_env: tuple[str, ...]
     # Where uv looks for the user's settings.
     project: Path
+    repairs: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, config: Config, name: str, device: Device, isolation: str = "") -> "Recipe":
         env = config.env[name]
 
-        def located(written: str) -> str:
-            return str(config.path(written)) if is_local_package(written) else written
+        def absolute(written: str) -> str:
+            return str(config.path(written))
+
+        def located(package: str) -> str:
+            return absolute(package) if is_local_package(package) else package
 
         return cls(
             name=name,
             device=device,
             isolation=isolation or env.isolation,
-            python=str(config.path(env.python)) if "/" in env.python else env.python,
+            python=absolute(env.python) if "/" in env.python else env.python,
             image=env.image,
             torch=env.torch or "",
             torch_npu=located(env.torch_npu or ""),
             packages=tuple(map(located, env.packages)),
-            set_env=tuple(str(config.path(script)) for script in env.set_env),
+            set_env=tuple(map(absolute, env.set_env)),
             project=config.file.parent,
+            repairs=tuple(env.repairs),
         )
 
     @property
+    def backend(self) -> devices.Device:
+        """The object that stands for `device`."""
+        return devices.named(self.device)
+
+    @property
+    def on_npu(self) -> bool:
+        """Whether tests take the NPU path, on real chips or on the simulator."""
+        return self.backend.on_npu
+
+    @property
+    def set_env_on_host(self) -> tuple[str, ...]:
+        """CANN's scripts, unless they are a container's."""
+        return self.set_env if self.isolation == "venv" else ()
+
+    @property
     def local_files(self) -> list[Path]:
-        return [Path(package) for package in (self.torch_npu, *self.packages) if package.startswith("/")]
+        """The wheels and folders of this host that are installed."""
+        return list(filter(None, map(local_path, (self.torch_npu, *self.packages))))
+
+    def limits(self, cann: Cann | None) -> dict[str, str]:
+        """Return the packages of which torch_npu or CANN takes only some versions, each with its specifier."""
+        limits: dict[str, str] = {}
+        if self.torch_npu:
+            limits |= _TORCH_NPU_LIMITS
+        if cann:
+            limits |= cann.python_limits
+        return limits
 
     def requirements(self, cann: Cann | None) -> list[str]:
-        """Everything but torch."""
+        """Return everything to install but torch."""
         wanted = list(self.packages)
-        if self.torch_npu:
-            wanted.append(self.torch_npu if self.torch_npu.startswith("/") else f"torch_npu=={self.torch_npu}")
-        named = set(map(package_name, wanted))
-        implied = [
-            f"pytest{SUPPORTED_PYTEST}",
-            *(_UNDECLARED if self.torch else ()),
-            *(cann.python_needs if cann else ()),
-        ]
-        return list(dict.fromkeys([*wanted, *(extra for extra in implied if package_name(extra) not in named)]))
+        if local_path(self.torch_npu):
+            wanted.append(self.torch_npu)
+        elif self.torch_npu:
+            wanted.append(f"torch_npu=={self.torch_npu}")
+        named = {package_name(requirement): requirement for requirement in wanted}
 
-    def fingerprint(self, cann: Cann | None, interpreter: str) -> dict[str, Any]:
+        implied = [f"pytest{SUPPORTED_PYTEST}"]
+        if self.torch:
+            implied += _UNDECLARED
+        if cann:
+            implied += cann.python_needs
+        for requirement in implied:
+            if package_name(requirement) not in named:
+                wanted.append(requirement)
+
+        # A limit adds to what the user asks for, and gives way only to a request that contradicts it.
+        for package, specifier in self.limits(cann).items():
+            if not _contradicts(named.get(package, package), specifier):
+                wanted.append(package + specifier)
+        return list(dict.fromkeys(wanted))
+
+    def fingerprint(self, cann: Cann | None, interpreter: str) -> Fingerprint:
+        """Return everything that decides what a build of this recipe holds."""
+        requirements = self.requirements(cann)
         return {
-            "requirements": sorted(map(portable, self.requirements(cann))),
+            "requirements": sorted(map(portable, requirements)),
+            "downloads": downloads.versions_behind(requirements),
             "torch": self.torch,
             "torch index": files.digest(torch_index())[:8] if self.torch else "",
+            "repairs": sorted(self.repairs),
             "interpreter": interpreter,
             "architecture": platform.machine(),
             "CANN": cann.version if cann else "",
+            "layout": _LAYOUT,
         }
 
 
@@ -90,21 +146,58 @@ def torch_index() -> str:
 
 
 def package_name(requirement: str) -> str:
-    if requirement.startswith("/"):
+    """Return the canonical name of the package that a requirement, a path or a URL stands for."""
+    if re.match(r"/|\w+://", requirement):
         return canonicalize_name(Path(requirement).name.partition("-")[0])
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
+def local_path(requirement: str) -> Path | None:
+    """Return the file or folder that a requirement names, by its absolute path or by a file: URL."""
+    if requirement.startswith("/"):
+        return Path(requirement)
+    url = urlsplit(downloads.url_in(requirement))
+    if url.scheme == "file":
+        return Path(unquote(url.path))
+    return None
+
+
 def portable(requirement: str) -> str:
-    """The same on every host, and free of credentials: a file stands for its content, a URL for its hash."""
-    path = Path(requirement)
+    """Return a name for a requirement that is the same on every host, and free of credentials.
+
+    A file or folder stands for its content, and any other URL for its hash.
+    """
+    path = local_path(requirement)
+    if path and path.is_file():
+        return f"{path.name}@{files.file_digest(path)[:16]}"
+    if path and path.is_dir():
+        return f"{path.name}@{_folder_digest(path)[:16]}"
     if "://" in requirement:
         return f"{package_name(requirement)}@{files.digest(requirement)[:16]}"
-    if not path.is_absolute():
-        return requirement
-    if path.is_file():
-        return f"{path.name}@{files.file_digest(path)[:16]}"
-    inside = files.walk(path, lambda folder: folder.name == "build" or folder.suffix == ".egg-info")
-    return (
-        f"{path.name}@{files.digest([(n, files.file_digest(path / n)) for n in inside if (path / n).is_file()])[:16]}"
-    )
+    return requirement
+
+
+def _folder_digest(folder: Path) -> str:
+    def is_left_by_a_build(inner: Path) -> bool:
+        return inner.name == "build" or inner.suffix == ".egg-info"
+
+    digests = []
+    for name in files.walk(folder, is_left_by_a_build):
+        if (folder / name).is_file():
+            digests.append((name, files.file_digest(folder / name)))
+    return files.digest(digests)
+
+
+def _contradicts(requirement: str, upper_limit: str) -> bool:
+    """Return whether a requirement leaves no version below the limit. A path or a URL is taken as it is."""
+    try:
+        parsed = Requirement(requirement)
+    except InvalidRequirement:
+        return True
+    if parsed.url:
+        return True
+    for clause in parsed.specifier:
+        sets_a_minimum = clause.operator in ("==", "===", "~=", ">=", ">")
+        if sets_a_minimum and not SpecifierSet(upper_limit).contains(clause.version.removesuffix(".*"), True):
+            return True
+    return False

@@ -1,29 +1,40 @@
 """One uv venv per pair, in the cache."""
 
+import logging
 import os
-import shutil
+import shlex
 import subprocess
-import threading
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
-from npumatrix import files, tools
-from npumatrix.ascend import cann as cann_module
-from npumatrix.cache import Cache
-from npumatrix.envs import mirrors
+import msgspec
+
+from npumatrix import devices, files, stopping, tools
+from npumatrix.cache import Build, Cache, Entry, Fingerprint
+from npumatrix.devices import Cann, InstalledPair
+from npumatrix.envs import integrity, mirrors, torch_npu_wheel
 from npumatrix.envs.base import Connection, Environment, Launch, patch_facts
-from npumatrix.envs.install import install, uv_binary
+from npumatrix.envs.facts import EnvironmentFacts
+from npumatrix.envs.install import Pip, install, uv_binary
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError
+from npumatrix.messages import devices as messages
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch
 from npumatrix.text import last_lines
 
 KIND = "envs"
+
+_OLDEST_PYTHON = (3, 9)
+_DESCRIBE_PYTHON = "import os, sys; print(os.path.realpath(sys.executable)); print(sys.version.split()[0])"
+_LONGEST_INSTALL = 4 * 3600
+_ERROR_LINES_KEPT = 50
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,18 +43,18 @@ class Venv(Environment):
 
     @property
     def site_packages(self) -> Path:
-        return _site_packages(self.venv.parent)
+        return _site_packages(self.venv)
 
     def with_patches(self, patches: Sequence[Patch]) -> "Venv":
-        def build(entry: Path) -> dict[str, Any]:
-            # Links cost nothing, and patching replaces a file rather than writing to it.
-            shutil.copytree(self.venv, entry / "venv", symlinks=True, copy_function=_link_or_copy)
-            return patch_facts(self.facts, [patching.apply_to(_site_packages(entry), patch) for patch in patches])
+        def build(folder: Path) -> dict[str, object]:
+            integrity.copy(self.venv, folder / "venv")
+            reports = [patching.apply_to(_site_packages(folder / "venv"), patch) for patch in patches]
+            return patch_facts(self.facts, reports).to_json()
 
-        fingerprint = self.fingerprint | {"packages": self.facts["packages"], "patches": [p.identity for p in patches]}
-        name = f"{self.recipe.name} patched"
-        entry = self.cache.obtain(KIND, name, fingerprint, build, state=_state, label=name)
-        return replace(self, venv=entry.path / "venv", facts=entry.facts)
+        identities = [patch.identity for patch in patches]
+        fingerprint = {**self.fingerprint, "packages": list(self.facts.packages), "patches": identities}
+        entry = _obtain_entry(self.cache, f"{self.recipe.name} patched", fingerprint, build)
+        return replace(self, venv=entry.path / "venv", facts=EnvironmentFacts.from_json(entry.facts))
 
     def connect(self, command: Sequence[str], launch: Launch) -> Connection:
         # A session of its own keeps Ctrl-C from reaching the tests, which would report it as failures.
@@ -56,10 +67,10 @@ class Venv(Environment):
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-        stdin, stdout, stderr = (cast(IO[bytes], pipe) for pipe in (process.stdin, process.stdout, process.stderr))
-        errors: deque[bytes] = deque(maxlen=50)
-        listener = threading.Thread(target=errors.extend, args=[stderr], daemon=True)
-        listener.start()
+        log.debug("started process %d: %s", process.pid, shlex.join(command))
+        stdin, stdout, stderr = cast(tuple[IO[bytes], ...], (process.stdin, process.stdout, process.stderr))
+        errors: deque[bytes] = deque(maxlen=_ERROR_LINES_KEPT)
+        listener = stopping.start_thread(lambda: errors.extend(stderr))
 
         def send(data: bytes) -> None:
             stdin.write(data)
@@ -70,7 +81,7 @@ class Venv(Environment):
                 stdin.close()
 
         def wait() -> str:
-            process.wait()
+            log.debug("process %d ended with status %d", process.pid, process.wait())
             listener.join(1)
             stdout.close()
             return b"".join(errors).decode(errors="replace")
@@ -81,56 +92,77 @@ class Venv(Environment):
         return tools.run_on_terminal(command, launch.cwd, launch.variables)
 
 
+@dataclass(frozen=True)
+class _Folder:
+    """A venv's site-packages."""
+
+    root: Path
+
+    def read(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return (self.root / path).read_bytes()
+        return None
+
+    def write(self, path: str, content: bytes) -> None:
+        files.write(self.root / path, content)
+
+
 def obtain(recipe: Recipe, cache: Cache, once: tools.Once) -> Venv:
-    cann = once(("cann", recipe.set_env), lambda: source_cann(recipe.set_env)) if recipe.device == "npu" else None
+    """Reuse or build the venv of a recipe."""
+    device = recipe.backend
+    installed_cann = once((device, recipe.set_env), lambda: device.installed_cann(recipe.set_env, devices.ON_HOST))
     python, version = once(("python", recipe.python), lambda: find_python(recipe.python))
 
+    def build(folder: Path) -> dict[str, object]:
+        facts = _build(recipe, installed_cann, python, folder, cache.say)
+        return msgspec.structs.replace(facts, python=version).to_json()
+
+    fingerprint = recipe.fingerprint(installed_cann, f"{python} {version}")
+    entry = _obtain_entry(cache, recipe.name, fingerprint, build)
+    venv = entry.path / "venv"
+    pair = InstalledPair(recipe.name, open=lambda folders: nullcontext(_site_packages(venv)), variables=os.environ)
+    cann = device.cann_for(pair, installed_cann, cache)
+    return Venv(recipe, cann, venv, fingerprint, EnvironmentFacts.from_json(entry.facts), dict(os.environ), cache)
+
+
+def _obtain_entry(cache: Cache, name: str, fingerprint: Fingerprint, build: Build) -> Entry:
+    entry = cache.obtain(KIND, name, fingerprint, build, state=lambda path: integrity.state(path / "venv"), label=name)
+    integrity.remove_torn_bytecode(entry.path / "venv")
+    return entry
+
+
+def _build(recipe: Recipe, cann: Cann | None, python: str, folder: Path, say: tools.Say) -> EnvironmentFacts:
+    variables = mirrors.uv_variables(recipe.project)
+
     def uv(arguments: Sequence[str]) -> tools.Output:
-        return tools.run([uv_binary(), *arguments], cwd=recipe.project, variables=mirrors.uv_variables(recipe.project))
+        return tools.run([uv_binary(), *arguments], cwd=recipe.project, variables=variables, timeout=_LONGEST_INSTALL)
 
-    def build(entry: Path) -> dict[str, Any]:
-        # Relocatable, so that the scripts of a patched sibling start the sibling's interpreter.
-        uv(["venv", "--no-project", "--relocatable", "--python", python, str(entry / "venv")]).checked("uv venv")
-        return install(recipe, cann, uv, entry / "venv", entry, cache.say) | {"python": version}
-
-    fingerprint = recipe.fingerprint(cann, f"{python} {version}")
-    entry = cache.obtain(KIND, recipe.name, fingerprint, build, state=_state, label=recipe.name)
-    return Venv(recipe, cann, entry.path / "venv", fingerprint, entry.facts, dict(os.environ), cache)
+    venv = folder / "venv"
+    # Relocatable, so that the scripts of a patched sibling start the sibling's interpreter.
+    uv(["venv", "--no-project", "--relocatable", "--python", python, str(venv)]).checked("uv venv")
+    facts = install(recipe, cann, uv, venv, folder, say)
+    integrity.unshare(venv)
+    return torch_npu_wheel.finish(facts, recipe, _Folder(_site_packages(venv)), Pip(uv, venv, recipe.project), folder)
 
 
-def source_cann(scripts: Sequence[str]) -> cann_module.Cann:
-    # SHELLOPTS could switch -u back on.
-    variables = {name: value for name, value in os.environ.items() if name not in ("SHELLOPTS", "BASH_ENV")}
-    return cann_module.source(scripts, lambda command: tools.run(command, variables=variables, timeout=120))
+def source_cann(scripts: Sequence[str]) -> Cann:
+    """Source the CANN that is installed on this host."""
+    return devices.NPU.installed_cann(scripts, devices.ON_HOST)
 
 
 def find_python(request: str) -> tuple[str, str]:
-    """The interpreter's real path and version."""
+    """Return the real path and the version of the interpreter that the key `python` asks for."""
     command = [uv_binary(), "python", "find", "--system", "--no-project", "--no-python-downloads", "--", request]
-    found = tools.run(command)
+    found = tools.run(command, timeout=120)
     if found.status:
-        raise SetupError(
-            f"no Python {request} was found. Install it, for example with `uv python install {request}`, "
-            f"or change the key python.\n{last_lines(found.stderr, 2)}"
-        )
-    describe = "import os, sys; print(os.path.realpath(sys.executable)); print(sys.version.split()[0])"
-    path, version = tools.run([found.stdout.strip(), "-ISc", describe]).checked(f"Python {request}").splitlines()
-    if tuple(map(int, version.split(".")[:2])) < (3, 9):
-        raise SetupError(f"Python {version} is too old: tests need 3.9 or later. Change the key python.")
+        raise SetupError(messages.NO_PYTHON(request=request, output=last_lines(found.stderr, 2)))
+    description = tools.run([found.stdout.strip(), "-ISc", _DESCRIBE_PYTHON], timeout=120)
+    path, version = description.checked(f"Python {request}").splitlines()
+    major, minor, *_ = version.split(".")
+    if (int(major), int(minor)) < _OLDEST_PYTHON:
+        raise SetupError(messages.PYTHON_TOO_OLD(version=version))
     return path, version
 
 
-def _site_packages(entry: Path) -> Path:
-    return next(entry.glob("venv/lib/*/site-packages"))
-
-
-def _state(entry: Path) -> str:
-    installed = sorted(path.name for path in entry.glob("venv/lib/*/site-packages/*.dist-info"))
-    return files.digest([installed, (entry / "venv/bin/python").exists()])
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
+def _site_packages(venv: Path) -> Path:
+    return next(venv.glob("lib/*/site-packages"))

@@ -137,7 +137,7 @@ class _FileRun:
         job, machine = self._job, self._machine
         preload = self._preload(allocation)
         chips = tuple(chip.physical for chip in allocation.chips)
-        process = Process(machine.host.name, chips, "forked" if preload else "fresh", self._log)
+        process = Process(machine.name, chips, "forked" if preload else "fresh", self._log)
         attempt = Attempt(job, round_, process, machine.reported_device(job.setting))
         started = time.monotonic()
         with allocation.folder() as folder:

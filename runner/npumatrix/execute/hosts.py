@@ -5,31 +5,39 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
 
-from npumatrix import stopping
+from npumatrix import devices, stopping
 from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
 from npumatrix.errors import SetupError
 from npumatrix.execute.file_run import run_job
 from npumatrix.execute.machine import Machine
+from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import Demand, Job, JobSetting
-from npumatrix.store.events import Prepared
+from npumatrix.store.events import Device, Prepared
 from npumatrix.store.recorder import Emit
 
 # torch spreads each process over every core, so more processes than this only get in each other's way.
 _MOST_CPU_JOBS = 16
+_MOST_BUILDS_AT_ONCE = 8
 
 
 class Host(Protocol):
-    def has_npu(self) -> bool: ...
+    """Runs jobs: this machine, or a Ray cluster."""
 
-    def require_npu(self) -> None:
-        """Raise SetupError unless chips can be had."""
+    def has_npu(self) -> bool:
+        """Return whether there is any sign of an Ascend chip, working or not."""
+
+    def npu_is_real(self) -> bool:
+        """Return whether the chips have real device nodes."""
+
+    def require_npu(self, set_env: Sequence[str] = ()) -> None:
+        """Raise SetupError unless chips can be had. `set_env` names the CANN that npu-smi may need."""
 
     def prepare(self, jobs: Sequence[Job]) -> list[Prepared]:
         """Build ahead whatever can be. Failures show when their jobs run."""
 
     def slots(self, demand: Demand) -> int:
-        """How many such jobs fit at once."""
+        """Return how many such jobs fit at once."""
 
     def run(self, job: Job, emit: Emit) -> None: ...
 
@@ -37,36 +45,63 @@ class Host(Protocol):
         """End every process. Safe to call from any thread, and more than once."""
 
 
+def reported_device(device: Device, host: Host) -> Device:
+    """Return what a column of the results calls a device of this host."""
+    is_simulated = device == devices.NPU.name and host.has_npu() and not host.npu_is_real()
+    return devices.reported_name(device, is_simulated)
+
+
 class LocalHost:
     def __init__(self, cache: Cache, policy: Chips, cpu_jobs: int | None = None) -> None:
-        self.station = Machine(cache, policy)
+        self.machine = Machine(cache, policy)
         self._cpu_jobs = cpu_jobs or min(len(os.sched_getaffinity(0)), _MOST_CPU_JOBS)
 
     def has_npu(self) -> bool:
-        return self.station.host.has_npu
+        return devices.NPU.is_present()
 
-    def require_npu(self) -> None:
-        pool, chips = self.station.pool, self.station.host.chips
+    def npu_is_real(self) -> bool:
+        return not devices.NPU.is_simulated()
+
+    def require_npu(self, set_env: Sequence[str] = ()) -> None:
+        pool = self.machine.pool_of(devices.NPU, set_env)
+        chips = pool.host.chips
         if all(map(pool.unfit, chips)):
-            raise SetupError("no working NPU: " + "; ".join(f"chip {c.physical}: {pool.unfit(c)}" for c in chips))
+            survey = "; ".join(f"chip {chip.physical}: {pool.unfit(chip)}" for chip in chips)
+            raise SetupError(messages.NO_WORKING_CHIP(survey=survey))
 
     def prepare(self, jobs: Sequence[Job]) -> list[Prepared]:
-        def describe(setting: JobSetting) -> Prepared | None:
-            with suppress(SetupError, OSError):
-                return self.station.describe(setting)
-            return None
-
         settings = {job.setting.installation: job.setting for job in jobs}
-        with stopping.thread_pool(8) as pool:
-            return list(filter(None, pool.map(describe, settings.values())))
+        with stopping.thread_pool(_MOST_BUILDS_AT_ONCE) as pool:
+            prepared = list(filter(None, pool.map(self._try_to_describe, settings.values())))
+        self.require_valid_faults([job.setting for job in jobs])
+        return prepared
+
+    def _try_to_describe(self, setting: JobSetting) -> Prepared | None:
+        with suppress(SetupError, OSError):
+            return self.machine.describe(setting)
+        return None
+
+    def require_valid_faults(self, settings: Sequence[JobSetting]) -> None:
+        """Check planted faults against the operators of all the simulated torches, since each has some of its own."""
+        distinct = {id(setting): setting for setting in settings if setting.recipe.backend is devices.SIMULATOR}
+        given, canns = [], []
+        for setting in distinct.values():
+            with suppress(SetupError, OSError):
+                environment = self.machine.environment(setting)
+                given.append(environment.variables(setting.variables, (), ()))
+                canns.append(environment.cann)
+        devices.SIMULATOR.require_valid_faults(given, canns)
 
     def slots(self, demand: Demand) -> int:
-        if not demand.chips:
+        device = devices.named(demand.device)
+        if demand.chips == 0:
             return self._cpu_jobs
-        return max(1, len(self.station.host.chips) // demand.chips * demand.share)
+        chips = len(self.machine.pool_of(device).host.chips)
+        slots = max(1, chips // demand.chips * demand.share)
+        return min(slots, self._cpu_jobs) if device.uses_host_cores else slots
 
     def run(self, job: Job, emit: Emit) -> None:
-        run_job(self.station, job, emit)
+        run_job(self.machine, job, emit)
 
     def close(self) -> None:
-        self.station.close()
+        self.machine.close()

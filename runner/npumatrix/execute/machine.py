@@ -1,52 +1,73 @@
 """One machine's side of a run: its environments, chips and servers. A Ray node has one just as the local host does."""
 
-import platform
+import logging
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
 
-from npumatrix import files, stopping, tools
-from npumatrix.ascend import host as ascend_host
-from npumatrix.ascend.leases import ChipPool, lease_ports, lock_folder
+from npumatrix import devices, tools
 from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
+from npumatrix.devices import Chip, ChipPool
 from npumatrix.envs import venv
 from npumatrix.envs.base import Environment
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError
-from npumatrix.execute import tasks
+from npumatrix.execute import description, tasks
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.forking import Forking
 from npumatrix.execute.server import Servers
-from npumatrix.locks import Lock
+from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import JobSetting
-from npumatrix.sources.patching import Report
-from npumatrix.store.events import Device, HostFacts, Missing, Notice, PatchRecord, Prepared
+from npumatrix.store.events import Device, Missing, Notice, Prepared
 from npumatrix.store.recorder import Emit
 from npumatrix.text import headline
+
+_COMPILED = "compiled"
+
+log = logging.getLogger(__name__)
 
 
 class Machine:
     def __init__(self, cache: Cache, policy: Chips) -> None:
-        self.host = ascend_host.AscendHost()
+        self.name = devices.host_name()
+        self.forking = Forking()
         self._cache = cache
         self._policy = policy
         self._once = tools.Once()
         self._servers = Servers()
-        self.forking = Forking()
-        self._lock = threading.Lock()
+        self._pools: dict[Device, ChipPool] = {}
+        self._pools_lock = threading.Lock()
+        # Installation -> chip -> how its probe failed there.
+        self._failed_probes: dict[object, dict[int, str]] = defaultdict(dict)
         # Environment -> the APIs whose existence has been asked about.
         self._looked_up: dict[str, set[str]] = defaultdict(set)
-        # Environment -> chip -> how its probe failed there.
-        self._failed_probes: dict[object, dict[int, str]] = defaultdict(dict)
+        self._looked_up_lock = threading.Lock()
 
     @property
     def pool(self) -> ChipPool:
-        return self._once("pool", lambda: ChipPool(self.host, self._policy, self._cache.say))
+        """The pool of this machine's Ascend chips."""
+        return self.pool_of(devices.NPU)
+
+    def pool_of(self, device: devices.Device, set_env: Sequence[str] = ()) -> ChipPool:
+        """Return the pool of a device's chips. If they cannot be read, the next job tries again."""
+        with self._pools_lock:
+            if device.name not in self._pools:
+                chip_host = device.discover(self._cache, set_env)
+                self._pools[device.name] = ChipPool(chip_host, self._policy, self._cache.say)
+            return self._pools[device.name]
+
+    def _pool_for(self, setting: JobSetting) -> ChipPool:
+        return self.pool_of(setting.recipe.backend, setting.recipe.set_env_on_host)
+
+    def reported_device(self, setting: JobSetting) -> Device:
+        """Return what the results call the device that this setting's tests compute on."""
+        return devices.reported_name(setting.recipe.device, setting.recipe.backend.is_simulated())
 
     def environment(self, setting: JobSetting) -> Environment:
+        """Return the venv or image of a setting, built and patched."""
         pristine = self._once(setting.recipe, lambda: self._obtain(setting.recipe))
         if not setting.site_patches:
             return pristine
@@ -60,91 +81,122 @@ class Machine:
         return container.obtain(recipe, self._cache, self._once)
 
     def describe(self, setting: JobSetting) -> Prepared:
-        environment, name = self.environment(setting), setting.recipe.name
-        hardware = (self.host.describe_chips(), ascend_host.driver_version()) if environment.cann else ()
-        reports = map(Report.from_list, environment.facts.get("patches", ()))
-        return Prepared(
-            env=name,
-            host=HostFacts(self.host.name, ascend_host.operating_system(), platform.machine(), *hardware),
-            fingerprint=files.digest(environment.fingerprint),
-            python=environment.facts["python"],
-            packages=environment.facts["packages"],
-            cann=environment.cann.version if environment.cann else "",
-            torch_build=environment.facts["torch_build"],
-            image=environment.facts.get("image", ""),
-            patches=[PatchRecord(name, report.name, report.sha256, notes=tuple(report.notes)) for report in reports],
-        )
+        """Return what the journal records of a setting's environment on this machine."""
+        environment = self.environment(setting)
+        chip_host = self._pool_for(setting).host if setting.recipe.on_npu else None
+        return self._once(("prepared", setting.installation), lambda: description.of(environment, setting, chip_host))
 
     @contextmanager
     def allocate(self, setting: JobSetting, emit: Emit) -> Iterator[Allocation]:
-        """Waits for chips on which this environment has been seen to compute."""
-        environment, demand = self.environment(setting), setting.demand
-        self._once(("described", setting.installation), lambda: emit([self.describe(setting)]))
-        failures = self._failed_probes[setting.installation]
+        """Wait for ports, and for chips on which this environment has been seen to compute, and hold them."""
+        environment = self.environment(setting)
+        prepared = self.describe(setting)
+        self._once(("announced", setting.installation), lambda: emit([prepared]))
+        warnings_key = ("warned", setting.installation, tuple(setting.variables.items()))
+        self._once(warnings_key, lambda: emit(description.warnings(environment, setting, prepared)))
+
+        scratch = self._once("scratch", self._cache.scratch)
         while True:
             with ExitStack() as leases:
-                try:
-                    chips = leases.enter_context(self.pool.lease(*demand, avoid=failures)) if demand.chips else ()
-                except SetupError as error:
-                    raise SetupError("\n\n".join([*list(failures.values())[:1], str(error)])) from None
-                scratch = self._once("scratch", self._cache.scratch)
-                seat = Allocation(
-                    setting, environment, chips, leases.enter_context(lease_ports()), scratch, self._servers
-                )
-                if self._passes_probe(seat, emit):
-                    yield seat
+                chips = self._lease_chips(setting, leases)
+                first_port = leases.enter_context(devices.lease_ports())
+                compile_cache = self._compile_cache(environment) if chips else None
+                allocation = Allocation(setting, environment, chips, first_port, scratch, self._servers, compile_cache)
+                if self._passes_probe(allocation, emit):
+                    yield allocation
                     return
 
-    def _passes_probe(self, seat: Allocation, emit: Emit) -> bool:
-        if not (seat.chips and seat.setting.recipe.torch):
+    def hold_fixed_ports(self) -> AbstractContextManager[None]:
+        """Wait until no other job on this host uses a port of its own choosing. Take this before any chip."""
+        return devices.hold_fixed_ports()
+
+    def _lease_chips(self, setting: JobSetting, leases: ExitStack) -> tuple[Chip, ...]:
+        demand = setting.demand
+        if demand.chips == 0:
+            return ()
+        failed_probes = self._failed_probes[setting.installation]
+        try:
+            return leases.enter_context(self._pool_for(setting).lease(demand.chips, demand.share, avoid=failed_probes))
+        except SetupError as shortage:
+            if not failed_probes:
+                raise
+            first_failure = failed_probes[min(failed_probes)]
+            raise SetupError(messages.NO_CHIP_PASSED_PROBE(failure=first_failure, shortage=shortage)) from None
+
+    def _compile_cache(self, environment: Environment) -> Path:
+        """Return the folder in which CANN keeps the operators that it has compiled for an environment."""
+
+        def obtain() -> Path:
+            recipe = environment.recipe
+            fingerprint = {**environment.fingerprint, "device": recipe.device}
+            # CANN changes it all the time, and bounds its size itself.
+            entry = self._cache.obtain(_COMPILED, recipe.name, fingerprint, lambda _: {}, state=lambda _: "")
+            return entry.path
+
+        return self._once((_COMPILED, environment.recipe), obtain)
+
+    def _passes_probe(self, allocation: Allocation, emit: Emit) -> bool:
+        """Return whether the chips compute. Raise SetupError for a fault that any other chip would have too."""
+        setting = allocation.setting
+        if not (allocation.chips and setting.recipe.torch):
             return True
-        installation, ids = seat.setting.installation, tuple(chip.physical for chip in seat.chips)
-        probe = self._once(("probe", installation, ids), seat.probe)
-        if not probe.imported:
-            raise SetupError(f"the NPU probe failed: {probe.failure}")
-        if probe.failure:
-            self._failed_probes[installation] |= dict.fromkeys(ids, f"the NPU probe failed: {probe.failure}")
-            emit([Notice(f"{self._name(seat)} failed the probe: {headline(probe.failure)}", seat.setting.recipe.name)])
-        return not probe.failure
+        ids = tuple(chip.physical for chip in allocation.chips)
+        if setting.recipe.backend.chips_are_alike:
+            probe = self._once(("probe", setting.installation, len(ids)), allocation.probe)
+        else:
+            probe = self._once(("probe", setting.installation, ids), allocation.probe)
+        if not probe.failure:
+            return True
+        if not probe.imported or setting.recipe.backend.chips_are_alike:
+            raise SetupError(messages.PROBE_FAILED(failure=probe.failure))
+        self._failed_probes[setting.installation].update(dict.fromkeys(ids, probe.failure))
+        notice = messages.CHIP_FAILED_PROBE(chips=_ids_of(allocation), host=self.name, failure=headline(probe.failure))
+        emit([Notice.of(notice, setting.recipe.name)])
+        return False
 
     def check_chips(self, seat: Allocation, suspicion: str, emit: Emit) -> bool:
-        """Whether the chips work for a new process. If not, they leave the pool."""
-        if not seat.chips:
+        """Return whether an allocation's chips work for a new process. If not, they leave the pool."""
+        # Simulated chips end with their process.
+        if not seat.chips or seat.setting.recipe.backend.chips_are_alike:
             return True
-        mine = {chip.physical for chip in seat.chips}
-        fault = next(filter(None, (self.pool.unfit(c) for c in self.host.read_chips() if c.physical in mine)), "")
+        pool = self._pool_for(seat.setting)
+        fault = _health_fault(pool, seat.chips)
         if not fault and seat.setting.recipe.torch:
             fault = headline(seat.probe(self.forking.preload(seat, "", emit)).failure)
-        if fault:
-            for chip in seat.chips:
-                self.pool.retire(chip, f"it left the pool ({fault})")
-            emit([Notice(f"{self._name(seat)} left the pool: {suspicion}, and a new check failed: {fault}")])
-        return not fault
+        if not fault:
+            return True
+        for chip in seat.chips:
+            pool.retire(chip, f"it left the pool ({fault})")
+        retired = messages.CHIP_RETIRED(chips=_ids_of(seat), host=self.name, suspicion=suspicion, fault=fault)
+        emit([Notice.of(retired)])
+        return False
 
     def look_up(self, seat: Allocation, apis: Sequence[str], preload: Sequence[str], emit: Emit) -> None:
         """Find out, in a process that may import anything, which of these APIs do not exist."""
         name = seat.setting.recipe.name
-        with self._lock:
+        with self._looked_up_lock:
             new = [api for api in apis if api not in self._looked_up[name]]
             self._looked_up[name].update(new)
         if new and (missing := tasks.look_up(seat, new, preload)):
             emit([Missing(name, missing)])
 
-    @contextmanager
-    def hold_fixed_ports(self) -> Iterator[None]:
-        """Wait until no other job on this host uses a port of its own choosing. Take this before any chip."""
-        with Lock(lock_folder() / "fixed-ports") as lock:
-            while not lock.take():
-                stopping.check_not_stopping()
-                time.sleep(0.1)
-            yield
-
-    def reported_device(self, setting: JobSetting) -> Device:
-        """Return what the results call the device that this setting's tests compute on."""
-        return setting.recipe.device
-
-    def _name(self, seat: Allocation) -> str:
-        return f"chip {', '.join(str(chip.physical) for chip in seat.chips)} of {self.host.name}"
-
     def close(self) -> None:
         self._servers.close()
+
+
+def _health_fault(pool: ChipPool, chips: Sequence[Chip]) -> str:
+    """Return why one of these chips is now unfit, as far as a new reading tells."""
+    try:
+        reading = pool.host.read_chips()
+    except SetupError as error:
+        log.debug("the chips' health could not be read: %s", error)
+        return ""
+    ids = {chip.physical for chip in chips}
+    for chip in reading:
+        if chip.physical in ids and (fault := pool.unfit(chip)):
+            return fault
+    return ""
+
+
+def _ids_of(allocation: Allocation) -> str:
+    return ", ".join(str(chip.physical) for chip in allocation.chips)

@@ -9,19 +9,20 @@ from typing import Any, Protocol
 
 import msgspec
 
+from npumatrix import devices
 from npumatrix.cache import Cache
 from npumatrix.config.models import version_of
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError, StoppedError
 from npumatrix.execute import resume
-from npumatrix.execute.hosts import Host
+from npumatrix.execute.hosts import Host, reported_device
 from npumatrix.execute.scheduler import run_jobs
 from npumatrix.plan import order
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.jobs import Demand, Job
 from npumatrix.plan.planner import make_plan
 from npumatrix.plan.scope import Scope
-from npumatrix.store.events import Column, Device, Event, Selection
+from npumatrix.store.events import Column, Event, Selection
 from npumatrix.store.recorder import Recorder, scrubbed
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
@@ -51,7 +52,7 @@ def execute(scope: Scope, host: Host, cache: Cache, options: Options, progress: 
     config = scope.config
     variables = [env.vars for env in config.env.values()] + [suite.vars for suite in config.suite.values()]
     redactor = Redactor([os.environ, *variables])
-    header = _header(scope, recipes, options, redactor)
+    header = _header(scope, recipes, host, options, redactor)
     recorder = Recorder.reopen(options.resume) if options.resume else Recorder.start(options.results, **header)
     with recorder:
         with closing(host), suppress(StoppedError):
@@ -82,26 +83,31 @@ def _run(jobs: Sequence[Job], host: Host, recorder: Recorder, options: Options, 
 
 
 def choose_devices(scope: Scope, host: Host) -> tuple[dict[str, Recipe], dict[str, str]]:
-    """Each environment's recipe and, for those that cannot have the NPU they need, the reason."""
+    """Return each environment's recipe and, for those that cannot have the NPU they need, the reason."""
     recipes = {}
     for name in scope.envs:
-        asked = scope.selection.device or scope.config.env[name].device
-        device: Device = "npu" if asked == "npu" or (asked == "auto" and host.has_npu()) else "cpu"
+        device = devices.choose(scope.selection.device or scope.config.env[name].device, host.has_npu)
         recipes[name] = Recipe.of(scope.config, name, device, scope.selection.isolation)
-    on_npu = [name for name, recipe in recipes.items() if recipe.device == "npu"]
+    on_chips = [recipe for recipe in recipes.values() if recipe.backend is devices.NPU]
     try:
-        if on_npu:
-            host.require_npu()
+        if on_chips:
+            host.require_npu(on_chips[0].set_env_on_host)
     except SetupError as error:
-        return recipes, dict.fromkeys(on_npu, str(error))
+        return recipes, {recipe.name: str(error) for recipe in on_chips}
     return recipes, {}
 
 
-def _header(scope: Scope, recipes: dict[str, Recipe], options: Options, redactor: Redactor) -> dict[str, Any]:
+def _column(recipe: Recipe, host: Host) -> Column:
+    return Column(reported_device(recipe.device, host), recipe.isolation, recipe.torch, version_of(recipe.torch_npu))
+
+
+def _header(
+    scope: Scope, recipes: dict[str, Recipe], host: Host, options: Options, redactor: Redactor
+) -> dict[str, Any]:
     config = scope.config
     return {
         "origin": "run",
-        "columns": {n: Column(r.device, r.isolation, r.torch, version_of(r.torch_npu)) for n, r in recipes.items()},
+        "columns": {name: _column(recipe, host) for name, recipe in recipes.items()},
         "suites": scope.suite_plans(),
         "config_digest": config.digest,
         "matrix": tuple(config.env),

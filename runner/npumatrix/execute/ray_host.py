@@ -18,7 +18,7 @@ from ray.exceptions import RayActorError, RayError, RayTaskError
 from ray.util.placement_group import placement_group, placement_group_table, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from npumatrix import __version__, stopping, tools
+from npumatrix import __version__, devices, stopping, tools
 from npumatrix.config.models import Chips
 from npumatrix.envs.recipe import portable
 from npumatrix.errors import SetupError, UsageError
@@ -62,7 +62,16 @@ class RayHost:
     def has_npu(self) -> bool:
         return bool(_nodes_for({"NPU": 1}))
 
-    def require_npu(self) -> None:
+    def npu_is_real(self) -> bool:
+        answers = [self._actor(node).npu_is_real.remote() for node in _nodes_for({"NPU": 1})]
+        for answer in answers:
+            # A node that cannot answer runs no job, and each that does records what it is.
+            with suppress(RayError):
+                if not ray.get(answer):
+                    return False
+        return True
+
+    def require_npu(self, set_env: Sequence[str] = ()) -> None:
         if not self.has_npu():
             raise SetupError(
                 "no node of the Ray cluster has the resource NPU. Start workers with --resources='{\"NPU\": 8}'."
@@ -172,7 +181,7 @@ class RayHost:
 
 
 def _resources(demand: Demand) -> dict[str, float]:
-    if not demand.chips:
+    if devices.named(demand.device).uses_host_cores:
         return {"CPU": 1}
     # Ray takes fractions of one unit only, to four places.
     return {"NPU": demand.chips if demand.chips > 1 else 10000 // demand.share / 10000}

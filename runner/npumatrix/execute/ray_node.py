@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import ray
 
-from npumatrix import __version__, stopping, tools
+from npumatrix import __version__, devices, stopping, tools
 from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
 from npumatrix.envs import venv
@@ -43,6 +43,9 @@ class Node:
         self._cache = Cache(print)
         self._station = Machine(self._cache, policy)
         self._once = tools.Once()
+
+    def npu_is_real(self) -> bool:
+        return not devices.NPU.is_simulated()
 
     def environments(self) -> set[str]:
         return self._cache.names(venv.KIND)

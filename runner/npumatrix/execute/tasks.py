@@ -25,7 +25,7 @@ def server_of(allocation: "Allocation", preload: Sequence[str] = ()) -> Abstract
     launch, environment = allocation.launch, allocation.environment
     key: tuple[object, ...] = (environment.venv, tuple(preload), tuple(launch.variables.items()))
     if environment.confined:
-        key += (environment.facts.get("image"), allocation.setting.root, allocation.chips)
+        key += (environment.facts.image, allocation.setting.root, allocation.chips)
     # An idle container would go on holding its chips.
     keep = not (environment.confined and allocation.chips)
     return allocation.servers.use(key, lambda: Server(environment, launch, preload), keep=keep)

@@ -10,13 +10,14 @@ from npumatrix.config.models import Env, Suite
 from npumatrix.envs.recipe import Recipe
 from npumatrix.plan.disabled import Disabled
 from npumatrix.sources.diffs import Patch
-from npumatrix.store.events import Selection, Unit
+from npumatrix.store.events import Device, Selection, Unit
 
 
 class Demand(NamedTuple):
     chips: int
     # Jobs that may share them.
     share: int
+    device: Device = "npu"
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,11 @@ class JobSetting:
 
     @property
     def demand(self) -> Demand:
-        if self.recipe.device == "cpu":
-            return Demand(0, 1)
+        if not self.recipe.on_npu:
+            return Demand(0, 1, self.recipe.device)
         # Two containers cannot hold one chip.
-        return Demand(self.suite.chips, self.suite.workers_per_chip if self.recipe.isolation == "venv" else 1)
+        share = self.suite.workers_per_chip if self.recipe.isolation == "venv" else 1
+        return Demand(self.suite.chips, share, self.recipe.device)
 
     @property
     def timeout(self) -> float:

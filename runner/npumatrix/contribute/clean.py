@@ -1,0 +1,58 @@
+"""Finding what can be freed: the cache's entries, abandoned containers, and images."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from npumatrix import tools
+from npumatrix.cache import DISPOSABLE_KINDS, Cache
+from npumatrix.contribute import workspace
+from npumatrix.envs import docker_engine
+from npumatrix.errors import SetupError
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: str
+    name: str
+    bytes: int
+    # Returns whether it went. What a run is using stays.
+    free: Callable[[], bool]
+
+
+def find(cache: Cache, *, images: bool, workspaces: bool) -> list[Item]:
+    """Return what can be freed. Docker's part is left out where no engine answers."""
+    kinds = list(DISPOSABLE_KINDS)
+    if workspaces:
+        kinds.append(workspace.KIND)
+    items = []
+    for kind in kinds:
+        for path in sorted((cache.root / kind).glob("*")):
+            items.append(Item(kind, path.name, _size(path), partial(cache.discard, path)))
+    with suppress(SetupError), docker_engine.explaining("asking Docker"):
+        items.extend(_in_docker(images))
+    return items
+
+
+def _size(path: Path) -> int:
+    kilobytes, _, _ = tools.run(["du", "-sk", path]).stdout.partition("\t")
+    return int(kilobytes or 0) << 10
+
+
+def _in_docker(images: bool) -> Iterator[Item]:
+    client = docker_engine.connect()
+    for container in docker_engine.abandoned(client):
+        yield Item("container", str(container.name), 0, partial(_succeeds, partial(container.remove, force=True)))
+    if images:
+        for image in client.images.list(docker_engine.IMAGE):
+            tag = image.tags[0]
+            yield Item("image", tag, image.attrs["Size"], partial(_succeeds, partial(client.images.remove, tag)))
+
+
+def _succeeds(remove: Callable[[], object]) -> bool:
+    with suppress(SetupError), docker_engine.explaining("removing"):
+        remove()
+        return True
+    return False

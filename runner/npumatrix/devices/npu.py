@@ -1,0 +1,125 @@
+"""Ascend chips, under an installed CANN and driver."""
+
+import grp
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from npumatrix import simulator
+from npumatrix.ascend import cann as cann_module
+from npumatrix.ascend import compatibility, host
+from npumatrix.ascend.cann import Cann
+from npumatrix.ascend.leases import ChipHost
+from npumatrix.ascend.smi import Chip
+from npumatrix.cache import Cache
+from npumatrix.devices.base import ON_HOST, Check, ContainerAccess, Device, Shell
+from npumatrix.errors import SetupError
+from npumatrix.messages import Message
+from npumatrix.messages import devices as messages
+
+_MANAGEMENT_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
+_DRIVER_FILES = ("/usr/local/dcmi", "/usr/local/bin/npu-smi", "/usr/local/sbin/npu-smi", "/etc/ascend_install.info")
+_DRIVER_GROUP = "HwHiAiUser"
+
+
+class NpuPath(Device):
+    """What real chips and simulated ones have in common."""
+
+    on_npu = True
+
+    def variables(self, cann: Cann | None, given: Mapping[str, str], runtime_ids: Sequence[int]) -> dict[str, str]:
+        variables = {"NPUMATRIX_DEVICE": "npu", host.VISIBLE: ",".join(map(str, runtime_ids))}
+        if self.is_simulated():
+            variables["NPUMATRIX_SIMULATED"] = "1"
+        return variables
+
+    def job_variables(self, folder: Path) -> dict[str, str]:
+        return {"ASCEND_WORK_PATH": str(folder / "work"), "ASCEND_PROCESS_LOG_PATH": str(folder / "log")}
+
+    def probe_variables(self, given: Mapping[str, str]) -> dict[str, str]:
+        # CANN's operator compiler would otherwise start, and fail, only when some later test needs it.
+        return {"ACL_OP_INIT_MODE": given.get("ACL_OP_INIT_MODE", "0")}
+
+
+class Npu(NpuPath):
+    name = "npu"
+    uses_host_cores = False
+
+    def is_present(self) -> bool:
+        """Return whether this looks like an Ascend host, even a broken one."""
+        return host.AscendHost().has_npu
+
+    def is_simulated(self) -> bool:
+        return not host.has_real_nodes()
+
+    def discover(self, cache: Cache, set_env: Sequence[str]) -> ChipHost:
+        return host.AscendHost(set_env)
+
+    def installed_cann(self, set_env: Sequence[str], shell: Shell) -> Cann:
+        cann = cann_module.source(set_env, shell.run, in_container=shell.in_container)
+        if cann.variables.get(simulator.HOME_VARIABLE) == cann.variables["ASCEND_HOME_PATH"]:
+            raise SetupError(messages.SIMULATOR_SOURCED(script=cann.scripts[0]))
+        return cann
+
+    def warnings(self, cann: Cann | None, torch_npu: str, variables: Mapping[str, str]) -> list[Message]:
+        assert cann is not None
+        if expected := compatibility.expected_cann(torch_npu, cann.version):
+            return [messages.CANN_MISMATCH(torch_npu=torch_npu, expected=expected, cann=cann.version)]
+        return []
+
+    def container_access(self, cann: Cann | None, chips: Sequence[Chip]) -> ContainerAccess:
+        """Pass devices by hand even where Ascend Docker Runtime is installed, so that there is one path to trust."""
+        nodes = _nodes_of(chips)
+        groups = {node.stat().st_gid for node in nodes.values()}
+        with suppress(KeyError):
+            groups.add(grp.getgrnam(_DRIVER_GROUP).gr_gid)
+        return ContainerAccess(_driver_files(), nodes, sorted(groups))
+
+    def checks(self, cache: Cache, set_envs: Sequence[Sequence[str]]) -> Iterator[Check]:
+        if self.is_present() and self.is_simulated():
+            yield Check("note", "device nodes", "there is no real /dev/davinciN, so runs here count as simulated")
+        yield Check.of("driver", _driver_version, "note")
+        yield Check.of("cache path", partial(_plain_path, cache.root), "note")
+        for set_env in set_envs:
+            yield Check.of("CANN", partial(self._describe_cann, set_env))
+
+    def _describe_cann(self, set_env: Sequence[str]) -> str:
+        cann = self.installed_cann(set_env, ON_HOST)
+        return f"{cann.version}, from {' and '.join(cann.scripts)}"
+
+
+def _driver_files() -> dict[str, Path]:
+    driver = host.driver_folder()
+    found = {}
+    for path in (driver / "lib64", driver / "version.info", *map(host.host_path, _DRIVER_FILES)):
+        if path.exists():
+            found[f"/{path.relative_to(host.host_path('/'))}"] = path
+    return found
+
+
+def _nodes_of(chips: Sequence[Chip]) -> dict[str, Path]:
+    nodes = {}
+    for chip in chips:
+        name = f"/dev/davinci{chip.physical}"
+        if not host.host_path(name).exists():
+            raise SetupError(messages.NO_DEVICE_NODE(node=name))
+        nodes[name] = host.host_path(name)
+    for name in _MANAGEMENT_NODES:
+        if chips and host.host_path(name).exists():
+            nodes[name] = host.host_path(name)
+    return nodes
+
+
+def _driver_version() -> str:
+    version = host.driver_version()
+    if not version:
+        raise SetupError(f"no version in {host.driver_folder()}/version.info. In a container, mount that file.")
+    return version
+
+
+def _plain_path(cache_root: Path) -> str:
+    if not re.fullmatch(r"[\w./-]+", str(cache_root)):
+        raise SetupError(f"CANN documents no spaces or signs in its paths, as in {cache_root}. Move NPUMATRIX_CACHE.")
+    return "fit for CANN's work folders"

@@ -1,0 +1,134 @@
+"""The simulator: the NPU path, with a CANN and chips of our own under it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from npumatrix import simulator, tools
+from npumatrix.ascend import cann as cann_module
+from npumatrix.ascend.cann import Cann
+from npumatrix.ascend.leases import ChipHost
+from npumatrix.ascend.smi import Chip
+from npumatrix.cache import Cache
+from npumatrix.devices.base import Check, ContainerAccess, InstalledPair
+from npumatrix.devices.npu import NpuPath
+from npumatrix.messages import Message
+from npumatrix.messages import devices as messages
+from npumatrix.simulator import build, faults
+from npumatrix.simulator.wheel import NEEDED_FOLDERS, Wheel
+from npumatrix.text import headline
+
+# What a real CANN's set_env.sh sets to say where its parts are.
+_INSTALL_VARIABLE = re.compile(r"(ASCEND|ATB|ASDOPS|TOOLCHAIN)_(\w+_)?(HOME|PATH)")
+_HOME_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ATB_HOME_PATH")
+_LIBRARY_LISTS = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+
+
+class SimulatedHost:
+    """The simulator's chips. They belong to one run, so their leases are in that run's scratch folder."""
+
+    driver = simulator.DRIVER_VERSION
+
+    def __init__(self, lease_folder: Path) -> None:
+        self.lease_folder = lease_folder
+        self.chips = [Chip(n, 0, n, n, simulator.CHIP_NAME, "OK", 0, ()) for n in range(simulator.CHIPS)]
+
+    def read_chips(self) -> list[Chip]:
+        return self.chips
+
+    def describe_chips(self) -> str:
+        return f"{simulator.CHIPS} × simulated {simulator.CHIP_NAME}"
+
+
+class Simulator(NpuPath):
+    name = "sim"
+    chips_are_alike = True
+
+    def is_simulated(self) -> bool:
+        return True
+
+    def discover(self, cache: Cache, set_env: Sequence[str]) -> ChipHost:
+        return SimulatedHost(cache.scratch())
+
+    def cann_for(self, pair: InstalledPair, installed: Cann | None, cache: Cache) -> Cann:
+        @contextmanager
+        def open_wheel() -> Iterator[Wheel]:
+            with pair.open(NEEDED_FOLDERS) as site_packages:
+                yield Wheel(site_packages)
+
+        identity = pair.identity
+        if not identity:
+            with open_wheel() as wheel:
+                identity = wheel.identity()
+        simulated = build.obtain(cache, pair.name, identity, open_wheel)
+        run = partial(cann_module.run_on_host, variables=without_real_cann(pair.variables))
+        return cann_module.source([str(simulated.set_env)], run)
+
+    def warnings(self, cann: Cann | None, torch_npu: str, variables: Mapping[str, str]) -> list[Message]:
+        planted = variables.get(faults.VARIABLE, "").strip()
+        return [messages.FAULTS_PLANTED(faults=planted)] if planted else []
+
+    def variables(self, cann: Cann | None, given: Mapping[str, str], runtime_ids: Sequence[int]) -> dict[str, str]:
+        variables = super().variables(cann, given, runtime_ids)
+        home = _home_of(cann)
+        # The matrix's own `vars` may name a real CANN too.
+        libraries = without_real_cann(given).get("LD_LIBRARY_PATH", "")
+        variables["LD_LIBRARY_PATH"] = f"{home}/lib64:{libraries}".rstrip(":")
+        variables["ASCEND_HOME_PATH"] = str(home)
+        variables["ASCEND_OPP_PATH"] = str(home / "opp")
+        variables[simulator.HOME_VARIABLE] = str(home)
+        # A container inherits nothing from the host.
+        if faults.VARIABLE in os.environ and faults.VARIABLE not in given:
+            variables[faults.VARIABLE] = os.environ[faults.VARIABLE]
+        return variables
+
+    def job_variables(self, folder: Path) -> dict[str, str]:
+        return super().job_variables(folder) | {"NPUMATRIX_SIM_LIMIT_LOG": str(folder / "simulator-limits")}
+
+    def probe_variables(self, given: Mapping[str, str]) -> dict[str, str]:
+        # Planted faults are for the tests to find.
+        return super().probe_variables(given) | {faults.VARIABLE: ""}
+
+    def container_access(self, cann: Cann | None, chips: Sequence[Chip]) -> ContainerAccess:
+        home = _home_of(cann)
+        return ContainerAccess({str(home): home}, {})
+
+    def checks(self, cache: Cache, set_envs: Sequence[Sequence[str]]) -> Iterator[Check]:
+        yield Check("note", "simulator", "runs with --device sim are simulated, and say nothing about hardware")
+        yield Check.of("C++ compiler", _compiler_version)
+
+    def require_valid_faults(self, given: Sequence[Mapping[str, str]], canns: Sequence[Cann | None]) -> None:
+        """Raise UsageError if any of these sets of variables plants a fault in an operator that no torch has."""
+        operators: set[str] = set()
+        for cann in canns:
+            operators.update(build.SimulatedCann(_home_of(cann)).operator_names())
+        for variables in given:
+            faults.require_operators(variables.get(faults.VARIABLE, ""), operators)
+
+
+def without_real_cann(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables as they would be if no CANN had been sourced."""
+    homes = [variables[name] for name in _HOME_VARIABLES if variables.get(name)]
+
+    def is_of_cann(entry: str) -> bool:
+        return "Ascend" in Path(entry).parts or any(Path(entry).is_relative_to(home) for home in homes)
+
+    cleaned = {}
+    for name, value in variables.items():
+        if name in _LIBRARY_LISTS:
+            cleaned[name] = ":".join(entry for entry in value.split(":") if not is_of_cann(entry))
+        elif not _INSTALL_VARIABLE.fullmatch(name):
+            cleaned[name] = value
+    return cleaned
+
+
+def _home_of(cann: Cann | None) -> Path:
+    assert cann is not None
+    return Path(cann.variables[simulator.HOME_VARIABLE])
+
+
+def _compiler_version() -> str:
+    return headline(tools.run([*build.find_compiler(), "--version"], timeout=30).checked("the C++ compiler"))

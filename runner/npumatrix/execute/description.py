@@ -1,0 +1,71 @@
+"""What a run records of an environment on a machine, and what it warns of there."""
+
+import platform
+
+from packaging.specifiers import SpecifierSet
+
+from npumatrix import devices, files
+from npumatrix.devices import ChipHost
+from npumatrix.envs import variables
+from npumatrix.envs.base import Environment
+from npumatrix.messages import Message
+from npumatrix.messages import devices as messages
+from npumatrix.plan.jobs import JobSetting
+from npumatrix.store.events import HostFacts, Notice, PatchRecord, Prepared
+
+_PORT_VARIABLES = ("HCCL_IF_BASE_PORT", "MASTER_PORT")
+
+
+def of(environment: Environment, setting: JobSetting, chip_host: ChipHost | None) -> Prepared:
+    """Describe an environment. A suite's own `vars` are left out, as several suites may share the environment."""
+    name, facts = setting.recipe.name, environment.facts
+    has_torch = bool(facts.version_of("torch"))
+    own = setting.env.vars
+    all_variables = environment.variables(own, (), ())
+    return Prepared(
+        env=name,
+        host=_host_facts(setting.recipe.backend, chip_host),
+        fingerprint=files.digest(environment.fingerprint),
+        python=facts.python,
+        packages=list(facts.packages),
+        cann=environment.cann.version if environment.cann else "",
+        torch_build=facts.torch_build,
+        image=facts.image,
+        patches=[PatchRecord(name, report.name, report.sha256, notes=tuple(report.notes)) for report in facts.patches],
+        torch_npu_commit=facts.torch_npu_commit,
+        torch_npu_sha256=facts.torch_npu_sha256,
+        repairs=facts.repairs,
+        variables=variables.to_record(all_variables, has_torch=has_torch),
+        inherited=variables.changing_tests(environment.base_variables, own, has_torch=has_torch),
+    )
+
+
+def _host_facts(device: devices.Device, chip_host: ChipHost | None) -> HostFacts:
+    machine = (devices.host_name(), devices.operating_system(), platform.machine())
+    if chip_host is None:
+        return HostFacts(*machine)
+    return HostFacts(*machine, chip_host.describe_chips(), chip_host.driver, device.is_simulated())
+
+
+def warnings(environment: Environment, setting: JobSetting, prepared: Prepared) -> list[Notice]:
+    """Return what is doubtful about running a suite in this environment."""
+    recipe = setting.recipe
+    all_variables = environment.variables(setting.variables, (), ())
+    found = recipe.backend.warnings(environment.cann, environment.facts.version_of("torch-npu"), all_variables)
+    found += _packages_past_limits(environment)
+    if prepared.inherited:
+        assignments = ", ".join(f"{name}={prepared.variables[name]}" for name in prepared.inherited)
+        found.append(messages.VARIABLES_INHERITED(assignments=assignments))
+    for variable in _PORT_VARIABLES:
+        if variable in setting.variables:
+            found.append(messages.PORT_SHARED(variable=variable))
+    return [Notice.of(message, recipe.name) for message in found]
+
+
+def _packages_past_limits(environment: Environment) -> list[Message]:
+    found = []
+    for package, limit in environment.recipe.limits(environment.cann).items():
+        version = environment.facts.version_of(package)
+        if version and not SpecifierSet(limit).contains(version, prereleases=True):
+            found.append(messages.PACKAGE_PAST_LIMIT(package=package, version=version, limit=limit))
+    return found

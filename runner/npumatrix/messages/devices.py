@@ -1,0 +1,99 @@
+"""What is recorded about devices, the simulator and environments."""
+
+from npumatrix.messages import Template
+
+NO_COMPILER = Template(
+    "no-compiler",
+    "the simulator is built with a C++ compiler, and none was found (tried {tried}). "
+    "Install one, for example with `apt install g++` or `dnf install gcc-c++`, or name it in CXX.",
+)
+WHEEL_NOT_SIMULATED = Template(
+    "wheel-not-simulated",
+    "the simulator cannot serve {env}: {reason}. It needs real torch and torch_npu wheels, from 2.7.1 on. "
+    "Choose such a pair, or use --device npu or --device cpu.",
+)
+SIMULATOR_NOT_BUILT = Template(
+    "simulator-not-built",
+    "the simulator cannot serve {env}: {compiler} did not compile it. Name a compiler for C++20 in CXX, "
+    "choose another torch, or use --device npu or --device cpu.\n{detail}",
+)
+SIMULATOR_SOURCED = Template(
+    "simulator-sourced",
+    "{script} is the simulator's, and not a real CANN's. Use --device sim, or name a real one in [cann] set_env.",
+)
+
+NO_CANN = Template("no-cann", "CANN was not found at {places}. Name its set_env.sh in [cann] set_env.")
+SOURCING_FAILED = Template("sourcing-failed", "sourcing {scripts} failed with status {status}:\n{output}")
+NOT_A_CANN = Template(
+    "not-a-cann", "sourcing {scripts} did not set ASCEND_HOME_PATH. Name CANN's own set_env.sh in [cann] set_env."
+)
+NO_SMI = Template(
+    "no-npu-smi",
+    "no working NPU: npu-smi is not on PATH. Install the Ascend driver, rehearse with --device sim, "
+    "or make a reference run with --device cpu.",
+)
+SMI_FAILED = Template("npu-smi-failed", "`npu-smi info` failed with status {status}:\n{output}")
+SMI_UNREADABLE = Template("npu-smi-unreadable", "cannot read the output of `npu-smi info`:\n{output}")
+BAD_VISIBLE_DEVICES = Template(
+    "bad-visible-devices",
+    'ASCEND_RT_VISIBLE_DEVICES="{value}" is not a list that CANN would take whole. '
+    "Give ascending ids from 0 to {last} with commas only, or unset it.",
+)
+NO_DEVICE_NODE = Template(
+    "no-device-node", "npu-smi lists a chip whose device {node} does not exist. Check the driver."
+)
+
+NO_WORKING_CHIP = Template("no-working-chip", "no working NPU: {survey}")
+NO_FREE_CHIP = Template("no-free-chip", "no free chip after {seconds} s ({survey}). Try later, or raise chips.wait.")
+TOO_FEW_CHIPS = Template("too-few-chips", "this needs {needed}, but: {survey}.")
+PROBE_FAILED = Template("probe-failed", "the NPU probe failed: {failure}")
+NO_CHIP_PASSED_PROBE = Template("no-chip-passed-probe", "the NPU probe failed: {failure}\n\n{shortage}")
+CHIP_FAILED_PROBE = Template("chip-failed-probe", "chip {chips} of {host} failed the probe: {failure}")
+CHIP_RETIRED = Template(
+    "chip-retired", "chip {chips} of {host} left the pool: {suspicion}, and a new check failed: {fault}"
+)
+
+NO_PYTHON = Template(
+    "no-python",
+    "no Python {request} was found. Install it, for example with `uv python install {request}`, "
+    "or change the key python.\n{output}",
+)
+PYTHON_TOO_OLD = Template(
+    "python-too-old", "Python {version} is too old: tests need 3.9 or later. Change the key python."
+)
+IMAGE_LACKS_PYTHON = Template("image-lacks-python", "{image} has no Python {python}. Change image or python.\n{output}")
+DOCKER_FAILED = Template("docker-failed", "{what}: {error}")
+DISK_TOO_FULL = Template(
+    "disk-too-full",
+    "this torch needs up to {needed} GB, and {folder} has {free} GB free. "
+    "Run `npumatrix clean`, move NPUMATRIX_CACHE, or point NPUMATRIX_TORCH_INDEX at a CPU index.",
+)
+WRONG_VERSION = Template("wrong-version", "{wanted} is needed, but {installed} was installed. Check packages.")
+DOWNLOAD_UNCHECKED = Template(
+    "download-unchecked",
+    "cannot tell whether {file} has been replaced: {error}. "
+    "Check its URL in packages, or pin its content by ending the URL with #sha256=DIGEST.",
+)
+
+# Warnings.
+
+CANN_MISMATCH = Template(
+    "cann-mismatch",
+    "torch_npu {torch_npu} was released for CANN {expected}, and this is CANN {cann}. "
+    "If operators fail or are missing, try that CANN, or the torch_npu that goes with this one.",
+)
+PACKAGE_PAST_LIMIT = Template(
+    "package-past-limit",
+    "{package} {version} is installed, as packages asks, but torch_npu or CANN needs {package}{limit}.",
+)
+VARIABLES_INHERITED = Template(
+    "variables-inherited",
+    "inherited variables change what tests do: {assignments}. "
+    "Unset them, or set them in the matrix's vars if they are meant.",
+)
+PORT_SHARED = Template(
+    "port-shared",
+    "{variable} is fixed in vars, so jobs that run side by side share that port. "
+    "Leave it out, and each job gets ports of its own.",
+)
+FAULTS_PLANTED = Template("faults-planted", "faults are planted in the simulator: {faults}")
