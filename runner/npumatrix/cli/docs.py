@@ -3,16 +3,25 @@ from pathlib import Path
 import click
 
 from npumatrix.cache import Cache
-from npumatrix.cli import common
-from npumatrix.config.models import Source
-from npumatrix.contribute import support_docs
-from npumatrix.errors import Exit, UsageError, require_known
+from npumatrix.cli import common, overrides
+from npumatrix.config.overrides import with_overrides
+from npumatrix.contribute import docs_check, docs_evidence, docs_write
+from npumatrix.errors import Exit, require_known
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal
 from npumatrix.store.results import LATEST
 from npumatrix.store.run import Run
 from npumatrix.text import counted
-from npumatrix.verdict.table import Cell, Table
+
+_CHECKOUT = click.Path(exists=True, file_okay=False, path_type=Path)
+_PREVIEW = "PREVIEW from the simulator, which says nothing about hardware. No file was written."
+_NOTHING_CHECKED = (
+    "Nothing was checked: no public API belongs to a version that the docs cover. "
+    "Run the tests first (npumatrix run FILE), or name the APIs with --api, on a version that has a docs folder."
+)
+_exempt_option = click.option(
+    "--exempt", multiple=True, metavar="NAME", help="Leave out this API, or those that match this glob. Repeatable."
+)
 
 
 @click.group("docs")
@@ -20,64 +29,123 @@ def command() -> None:
     """Work with torch_npu's support docs."""
 
 
+def _split_sources(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> tuple[str | None, overrides.Pairs]:
+    """Return the last plain NAME, and each NAME=REPO."""
+    names = [value for value in values if "=" not in value]
+    replaced = overrides.parse_sources(context, option, tuple(value for value in values if "=" in value))
+    return names[-1] if names else None, replaced
+
+
 @command.command()
 @common.run_argument
 @common.config_option
 @common.results_option
+@click.option("--docs", "folder", type=_CHECKOUT, help="A checkout that holds the docs, instead of the source.")
 @click.option(
-    "--docs",
-    "folder",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A checkout that holds the docs, instead of the source.",
+    "--source",
+    multiple=True,
+    metavar="NAME[=REPO]",
+    callback=_split_sources,
+    help="The source that holds the docs, or another repository to take a source from.  [default: torch_npu]",
 )
-@click.option("--source", default="torch_npu", show_default=True, help="The source that holds the docs.")
-@click.option("--ref", default="master", show_default=True, help="The branch of that source.")
+@click.option("--ref", metavar="[NAME=]REF", help="The branch of that source.  [default: master]")
+@_exempt_option
 def check(
-    run_name: str, config_file: Path | None, results_folder: Path | None, folder: Path | None, source: str, ref: str
+    run_name: str,
+    config_file: Path | None,
+    results_folder: Path | None,
+    folder: Path | None,
+    source: tuple[str | None, overrides.Pairs],
+    ref: str | None,
+    exempt: tuple[str, ...] = (),
 ) -> int:
-    """Report public APIs with no entry in the docs, and entries that an NPU run contradicts.
+    """Report public APIs with no entry in the docs, and marks, dtypes and notes that an NPU run contradicts.
 
-    With no run yet, the matrix's APIs are checked for entries only.
+    After a run on the CPU or the simulator, or with no run yet, APIs are checked for entries only.
     """
-    config, results = common.load_config(config_file, or_default=True), common.results_at(results_folder, config_file)
-    run = Run.load(results.find(run_name)) if run_name != LATEST or results.runs() else None
-    if run:
-        versions = {
-            env: c.torch or (config.env[env].torch if env in config.env else "")
-            for env, c in run.header.columns.items()
-        }
-        cells = [cell for cell in Table(run).cells if not cell.is_file and cell.status != "n/a"]
+    config = common.load_config(config_file, or_default=True)
+    results = common.results_at(results_folder, config_file)
+    source_name, replaced = source
+    if run_name != LATEST or results.runs():
+        run = Run.load(results.find(run_name))
+        columns = docs_evidence.columns_of_run(run, config)
+        # The mirror that the run used serves for the docs too.
+        replaced = (*(pair for pair in run.header.selection.sources if pair[0] in config.source), *replaced)
     else:
-        versions = {name: env.torch for name, env in config.env.items()}
-        planned = ((api, env) for suite in config.suite.values() for env in config.envs_of(suite) for api in suite.apis)
-        cells = [Cell(api, env, "cpu") for api, env in dict.fromkeys(planned)]
-    if not folder:
-        require_known("source", [source], config.source, "--source")
-        if location := config.source[source].git:
-            config.source[source] = Source(git=location, ref=ref)
-    findings: list[support_docs.Finding] = []
-    with Cache(common.say) as cache:
-        materials = Checkouts(config, cache)
-        for env, version in versions.items():
-            root = folder or materials.source(source, env).root
-            if not any((root / parent).is_dir() for parent in support_docs.FOLDERS) and not any(root.glob("pytorch_*")):
-                raise UsageError(f"found no {' or '.join(support_docs.FOLDERS)} there. Check --docs or --ref.")
-            if pages := support_docs.folder_for(root, version or env):
-                findings += _compare(run, env, [cell for cell in cells if cell.env == env], support_docs.read(pages))
+        columns = docs_evidence.columns_of_matrix(config)
+    if ref and "=" in ref:
+        source_name, _, ref = ref.partition("=")
+
+    if folder:
+        report = docs_check.check(columns, lambda _: folder, exempt)
+    else:
+        location = docs_check.locate(with_overrides(config, replaced), source_name, ref)
+        with Cache(common.say) as cache:
+            checkouts = Checkouts(location.config, cache)
+            report = docs_check.check(
+                columns, lambda env: checkouts.source(location.source, env).root / location.folder, exempt
+            )
+    _show_report(report)
+    return report.status
+
+
+def _show_report(report: docs_check.Report) -> None:
+    common.show("\n".join(report.scope) + "\n")
+    if report.findings:
+        common.show(terminal.grid(report.findings, ("Environment", "API", "Problem")))
+    else:
+        common.show("Nothing to report." if report.checked else _NOTHING_CHECKED)
+
+
+@command.command()
+@common.run_argument
+@common.config_option
+@common.results_option
+@common.envs_option
+@click.option("--docs", "folder", type=_CHECKOUT, required=True, help="The checkout whose docs to edit.")
+@_exempt_option
+def write(
+    run_name: str,
+    config_file: Path | None,
+    results_folder: Path | None,
+    envs: tuple[str, ...],
+    folder: Path,
+    exempt: tuple[str, ...],
+) -> int:
+    """Edit the docs to say what an NPU run measured: new entries, marks, dtypes and fallback notes.
+
+    A run on the simulator only previews the changes.
+    """
+    run = common.load_run(run_name, results_folder, config_file)
+    require_known("environment", envs, run.header.columns, "--env")
+    columns = docs_evidence.columns_of_run(run, common.load_config(config_file, or_default=True))
+    chosen = [column for column in columns if not envs or column.env in envs]
+    _show_outcome(docs_write.write(chosen, folder, exempt))
+    return Exit.GOOD
+
+
+def _show_outcome(outcome: docs_write.Outcome) -> None:
+    made, by_hand = [], []
+    for env, changes in outcome.changes.items():
+        for change in changes:
+            if change.obstacle:
+                by_hand.append((env, change.api, change.description, change.obstacle))
             else:
-                common.show(f"{env}: exempt, as this version has no docs folder")
-    common.show(
-        "\n" + (terminal.grid(findings, ("Environment", "API", "Problem")) if findings else "Nothing to report.")
-    )
-    return Exit.FAILED if findings else Exit.GOOD
+                made.append((env, change.api, change.description))
 
-
-def _compare(run: Run | None, env: str, cells: list[Cell], support: support_docs.Support) -> list[support_docs.Finding]:
-    public = [cell for cell in cells if not support_docs.is_exempt(cell.api)]
-    chips = " ".join(build.host.chips for build in run.prepared[env]).strip() if run else ""
-    listed = sum(cell.api in support for cell in public)
-    caveat = "" if chips else "; not an NPU run, so no entry is contradicted"
-    common.show(
-        f"{env}: the docs list {len(support)} APIs, among them {listed} of {counted(len(public), 'public row')}{caveat}"
-    )
-    return list(filter(None, (support_docs.compare(cell, support, chips) for cell in public)))
+    paragraphs = [_PREVIEW] if outcome.is_preview else []
+    if outcome.left_out:
+        paragraphs.append("\n".join(outcome.left_out))
+    if made:
+        paragraphs.append(terminal.grid(made, ("Environment", "API", "Preview" if outcome.is_preview else "Change")))
+    if by_hand:
+        paragraphs.append(terminal.grid(by_hand, ("Environment", "API", "To change by hand", "Why")))
+    if outcome.is_preview:
+        paragraphs.append(_PREVIEW)
+    elif made:
+        paragraphs.append(f"Wrote {counted(len(made), 'change')} to {counted(len(outcome.written), 'page')}.")
+    else:
+        paragraphs.append("No file was changed.")
+    common.show("\n\n".join(paragraphs))

@@ -190,6 +190,9 @@ def _make_arguments(entry: OpInfo, dtype: torch.dtype, requires_grad: bool) -> l
     made = []
     for sample in itertools.islice(inputs, _MADE_IN_FLOAT32 if dtype == torch.float32 else _MADE_IN_OTHERS):
         args, kwargs = (sample.input, *sample.args), sample.kwargs
+        # torch_npu lays out memory in its own ways, and refuses this option whatever the API and dtype.
+        if kwargs.get("memory_format") in (torch.channels_last, torch.channels_last_3d):
+            continue
         if made_in != dtype:
             args, kwargs = copy_to((args, kwargs), CPU, {made_in: dtype})
         made.append(Arguments(args, kwargs, sample.broadcasts_input))

@@ -1,18 +1,25 @@
-"""Reading torch_npu's support docs, and comparing a table with them."""
+"""The rules by which a result contradicts torch_npu's support docs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from npumatrix.contribute.docs_evidence import fails_without_dtype, measure
+from npumatrix.store.events import Claim
 from npumatrix.support_docs import folders
-from npumatrix.support_docs.entries import ANY_HARDWARE
+from npumatrix.support_docs.entries import Entry, Mark, in_docs_order
 from npumatrix.support_docs.hardware import hardware_of
+from npumatrix.support_docs.measurements import Measurement
 from npumatrix.support_docs.reading import read_docs
-from npumatrix.verdict.table import Cell
+from npumatrix.verdict.cell import Cell
+from npumatrix.verdict.gaps import needs_no_entry
 
 FOLDERS = folders.FOLDERS
+NO_ENTRY = "no entry"
 # API -> hardware -> whether it is supported there.
 Support = dict[str, dict[str, bool]]
+
+_HOW_IT_BREAKS = {"fail": "fails in", "unsupported": "refuses", "downcast": "downcasts"}
 
 
 class Finding(NamedTuple):
@@ -21,11 +28,58 @@ class Finding(NamedTuple):
     problem: str
 
 
+def contradictions(cell: Cell, claim: Claim) -> Iterator[str]:
+    """Yield each way in which a cell from real hardware contradicts what the docs claim for that hardware."""
+    measured = measure(cell)
+    if claim.supported is False and measured.works and not measured.only_falls_back:
+        yield "listed as unsupported, but its tests pass"
+    if not claim.supported:
+        return
+    if fails_without_dtype(cell):
+        yield "listed as supported, but its tests fail"
+    elif cell.only_raises:
+        yield "listed as supported, but its tests only show it raising"
+    yield from _dtype_contradictions(cell, claim, measured)
+    if measured.falls_back and not claim.falls_back:
+        operators = f" ({', '.join(cell.fallbacks)})" if cell.fallbacks else ""
+        yield f"falls back to the CPU{operators}, and its entry has no note of that"
+
+
+def _dtype_contradictions(cell: Cell, claim: Claim, measured: Measurement) -> Iterator[str]:
+    # An entry without a list claims every dtype that PyTorch has.
+    claimed = set(claim.dtypes or (*cell.dtypes, *cell.gradient_dtypes, "float64"))
+    listed = "listed for these dtypes" if claim.dtypes else "listed with no limit on dtypes"
+    broken = {dtype: cell.dtypes[dtype] for dtype in measured.broken_dtypes}
+    if not cell.dtypes and _was_downcast(cell):
+        broken["float64"] = "downcast"
+    for verdict, verb in _HOW_IT_BREAKS.items():
+        if dtypes := {dtype for dtype in claimed if broken.get(dtype) == verdict}:
+            yield f"{listed}, but it {verb} {_listing(dtypes)}"
+    if dtypes := {dtype for dtype in claimed if cell.gradient_dtypes.get(dtype) == "fail"}:
+        yield f"{listed}, but its gradient fails in {_listing(dtypes)}"
+    if claim.dtypes and (dtypes := set(measured.working_dtypes - claimed)):
+        yield f"works in {_listing(dtypes)}, which its entry does not list"
+
+
+def _was_downcast(cell: Cell) -> bool:
+    """Return whether the API itself gave float32 for float64, rather than another one that its tests call."""
+    return any(test.calls[cell.api].downcast for test in cell.tests if test.calls and cell.api in test.calls)
+
+
+def _listing(dtypes: set[str]) -> str:
+    return ", ".join(in_docs_order(dtypes))
+
+
 def folder_for(root: Path, torch: str) -> Path | None:
     return folders.version_folder(root, torch)
 
 
+def is_exempt(api: str) -> bool:
+    return needs_no_entry(api)
+
+
 def read(folder: Path) -> Support:
+    """Return one version's marks, under each API's name in PyTorch and its name on the NPU."""
     support: Support = {}
     for api, entries in read_docs(folder).apis.items():
         for entry in entries:
@@ -34,29 +88,16 @@ def read(folder: Path) -> Support:
     return support
 
 
-def is_exempt(api: str) -> bool:
-    private = any(part.startswith("_") and not part.endswith("__") for part in api.split("."))
-    return private or not api.startswith("torch.")
-
-
 def compare(cell: Cell, support: Support, chips: str) -> Finding | None:
-    """`chips` is empty unless the cell comes from a run on the NPU."""
+    """Return the first problem with a cell's mark. `chips` is empty unless the cell comes from a run on the NPU."""
     if cell.api not in support:
-        return Finding(cell.env, cell.api, "no entry")
-    supported = _supported_on(support[cell.api], chips) if chips else None
-    works = cell.status == "pass" and cell.proven and not cell.only_raises
-    if supported and cell.status == "fail":
-        return Finding(cell.env, cell.api, "listed as supported, but its tests fail")
-    if supported and cell.status == "pass" and cell.proven and cell.only_raises:
-        return Finding(cell.env, cell.api, "listed as supported, but its tests only show it raising")
-    if supported is False and works:
-        return Finding(cell.env, cell.api, "listed as unsupported, but its tests pass")
+        return Finding(cell.env, cell.api, NO_ENTRY)
+    if not chips or cell.device == "sim":
+        return None
+    marks = [Mark(hardware, supported, None) for hardware, supported in support[cell.api].items()]
+    supported = Entry(cell.api, marks=marks).claim(hardware_of(chips)).supported
+    # `support` holds no notes, so the claim is made to agree with the cell on those.
+    claim = Claim(supported, in_docs_order(set(measure(cell).working_dtypes)), falls_back=True)
+    for problem in contradictions(cell, claim):
+        return Finding(cell.env, cell.api, problem)
     return None
-
-
-def _supported_on(entry: Mapping[str, bool], chips: str) -> bool | None:
-    family = hardware_of(chips)
-    for hardware, supported in entry.items():
-        if family and family.is_named_in(hardware):
-            return supported
-    return entry.get(ANY_HARDWARE)

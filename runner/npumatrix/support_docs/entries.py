@@ -66,7 +66,11 @@ class Entry:
     # Its dotted name in PyTorch, and the one that the docs say to use in its place.
     name: str
     npu_form: str = ""
-    layout: Literal["section", "row"] = "section"
+    has_npu_form_cell: bool = False
+    # A section has a heading of its own, or is a member within its class's section.
+    layout: Literal["heading", "member", "row"] = "heading"
+    # Its page in PyTorch's documentation.
+    link: str = ""
     marks: list[Mark] = field(default_factory=list)
     dtype_lists: list[DtypeList] = field(default_factory=list)
     falls_back: bool = False
@@ -75,6 +79,8 @@ class Entry:
     # Where its last mark's line ends, and where the text of its notes lies.
     marks_end: int = 0
     notes: Span | None = None
+    # Where its last line ends. A class's section includes those of its members.
+    end: int = 0
 
     def mark_for(self, hardware: Hardware | None) -> Mark | None:
         """Return the mark that names this hardware, or else the one for all hardware."""
@@ -115,9 +121,17 @@ class Entry:
 @dataclass
 class Page:
     path: Path
-    # Encodes back to the file's exact bytes.
     text: str
     entries: list[Entry]
+
+
+def decode(content: bytes) -> str:
+    """Return a page's text. `encode` gives back the same bytes, whatever they were."""
+    return content.decode(errors="surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 class Docs:

@@ -27,8 +27,6 @@ FAMILIES = (
 
 
 def hardware_of(chips: str) -> Hardware | None:
-    """Return the family of chips described as, for example, "8 × 910B3"."""
-    for family in FAMILIES:
-        if re.search(family.in_chip_name, chips):
-            return family
-    return None
+    """Return the family of chips described as, for example, "8 × 910B3". None if unknown, or of several families."""
+    families = [family for family in FAMILIES if re.search(family.in_chip_name, chips)]
+    return families[0] if len(families) == 1 else None

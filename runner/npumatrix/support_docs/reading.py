@@ -4,7 +4,7 @@ import html
 import re
 from pathlib import Path
 
-from npumatrix.support_docs.entries import ANY_HARDWARE, Docs, Entry, Mark, Page, Span
+from npumatrix.support_docs.entries import ANY_HARDWARE, Docs, Entry, Mark, Page, Span, decode
 from npumatrix.support_docs.names import NAME, full_name
 from npumatrix.support_docs.notes import read_notes
 
@@ -29,7 +29,7 @@ def read_docs(folder: Path) -> Docs:
     """Read the folder of one torch version."""
     pages = []
     for path in sorted(folder.rglob("*.md")):
-        pages.append(read_page(path, path.read_bytes().decode(errors="surrogateescape")))
+        pages.append(read_page(path, decode(path.read_bytes())))
     return Docs(pages)
 
 
@@ -51,7 +51,8 @@ class _PageReader:
         self._heading = ""
         # The entry of the current section. A heading that gets neither a link nor a mark is only a title.
         self._entry: Entry | None = None
-        self._is_linked = False
+        # The entry that each open <div> belongs to.
+        self._divs: list[Entry | None] = []
         self._notes: Span | None = None
         self._in_code = False
 
@@ -64,31 +65,36 @@ class _PageReader:
         if line.startswith("#"):
             self._read_heading(_plain(line))
         elif line.startswith(">") and self._heading and (member := _MEMBER.fullmatch(_plain(line))):
-            self._start_entry(f"{self._heading}.{member[1]}")
-        elif line.startswith(("<div", "</div")):
-            self._end_notes()
+            self._start_entry(f"{self._heading}.{member[1]}").layout = "member"
+        elif line.startswith("<div"):
+            self._divs.append(self._entry)
+        elif line.startswith("</div"):
+            self._close_div(span)
         elif self._notes:
             self._notes = Span(self._notes.start, span.end)
         elif line.lstrip().startswith("|"):
             self._read_row(span)
         else:
             self._read_field(line, span)
+        if self._entry:
+            self._entry.end = span.end
 
     def end_entry(self) -> None:
-        self._end_notes()
-        if self._entry and (self._is_linked or self._entry.marks):
+        if self._entry and self._notes:
+            read_notes(self._entry, self._text, self._notes)
+        if self._entry and (self._entry.link or self._entry.marks):
             self.entries.append(self._entry)
-        self._entry, self._is_linked = None, False
+        self._entry = self._notes = None
 
     def _start_entry(self, name: str) -> Entry:
         self.end_entry()
         self._entry = Entry(name)
         return self._entry
 
-    def _end_notes(self) -> None:
-        if self._entry and self._notes:
-            read_notes(self._entry, self._text, self._notes)
-        self._notes = None
+    def _close_div(self, span: Span) -> None:
+        self.end_entry()
+        if self._divs and (owner := self._divs.pop()):
+            owner.end = span.end
 
     def _read_heading(self, line: str) -> None:
         self.end_entry()
@@ -101,11 +107,11 @@ class _PageReader:
         """Read a line of the form "**label**：value"."""
         plain, entry = _plain(line), self._entry
         if link := _LINK_TO_PYTORCH.match(plain):
-            if entry is None or self._is_linked:
+            if entry is None or entry.link:
                 entry = self._start_entry("")
             if "." in link[1] or not entry.name:
                 entry.name = full_name(link[1], link[2])
-            self._is_linked = True
+            entry.link = link[2]
         elif entry is None:
             return
         elif npu_form := _NPU_FORM.match(plain):
@@ -127,9 +133,10 @@ class _PageReader:
             return
         supported = cells[column] in YES
         if api := _API_CELL.fullmatch(cells[0]):
-            entry = Entry(full_name(api[1], api[2] or ""), layout="row", marks_end=span.end)
+            entry = Entry(full_name(api[1], api[2] or ""), layout="row", marks_end=span.end, end=span.end)
             entry.marks.append(Mark(ANY_HARDWARE, supported, spans[column]))
-            if column > 1 and re.fullmatch(NAME, cells[1]):
+            entry.has_npu_form_cell = column > 1
+            if entry.has_npu_form_cell and re.fullmatch(NAME, cells[1]):
                 entry.npu_form = cells[1]
             if column + 1 < len(cells) and cells[column + 1]:
                 read_notes(entry, self._text, spans[column + 1])

@@ -1,0 +1,126 @@
+"""`docs check`, on journals made by hand."""
+
+import pytest
+
+from npumatrix.contribute import support_docs
+from npumatrix.verdict.table import Cell
+from support.docs import Checkout, compared, ordinary, section
+
+API = "torch.cosh"
+HALF_AND_SINGLE = "`input`仅支持fp16，fp32"
+
+
+@pytest.fixture
+def checkout(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Checkout(tmp_path, capsys)
+
+
+def problems(checkout, page, results, *options, **run):
+    checkout.page.write_text(page)
+    checkout.record(results, **run)
+    status, output = checkout.call("check", *options)
+    found = [line.split(maxsplit=2)[2] for line in output.splitlines() if line.startswith("2.7.1 ")]
+    assert status == (1 if found else 0), output
+    return found
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "expected"),
+    [
+        ({"float32": "pass", "float16": "pass"}, []),
+        ({"float32": "pass", "int8": "fail", "bool": "unsupported"}, []),
+        ({"float32": "pass", "float16": "fail"}, ["listed for these dtypes, but it fails in float16"]),
+        ({"float32": "pass", "float16": "unsupported"}, ["listed for these dtypes, but it refuses float16"]),
+        ({"float32": "pass", "int8": "pass"}, ["works in int8, which its entry does not list"]),
+        ({"float32": "pass", "float64": "downcast"}, []),
+    ],
+)
+def test_listed_dtypes_are_compared_with_measured_ones(checkout, verdicts, expected):
+    assert problems(checkout, section(API, notes=HALF_AND_SINGLE), compared(API, **verdicts)) == expected
+
+
+def test_an_entry_without_a_list_claims_every_dtype(checkout):
+    results = compared(API, float32="pass", float64="downcast")
+    assert problems(checkout, section(API), results) == ["listed with no limit on dtypes, but it downcasts float64"]
+
+
+def test_a_wrong_gradient_is_reported_apart(checkout):
+    results = compared(API, float32="pass") + compared(API, "gradient", float32="fail")
+    found = problems(checkout, section(API, notes=HALF_AND_SINGLE), results)
+    assert found == ["listed for these dtypes, but its gradient fails in float32"]
+
+
+@pytest.mark.parametrize(
+    ("mark", "results", "expected"),
+    [
+        ("✔", ordinary(API), []),
+        ("✔", ordinary(API, "failed"), ["listed as supported, but its tests fail"]),
+        ("✔", ordinary(API, "skipped"), []),
+        (
+            "✔",
+            ordinary(API, returned_on=(), raised_on=("device",)),
+            ["listed as supported, but its tests only show it raising"],
+        ),
+        (
+            "✔",
+            ordinary(API, fallbacks=("aten::cosh",)),
+            ["falls back to the CPU (aten::cosh), and its entry has no note of that"],
+        ),
+        ("✔", ordinary(API, downcast=True), ["listed with no limit on dtypes, but it downcasts float64"]),
+        ("✘", ordinary(API), ["listed as unsupported, but its tests pass"]),
+        ("✘", ordinary(API, returned_on=("cpu",)), []),
+        ("✘", ordinary(API, returned_on=(), raised_on=("device",)), []),
+        ("✘", ordinary(API, fallbacks=("aten::cosh",)), []),
+    ],
+)
+def test_each_kind_of_result_is_told_apart(checkout, mark, results, expected):
+    assert problems(checkout, section(API, mark), results) == expected
+
+
+def test_a_fallback_that_has_its_note_is_no_problem(checkout):
+    assert problems(checkout, section(API, notes="可能回退至CPU执行"), compared(API, float32="fallback")) == []
+
+
+def test_the_column_is_that_of_the_runs_chip(checkout):
+    page = section(API, "✔", a3="✘")
+    assert problems(checkout, page, ordinary(API), chips="16 × Ascend910") == [
+        "listed as unsupported, but its tests pass"
+    ]
+
+
+@pytest.mark.parametrize("run", [{"device": "sim"}, {"simulated": True}])
+def test_the_simulator_contradicts_nothing_and_says_so(checkout, run):
+    assert problems(checkout, section(API), compared(API, float32="fail"), **run) == []
+    assert "the simulator says nothing about hardware" in checkout.call("check")[1]
+
+
+def test_a_public_api_needs_an_entry_unless_it_is_exempted(checkout):
+    results = ordinary(API) + ordinary("torch.special.i1") + ordinary("torch._private")
+    assert problems(checkout, section(API), results) == ["no entry"]
+    assert problems(checkout, section(API), results, "--exempt", "torch.special.*") == []
+
+
+@pytest.mark.parametrize(
+    ("results", "torch"), [([], "2.7.1"), (ordinary("torch._private"), "2.7.1"), (ordinary(API), "2.9.0")]
+)
+def test_checking_nothing_is_not_a_pass(checkout, results, torch):
+    checkout.page.write_text(section(API))
+    checkout.record(results, torch=torch)
+    status, output = checkout.call("check")
+    assert status == 3
+    assert "Nothing was checked" in output
+
+
+def test_a_folder_without_docs_is_an_error(checkout):
+    checkout.record(ordinary(API))
+    checkout.page.parent.rmdir()
+    status, output = checkout.call("check")
+    assert status == 2
+    assert "Check --docs or --ref" in output
+
+
+def test_the_released_comparison_ignores_the_simulator():
+    support = {API: {"": True}}
+    assert support_docs.compare(Cell(API, "e", "npu", status="fail"), support, "1 × 910B3")
+    assert not support_docs.compare(Cell(API, "e", "sim", status="fail"), support, "1 × 910B3")
