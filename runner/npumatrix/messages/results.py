@@ -23,7 +23,9 @@ MATCHES_NO_CHOSEN = Template(
     "matches-no-chosen", 'suite {suite}: "{entry}" matches no test in the chosen environments.{hint}'
 )
 HOSTS_DIFFER = Template("hosts-differ", "its hosts differ in packages or CANN; the journal lists each")
-NOT_SHOWN_TO_PASS = Template("not-shown-to-pass", "{tests} that had failed did not run this time, such as {example}")
+NOT_SHOWN_TO_PASS = Template(
+    "not-shown-to-pass", "skipped or gone, and so not shown to pass: {tests} that had failed, such as {example}"
+)
 
 # Why no test passed or failed
 NOTHING_COULD_RUN = Template("nothing-could-run", "no test could be run")

@@ -7,7 +7,7 @@ from npumatrix.errors import Exit
 from npumatrix.report import markdown, terminal, wording
 from npumatrix.store.run import Run
 from npumatrix.text import one_line
-from npumatrix.verdict.diff import BAD_KINDS, KINDS, SURROUNDINGS, WAIVED, Change, Diff
+from npumatrix.verdict.diff import BAD_KINDS, EVERY_TEST, KINDS, SURROUNDINGS, WAIVED, Change, Diff
 
 _HEADERS = ("Environment", "What", "Before", "After")
 _MOST_ROWS = 200
@@ -49,7 +49,7 @@ def _paragraphs(lines: Sequence[str], form: str) -> list[str]:
 def _section(kind: str, found: Sequence[Change], form: str) -> list[str]:
     most = _MOST_ROWS if kind in (*BAD_KINDS, SURROUNDINGS) else _MOST_QUIET_ROWS
     rows = []
-    for change in found[:most]:
+    for change in sorted(found, key=_widest_first)[:most]:
         rows.append([text or "-" for text in change])
     title = f"{kind} ({len(found)})"
     if form == "markdown":
@@ -59,6 +59,11 @@ def _section(kind: str, found: Sequence[Change], form: str) -> list[str]:
     if len(found) > most:
         parts.append(_THE_REST)
     return parts
+
+
+def _widest_first(change: Change) -> tuple[bool, bool]:
+    """Whole environments come first, then APIs, so that a thousand tests do not push them out of sight."""
+    return change.subject != EVERY_TEST, "::" in change.subject
 
 
 def _conclusion(diff: Diff) -> str:
