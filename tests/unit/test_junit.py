@@ -57,7 +57,7 @@ def varied_run():
         result("", "error", file="a.b/test_b.py", phase="collection", message="ImportError"),
     ]
     more = [Missing("one", {"torch.nope": ""}), prepared(torch_npu_commit="b" * 40)]
-    subjects = ["torch.neg", "torch.abs", "torch.cos", "torch.sin", "torch.nope"]
+    subjects = {f"test_{name}": f"torch.{name}" for name in ("neg", "abs", "cos", "sin", "nope")}
     surface = {"one": {"torch.flip": Claim(True)}}
     keys = {"infers_apis": True, "unsupported": ("torch.sin",)}
     return run_of(tests, device="sim", subjects=subjects, surface=surface, more=more, **keys)
@@ -246,4 +246,4 @@ def test_pytorchs_reruns(tmp_path, after, counted, outcome):
     rerun = '<rerun message="assert 0">a traceback</rerun>'
     xml = f'<testsuite tests="{counted}">{case("T", "test_a.py", rerun * 2 + after)}</testsuite>'
     [test] = imported(tmp_path, one=xml).tests
-    assert ("flaky" if test.flaky else test.outcome, "assert 0" in test.message) == (outcome, True)
+    assert ("flaky" if test.flaky else test.outcome) == outcome

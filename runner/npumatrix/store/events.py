@@ -148,7 +148,7 @@ class Comparison(Record, frozen=True):
     aspect: Literal["forward", "gradient"]
     # "shape": only shapes and dtypes could be compared. "unsupported": the device cleanly refused the dtype.
     finding: Literal["value", "shape", "wrong", "unsupported", "downcast", "no-evidence"]
-    # The aten operators that ran on the device, from which the one at fault is worked out.
+    # For a wrong result: the aten operators that disagreed with the CPU on a replay or, if none did, all that it used.
     operators: tuple[str, ...] = ()
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from npumatrix.errors import Exit
 from npumatrix.inside.wire import OUTCOMES_BEST_FIRST
 from npumatrix.messages import Message, testing
 from npumatrix.messages import results as messages
@@ -238,29 +237,6 @@ class Run:
     def troubled(self) -> list[Result]:
         """The results that failed, or could not be run."""
         return [test for test in self.tests if test.troubled]
-
-    # These four move to verdict.status, once their callers have.
-
-    def _judged(self, name: str) -> object:
-        import importlib
-
-        return getattr(importlib.import_module("npumatrix.verdict.status"), name)(self)
-
-    @property
-    def problems(self) -> list[Notice]:
-        return self._judged("problems")  # type: ignore[return-value]
-
-    @property
-    def warnings(self) -> list[Notice]:
-        return self._judged("warnings")  # type: ignore[return-value]
-
-    @property
-    def why_empty(self) -> str:
-        return self._judged("why_empty")  # type: ignore[return-value]
-
-    @property
-    def status(self) -> Exit:
-        return self._judged("exit_status")  # type: ignore[return-value]
 
 
 def unmatched_notice(header: Started, suite: str, entry: str, hint: str = "") -> Notice:

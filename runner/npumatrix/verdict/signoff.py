@@ -15,7 +15,6 @@ from npumatrix.verdict import consistency, diff, evidence, globs, status
 from npumatrix.verdict.evidence import Commits
 from npumatrix.verdict.known import Known
 from npumatrix.verdict.signoff_scope import ColumnScope, scope_of
-from npumatrix.verdict.status import filters_of as filters_of
 from npumatrix.verdict.table import Cell, Table
 from npumatrix.verdict.waivers import Waiver, describe, holds_on
 

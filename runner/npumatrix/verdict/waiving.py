@@ -58,7 +58,7 @@ def append(file: Path, waivers: Sequence[WaiverRecord]) -> None:
         return
     if not waivers:
         return
-    text = toml._read_text(file)
+    text = toml.read_text(file)
     newline = "\r\n" if "\r\n" in text else "\n"
     if text and not text.endswith("\n"):
         text += newline
