@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from support.ascend import TORCH_VERSION, StandInHost, stand_in_torch
-from support.project import BASE_IMAGE, Project
+from support.project import BASE_IMAGE, Project, variables_for_tests
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -20,12 +20,7 @@ def shared_folder(tmp_path_factory):
 
 @pytest.fixture
 def project(tmp_path, shared_folder):
-    variables = {
-        name: value for name, value in os.environ.items() if not name.startswith(("ASCEND_", "NPUMATRIX_", "NOX_"))
-    }
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    variables |= {
-        "NPUMATRIX_TORCH_INDEX": "none",
+    variables = variables_for_tests() | {
         "NPUMATRIX_CACHE": os.environ.get("NPUMATRIX_TEST_CACHE") or str(shared_folder / "cache"),
         "NPUMATRIX_LEASES": str(tmp_path / "leases"),
         "NPUMATRIX_SYSROOT": str(tmp_path / "no-ascend"),

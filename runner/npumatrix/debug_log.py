@@ -4,6 +4,7 @@ Any module writes to it with `logging.getLogger(__name__).debug(...)`.
 """
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,10 +20,10 @@ NAME = "debug.log"
 class DebugLog(logging.Handler):
     """Takes the log records of the current run, and of no other. It keeps them until it is told where they go."""
 
-    def __init__(self, redactor: Redactor, echo: Callable[[str], None] | None = None) -> None:
+    def __init__(self, echo: Callable[[str], None] | None = None) -> None:
         """`echo` is also given each line, for `-v`."""
         super().__init__()
-        self._redactor = redactor
+        self._redactor = Redactor([os.environ])
         self._echo = echo
         self._run = stopping.flag()
         self._unwritten: list[str] = []
@@ -40,6 +41,10 @@ class DebugLog(logging.Handler):
         if self._echo:
             for line in text.splitlines():
                 self._echo(line)
+
+    def hide(self, redactor: Redactor) -> None:
+        """Hide these secrets from now on. Until then, only those of this process's variables are known."""
+        self._redactor = redactor
 
     def write_in(self, folder: Path) -> None:
         """Append the records, those so far and those to come, to the debug.log of a run's folder."""

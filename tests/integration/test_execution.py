@@ -36,7 +36,7 @@ def test_the_users_settings_do_not_reach_the_tests(project, tmp_path):
         def test_asserts_run(): assert False
     """
     project.write("leak/leaked.py", "")
-    project.suite({"test_a.py": source, "pytest.ini": "[pytest]\naddopts = --deselect test_a.py::test_asserts_run\n"})
+    project.suite({"test_a.py": source})
     project.write("conftest.py", "raise SystemExit('the project has a conftest of its own')\n")
     project.write("pytest.ini", "[pytest]\npython_functions = check_\n")
     leaks = {"PYTHONPATH": str(project.root / "leak"), "PYTEST_ADDOPTS": "-k clean", "PYTHONOPTIMIZE": "1"}

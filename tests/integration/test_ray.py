@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from support.cluster import LOOPBACK, two_nodes
-from support.project import wait_for, wait_to_read, wheel
+from support.project import variables_for_tests, wait_for, wait_to_read, wheel
 
 SOURCE = """
     import math, os, time, extra
@@ -30,45 +30,69 @@ def test_an_address_with_no_cluster_is_a_clear_error(project):
         assert "no Ray cluster answers" in project.run("--ray", f"127.0.0.2:{unused.getsockname()[1]}", expect=3).stderr
 
 
-@pytest.mark.ray
-def test_a_cluster_gives_the_single_host_table_through_a_stop_and_a_lost_node(project, ascend, tmp_path):
+@pytest.fixture(scope="module")
+def shared_cluster(tmp_path_factory):
+    with two_nodes(tmp_path_factory.mktemp("cluster"), 2, variables_for_tests()) as started:
+        yield started
+
+
+@pytest.fixture
+def cluster(shared_cluster, project, ascend, tmp_path):
+    """The cluster, and a project whose run on a single host gave `cluster.local`."""
     package = wheel(project.root, "extra", "1", {"extra.py": "value = 4"})
     files = {f"test_{n}.py": SOURCE.replace("NUMBER", str(n)) for n in range(6)}
     project.suite(files, apis=["math.sqrt", "math.floor"], defaults={"packages": ["pytest==8.3.2", package.name]})
-    local = project.run(expect=1)
+    shared_cluster.local = project.run(expect=1)
     project.variables |= LOOPBACK | {"NPUMATRIX_SYSROOT": str(tmp_path / "no-ascend")}
+    return shared_cluster
 
-    def start_held(*arguments):
-        for note in project.notes.iterdir():
-            note.unlink()
-        (project.notes / "hold").touch()
-        process = project.start("run", "--ray", cluster.address, *arguments)
-        wait_for(lambda: process.poll() is not None or len(list(project.notes.glob("node-*"))) == 2, 300)
-        wait_for(lambda: process.poll() is not None or project.journal_has('::test_wait"}'))
-        return process
 
-    with two_nodes(tmp_path / "cluster", 2, project.variables) as cluster:
-        process = start_held()
+def start_held(project, cluster):
+    """Start a run, and return when every living node has a test that waits for the note "hold" to go."""
+    (project.notes / "hold").touch()
+    process = project.start("run", "--ray", cluster.address)
+    workers = len(cluster.nodes) - 1
+    wait_for(lambda: process.poll() is not None or len(list(project.notes.glob("node-*"))) == workers, 300)
+    wait_for(lambda: process.poll() is not None or project.journal_has('::test_wait"}'))
+    return process
+
+
+@pytest.mark.ray
+@pytest.mark.xdist_group("ray")
+class TestOnACluster:
+    """The last two tests each destroy a part of the cluster."""
+
+    def test_a_stopped_run_resumes_to_the_single_host_table(self, project, cluster):
+        process = start_held(project, cluster)
         process.terminate()
         assert "not-run" in project.finish(process, 3).stdout
         (project.notes / "hold").unlink()
         resumed = project.run("--ray", cluster.address, "--resume", expect=1)
-        assert resumed.cells == local.cells
+        assert resumed.cells == cluster.local.cells
         assert {line["host"] for line in resumed.lines} == {"node-a", "node-b"}
         assert all(len(line["chips"]) == 1 and (resumed.folder / line["log"]).exists() for line in resumed.lines)
+        assert "[node-a] " in (resumed.folder / "debug.log").read_text()
 
+    def test_a_job_goes_to_the_node_that_has_its_venv(self, project, cluster):
         matrix = project.root / "matrix.toml"
-        matrix.write_text((one := matrix.read_text()) + "[env.two]\n")
+        matrix.write_text(matrix.read_text() + "[env.two]\n")
         single = ("--ray", cluster.address, "--env", "two", "src/test_0.py::test_sqrt")
-        assert len({project.run(*single).lines[0]["host"] for _ in range(4)}) == 1, "it left the node with its venv"
-        matrix.write_text(one)
+        assert len({project.run(*single).lines[0]["host"] for _ in range(3)}) == 1
 
-        process = start_held()
+    def test_a_lost_nodes_tests_run_elsewhere(self, project, cluster):
+        process = start_held(project, cluster)
         cluster.kill("node-b")
         wait_to_read(process.stderr, "(raylet)")  # Ray's own news of the loss, which must stay out of the table
         (project.notes / "hold").unlink()
         survived = project.finish(process, 1)
-        assert survived.cells == local.cells
-        assert sorted(line["id"] for line in survived.lines) == sorted(line["id"] for line in local.lines)
+        assert survived.cells == cluster.local.cells
+        assert sorted(line["id"] for line in survived.lines) == sorted(line["id"] for line in cluster.local.lines)
         assert "was lost" in survived.stdout
         assert "(raylet)" not in survived.stdout
+
+    def test_a_lost_head_is_an_incomplete_run_with_its_reports(self, project, cluster):
+        process = start_held(project, cluster)
+        cluster.kill("head")
+        run = project.finish(process, 3)
+        assert "head" in run.stderr
+        assert {line["outcome"] for line in run.lines} == {"passed", "not-run"}

@@ -22,6 +22,13 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 PASSING = "def test_ok(): assert 1 + 1 == 2\n"
 
 
+def variables_for_tests():
+    """This process's variables, without those that would change a run."""
+    unwanted = ("ASCEND_", "NPUMATRIX_", "NOX_", "PYTHONDONTWRITEBYTECODE")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(unwanted) and name != "CI"}
+    return variables | {"NPUMATRIX_TORCH_INDEX": "none"}
+
+
 @dataclass
 class Outcome:
     status: int

@@ -1,32 +1,26 @@
 import re
 import sys
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
 from npumatrix import devices, stopping
-from npumatrix.cache import Cache
+from npumatrix.api import running
+from npumatrix.api.request import RunRequest
 from npumatrix.cli import common, overrides
-from npumatrix.config.models import Config
-from npumatrix.errors import Exit, UsageError
-from npumatrix.execute import pipeline
-from npumatrix.execute.hosts import Host, LocalHost
-from npumatrix.plan import clones, local_work
-from npumatrix.plan.scope import Scope
+from npumatrix.plan import clones
 from npumatrix.report.progress import Progress
-from npumatrix.store import journal
 from npumatrix.store.events import Selection
-from npumatrix.store.results import LATEST, Results
-from npumatrix.store.run import Run
+from npumatrix.store.results import LATEST
 
 
 def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[int, int] | None:
     if written is None:
         return None
-    if not (found := re.fullmatch(r"(\d{1,4})/(\d{1,4})", written)) or not 1 <= int(found[1]) <= int(found[2]):
+    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", written)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise click.BadParameter("write I/N with I from 1 to N, as in 2/4.")
     return int(found[1]), int(found[2])
 
@@ -72,8 +66,8 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
     shell_complete=common.complete_run,
     help="Go on with RUN, running only what is missing.  [default: latest]",
 )
-@click.option("--device", type=click.Choice(devices.CHOICES), help="Use this instead of each environment's device.")
-@click.option("--isolation", type=click.Choice(["venv", "container"]), help="Instead of each environment's isolation.")
+@click.option("--device", type=click.Choice(devices.CHOICES), help="Use this instead of each environment's.")
+@click.option("--isolation", type=click.Choice(["venv", "container"]), help="Use this instead of each environment's.")
 @click.option(
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Jobs at once.  [default: one per chip, or per core]"
 )
@@ -86,6 +80,9 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
     help="Balance shards by this run's durations. Give every shard the same.",
 )
 @click.option("--ray", "ray_address", metavar="ADDRESS", help="Run the jobs on this Ray cluster.")
+@click.option("--disabled-only", is_flag=True, help="Run only the disabled tests, and list the entries to delete.")
+@common.waivers_option
+@click.option("-v", "--verbose", is_flag=True, help="Also print the run's debug.log as it is written.")
 def command(
     config_file: Path | None,
     results_folder: Path | None,
@@ -94,64 +91,24 @@ def command(
     jobs: int | None,
     durations: tuple[str, ...],
     ray_address: str | None,
+    waivers_file: Path | None,
+    verbose: bool,
     **choices: Any,
 ) -> int:
     """Run the matrix and print the version × API table."""
-    results = common.results_at(results_folder, config_file)
-    selection = Selection(**{name: value for name, value in choices.items() if value is not None})
-    if resume and rerun_failed:
-        raise UsageError("--resume and --rerun-failed do not go together. Choose one.")
-    earlier = results.find(name) if (name := resume or rerun_failed) else None
-    if earlier:
-        selection, config_file = _continuing(earlier, selection, config_file, rerun=bool(rerun_failed))
-    config = common.load_config(config_file, or_default=bool(selection.targets) or selection.changed is not None)
-    scope = _scope(config, selection, results)
-    if rerun_failed and not scope.pairs():
-        common.say(f"Nothing to rerun: no chosen test failed in {selection.rerun_of}.")
-        return Exit.INCOMPLETE
-    balance = [results.find(name) for name in durations]
-    options = pipeline.Options(results, common.command_line(), jobs, earlier if resume else None, balance)
-    with (
-        redirect_stdout(sys.stderr),  # standard output is for the table, whatever a library prints
-        Progress() as progress,
-        Cache(progress.say) as cache,
-        _cluster(ray_address, config) if ray_address else nullcontext(LocalHost(cache, config.chips, jobs)) as host,
-        stopping.stopping_on_signals(),
-    ):
-        run = pipeline.execute(scope, host, cache, options, progress)
-    return common.conclude(run)
-
-
-def _continuing(
-    earlier: Path, asked: Selection, config_file: Path | None, *, rerun: bool
-) -> tuple[Selection, Path | None]:
-    """Whatever is not given again is taken from the earlier run."""
-    header = journal.read_header(earlier)
-    if header.origin == "import" or (header.origin == "merge" and not rerun):
-        raise UsageError(f"{header.id} came from `npumatrix {header.origin}`, so it cannot be continued.")
-    given = {name: value for name in asked.__struct_fields__ if (value := getattr(asked, name))}
-    selection = replace(header.selection, **given)
-    if rerun:
-        selection = replace(selection, rerun_of=str(earlier), shard=asked.shard)
-    elif selection != header.selection:
-        raise UsageError(f"cannot resume {header.id} with other options than it had: {header.command}")
-    return selection, config_file or (Path(header.config) if Path(header.config).exists() else None)
-
-
-def _scope(config: Config, selection: Selection, results: Results) -> Scope:
-    scope = Scope.of(config, selection)
-    local_work.focus(scope)
-    scope.keep_suites_with_wanted_apis()
-    if not scope.suites:
-        raise UsageError(f"{config.file}: suite: there is none. Add a [suite.NAME], or name a test file to run.")
-    if selection.rerun_of:
-        scope.keep_failures_of(Run.load(results.find(selection.rerun_of)))
-    return scope
-
-
-def _cluster(address: str, config: Config) -> AbstractContextManager[Host]:
-    try:
-        from npumatrix.execute.ray_host import connected
-    except ModuleNotFoundError as error:
-        raise UsageError(f"--ray needs {error.name}. Install npumatrix[ray], here and on every node.") from None
-    return connected(address, config.chips)
+    request = RunRequest(
+        Selection(**{name: value for name, value in choices.items() if value is not None}),
+        config_file=config_file,
+        results_folder=results_folder,
+        rerun_failed=rerun_failed or "",
+        resume=resume or "",
+        durations=durations,
+        waivers_file=waivers_file,
+        jobs=jobs,
+        ray_address=ray_address or "",
+        command=common.command_line(),
+    )
+    # Standard output is for the table, whatever a library prints.
+    with redirect_stdout(sys.stderr), Progress() as progress, stopping.stopping_on_signals():
+        report = running.carry_out(request, progress, verbose=verbose)
+    return common.show_run(report)

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from npumatrix import devices
 from npumatrix.execute.endings import how_it_ended, last_traces
 from npumatrix.inside import wire
 from npumatrix.inside.linking import mentioned_in
@@ -274,6 +275,8 @@ class Attempt:
         if reason:
             result.message = f"{reason.text}\n\n{details}".strip()
             result.code, result.values = reason.code, reason.values
+        elif outcome in ("failed", "error"):
+            result.message = devices.with_known_cause(details)
         return result
 
     def _calls_of(self, seen: Observation) -> dict[str, Call] | None:

@@ -14,6 +14,7 @@ from npumatrix.errors import SetupError, StoppedError, message_of
 from npumatrix.execute import fixed_ports, tasks
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.attempt import Attempt, Round
+from npumatrix.execute.forking import WITH_TORCH
 from npumatrix.execute.machine import Machine
 from npumatrix.inside import wire
 from npumatrix.messages import Message, testing
@@ -122,7 +123,7 @@ class _FileRun:
         if self._failed and last.attempt <= self._job.setting.retries:
             failed, self._failed = tuple(self._failed), []
             self._why_fresh = "it is a retry"
-            self.note_in_log(f"a fresh process makes attempt {last.attempt + 1} at {counted(len(failed), 'failed test')}")
+            self.note_in_log(f"a fresh process makes attempt {last.attempt + 1} at {counted(len(failed), 'test')}")
             return Round(failed, last.attempt + 1, attempt.identities)
         return None
 
@@ -150,7 +151,7 @@ class _FileRun:
             if attempt.failed or attempt.suspicion:
                 self._keep_cann_logs(folder / "log")
         self._seconds += time.monotonic() - started
-        machine.look_up(allocation, attempt.unresolved, preload[:2], self._emit)
+        machine.look_up(allocation, attempt.unresolved, preload[: len(WITH_TORCH)], self._emit)
         return attempt
 
     def _preload(self, allocation: Allocation) -> tuple[str, ...]:
@@ -178,7 +179,7 @@ class _FileRun:
             only=list(round_.only),
             identities=round_.identities,
             apis=list(job.unit.subjects if suite.infers_apis else suite.apis),
-            also_watched=list(getattr(setting, "surface", ())),
+            also_watched=list(setting.surface),
             map=suite.map,
             aliases=setting.env.aliases,
             observe=suite.observe,

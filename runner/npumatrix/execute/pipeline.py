@@ -1,40 +1,46 @@
-"""A run from top to bottom: choose devices, open the journal, plan, prepare, execute."""
+"""A run from top to bottom: choose devices, open the journal, plan, build the environments, and run the jobs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import msgspec
 
 from npumatrix import devices
 from npumatrix.cache import Cache
-from npumatrix.config.models import version_of
+from npumatrix.config.models import Config, Env, Suite, version_of
+from npumatrix.debug_log import DebugLog
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError, StoppedError
-from npumatrix.execute import resume
+from npumatrix.execute import disabled_review, resume
 from npumatrix.execute.hosts import Host, reported_device
 from npumatrix.execute.scheduler import run_jobs
-from npumatrix.plan import order
+from npumatrix.plan import order, planner
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.jobs import Demand, Job
-from npumatrix.plan.planner import make_plan
+from npumatrix.plan.planner import Plan
 from npumatrix.plan.scope import Scope
-from npumatrix.store.events import Column, Event, Selection
-from npumatrix.store.recorder import Recorder, scrubbed
+from npumatrix.store.events import Column, Event, Planned, Selection
+from npumatrix.store.recorder import Header, Recorder, scrubbed
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 from npumatrix.text import Redactor
 
+# How many of the latest runs are asked how long each file takes.
 _RUNS_CONSULTED = 5
 
 
 class Progress(Protocol):
-    def begin(self, run: Run, jobs: int) -> None: ...
+    """Is told how a run goes."""
 
-    def notice(self, event: Event) -> None: ...
+    def begin(self, run: Run, jobs: int) -> None:
+        """Jobs are about to start. This comes again, with more jobs, when a slow source has arrived."""
+
+    def notice(self, event: Event) -> None:
+        """An event has been recorded."""
 
 
 @dataclass(frozen=True)
@@ -45,41 +51,34 @@ class Options:
     resume: Path | None = None
     # Runs whose durations balance the shards.
     durations: Sequence[Path] = ()
+    debug_log: DebugLog | None = None
 
 
 def execute(scope: Scope, host: Host, cache: Cache, options: Options, progress: Progress) -> Run:
+    """Run the scope on a host, and return the run, whose journal is closed. A stopped run is returned too."""
     recipes, refusals = choose_devices(scope, host)
-    config = scope.config
-    variables = [env.vars for env in config.env.values()] + [suite.vars for suite in config.suite.values()]
-    redactor = Redactor([os.environ, *variables])
+    redactor = redactor_for(scope.config)
     header = _header(scope, recipes, host, options, redactor)
     recorder = Recorder.reopen(options.resume) if options.resume else Recorder.start(options.results, **header)
     with recorder:
+        if options.debug_log:
+            options.debug_log.write_in(recorder.run.folder)
         with closing(host), suppress(StoppedError):
-            materials = Checkouts(config, cache, [options.results.root], scope.overlays)
-            jobs, planned = _plan(scope, recorder.run, recipes, refusals, materials, options)
-            jobs, planned = resume.unfinished(jobs, recorder.run), scrubbed(planned, redactor)
-            if options.resume:
-                resume.require_unchanged(recorder.run, header["columns"], planned)
-                resume.require_unchanged(recorder.run, header["columns"], scrubbed(host.prepare(jobs), redactor))
-                recorder.resume()
-            recorder.emit(planned)
-            recorder.emit(scrubbed(host.prepare(jobs), redactor))
-            _run(jobs, host, recorder, options, progress)
+            checkouts = Checkouts(scope.config, cache, [options.results.root], scope.overlays)
+            steps = _Steps(host, recorder, redactor, options, progress)
+            with closing(_plan(scope, recorder.run, recipes, refusals, checkouts, options)) as waves:
+                for plan, planned in waves:
+                    jobs = resume.unfinished(plan.jobs, recorder.run)
+                    if options.resume:
+                        steps.resume(jobs, planned, header["columns"])
+                    steps.record([planned, *plan.blocked, *plan.notices])
+                    steps.record(host.prepare(jobs))
+                    steps.run(jobs)
+                    if scope.selection.disabled_only:
+                        recorder.emit(disabled_review.review(recorder.run, plan.jobs))
+            steps.record([*resume.drift(recorder.run), *resume.unstable_ids(recorder.run)])
         recorder.finish()
     return recorder.run
-
-
-def _run(jobs: Sequence[Job], host: Host, recorder: Recorder, options: Options, progress: Progress) -> None:
-    def slots(demand: Demand) -> int:
-        return min(host.slots(demand), options.jobs or host.slots(demand))
-
-    past = order.durations_in([*options.results.runs()[-_RUNS_CONSULTED:], *options.durations])
-    queue = order.longest_first(jobs, past, slots)
-    progress.begin(recorder.run, len(queue))
-    recorder.listener = progress.notice
-    run_jobs(queue, host, options.jobs, recorder.emit)
-    recorder.emit(resume.drift(recorder.run))
 
 
 def choose_devices(scope: Scope, host: Host) -> tuple[dict[str, Recipe], dict[str, str]]:
@@ -97,38 +96,71 @@ def choose_devices(scope: Scope, host: Host) -> tuple[dict[str, Recipe], dict[st
     return recipes, {}
 
 
-def _column(recipe: Recipe, host: Host) -> Column:
-    return Column(reported_device(recipe.device, host), recipe.isolation, recipe.torch, version_of(recipe.torch_npu))
+def redactor_for(config: Config) -> Redactor:
+    """Return a redactor for the secrets in this process's variables and in the matrix's."""
+    tables: list[Env | Suite] = [*config.env.values(), *config.suite.values()]
+    return Redactor([os.environ, *(table.vars for table in tables)])
 
 
-def _header(
-    scope: Scope, recipes: dict[str, Recipe], host: Host, options: Options, redactor: Redactor
-) -> dict[str, Any]:
-    config = scope.config
-    return {
-        "origin": "run",
-        "columns": {name: _column(recipe, host) for name, recipe in recipes.items()},
-        "suites": scope.suite_plans(),
-        "config_digest": config.digest,
-        "matrix": tuple(config.env),
-        "selection": msgspec.convert(redactor.scrub(msgspec.to_builtins(scope.selection)), Selection),
-        "config": redactor.scrub(str(config.file)),
-        "command": redactor.scrub(options.command),
-    }
+def _header(scope: Scope, recipes: dict[str, Recipe], host: Host, options: Options, redactor: Redactor) -> Header:
+    columns = {}
+    for name, recipe in recipes.items():
+        device = reported_device(recipe.device, host)
+        columns[name] = Column(device, recipe.isolation, recipe.torch, version_of(recipe.torch_npu))
+    return Header(
+        origin="run",
+        columns=columns,
+        suites=scope.suite_plans(),
+        matrix=tuple(scope.config.env),
+        selection=msgspec.convert(redactor.scrub(msgspec.to_builtins(scope.selection)), Selection),
+        config=redactor.scrub(str(scope.config.file)),
+        config_digest=scope.config.digest,
+        command=redactor.scrub(options.command),
+    )
 
 
 def _plan(
-    scope: Scope, run: Run, recipes: dict[str, Recipe], refusals: dict[str, str], materials: Checkouts, options: Options
-) -> tuple[list[Job], list[Event]]:
-    plan, planned = make_plan(scope, run.header, recipes, refusals, materials)
+    scope: Scope, run: Run, recipes: dict[str, Recipe], refusals: dict[str, str], checkouts: Checkouts, options: Options
+) -> Generator[tuple[Plan, Planned], None, None]:
+    """Yield the plan, in waves if a source is slow and the rest can start without it."""
+    plan, planned = planner.make_plan(scope, run.header, recipes, refusals, checkouts)
     if scope.selection.shard:
-        dealt = order.shard(planned.units, *scope.selection.shard, order.durations_in(options.durations))
-        mine = set(run.files) if run.plan else dealt
-        plan = replace(
-            plan,
-            jobs=[job for job in plan.jobs if job.unit.key in mine],
-            blocked=[line for line in plan.blocked if (line.env, line.suite, line.file) in mine],
-        )
+        if run.plan:  # a resumed run keeps its files, whatever the durations say now
+            mine = set(run.files)
+        else:
+            mine = order.shard(planned.units, *scope.selection.shard, order.durations_in(options.durations))
+        plan.jobs = [job for job in plan.jobs if job.unit.key in mine]
+        plan.blocked = [line for line in plan.blocked if (line.env, line.suite, line.file) in mine]
         planned.other_shards = [unit for unit in planned.units if unit.key not in mine]
         planned.units = [unit for unit in planned.units if unit.key in mine]
-    return plan.jobs, [planned, *plan.blocked, *plan.notices]
+    yield plan, planned
+
+
+@dataclass(frozen=True)
+class _Steps:
+    host: Host
+    recorder: Recorder
+    redactor: Redactor
+    options: Options
+    progress: Progress
+
+    def record(self, events: Sequence[Event]) -> None:
+        self.recorder.emit(scrubbed(events, self.redactor))
+
+    def resume(self, jobs: Sequence[Job], planned: Planned, columns: dict[str, Column]) -> None:
+        """Reopen the run, unless it would no longer be the same run. The cheap check comes first."""
+        run = self.recorder.run
+        resume.require_unchanged(run, columns, scrubbed([planned], self.redactor))
+        resume.require_unchanged(run, columns, scrubbed(self.host.prepare(jobs), self.redactor))
+        self.recorder.resume()
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        earlier_runs = [*self.options.results.runs()[-_RUNS_CONSULTED:], *self.options.durations]
+        queue = order.longest_first(jobs, order.durations_in(earlier_runs), self._slots)
+        self.progress.begin(self.recorder.run, len(queue))
+        self.recorder.listener = self.progress.notice
+        run_jobs(queue, self.host, self.options.jobs, self.recorder.emit)
+
+    def _slots(self, demand: Demand) -> int:
+        slots = self.host.slots(demand)
+        return min(slots, self.options.jobs or slots)

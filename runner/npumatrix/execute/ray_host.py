@@ -1,9 +1,6 @@
 """Running the same jobs on a Ray cluster. Ray places each job, and carries its files, events and logs."""
 
 import functools
-import logging
-import re
-import socket
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,7 +8,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayActorError, RayError, RayTaskError
@@ -21,8 +17,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from npumatrix import __version__, devices, stopping, tools
 from npumatrix.config.models import Chips
 from npumatrix.envs.recipe import portable
-from npumatrix.errors import SetupError, UsageError
+from npumatrix.errors import SetupError, StoppedError
+from npumatrix.execute import ray_head
 from npumatrix.execute.ray_node import Node, Parcel, pack
+from npumatrix.messages import testing
 from npumatrix.plan.jobs import Demand, Job
 from npumatrix.store.events import Blocked, Ended, Notice, Prepared, Result
 from npumatrix.store.recorder import Emit
@@ -35,24 +33,17 @@ _LEAVE_CHIPS_TO_LEASES = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE
 
 @contextmanager
 def connected(address: str, policy: Chips) -> Iterator["RayHost"]:
-    if address != "auto" and not re.fullmatch(r"[^/]+:\d+", address):
-        raise UsageError(f'--ray: "{address}" is not HOST:PORT or auto. Start the run on a node of the cluster.')
-    try:
-        # Ray itself keeps trying a wrong address for many minutes.
-        if (target := urlsplit(f"//{address}")).port:
-            socket.create_connection((target.hostname, target.port), timeout=10).close()
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise SetupError(f"no Ray cluster answers at {address}: {last_lines(str(error), 2)}") from None
-    try:
-        yield RayHost(policy)
-    finally:
-        ray.shutdown()  # until then, a thread of Ray's prints the cluster's errors whenever they come
+    """Join the Ray cluster at an address for the length of the block."""
+    with ray_head.joined(address) as head:
+        yield RayHost(policy, head)
 
 
 class RayHost:
-    def __init__(self, policy: Chips) -> None:
+    """A cluster as a `Host`. Each job gets a placement group, and each node one actor that keeps its servers."""
+
+    def __init__(self, policy: Chips, head: ray_head.Head | None = None) -> None:
         self._policy = policy
+        self._head = head or ray_head.Head()
         self._once = tools.Once()
         self._lock = threading.Lock()
         self._actors: dict[str, Any] = {}
@@ -78,8 +69,12 @@ class RayHost:
             )
 
     def prepare(self, jobs: Sequence[Job]) -> list[Prepared]:
-        nodes = {node for demand in {job.setting.demand for job in jobs} for node in _nodes_for(_resources(demand))}
-        for node, answer in {node: self._actor(node).environments.remote() for node in nodes}.items():
+        """Find out which environments each node has. Nodes build the others when a job arrives."""
+        nodes: set[str] = set()
+        for demand in {job.setting.demand for job in jobs}:
+            nodes.update(_nodes_for(_resources(demand)))
+        answers = {node: self._actor(node).environments.remote() for node in nodes}
+        for node, answer in answers.items():
             with suppress(RayError):
                 self._environments[node] = ray.get(answer)
         return []
@@ -89,21 +84,26 @@ class RayHost:
         return max(1, sum(int(room[kind] / amount) for room in _nodes_for({kind: amount}).values()))
 
     def run(self, job: Job, emit: Emit) -> None:
+        self._head.unless_lost(lambda: self._run_somewhere(job, emit))
+
+    def _run_somewhere(self, job: Job, emit: Emit) -> None:
+        """Run a job on some node. If that node is lost, its unfinished tests move to another."""
         done = set(job.done)
         failure = ""
         for _ in range(_MOST_LOSSES):
             try:
                 with self._placed(job) as node:
-                    if not (failure := self._run_on(node, replace(job, done=frozenset(done)), done, emit)):
-                        return
+                    failure = self._run_on(node, replace(job, done=frozenset(done)), done, emit)
             except SetupError as error:
                 failure = f"{error}\n{failure}".strip()
                 break
-            emit([Notice(f"Ray node {node[:8]} was lost during the run")])
+            if not failure:
+                return
+            emit([Notice.of(testing.RAY_NODE_LOST(node=node[:8]))])
         emit([Blocked(*job.unit.key, "error", "environment", failure)])
 
     def _run_on(self, node: str, job: Job, done: set[str], emit: Emit) -> str:
-        """Returns how the node was lost, if it was."""
+        """Run a job on a node, adding to `done` as its tests end. Return how the node was lost, if it was."""
         actor, settled = self._actor(node), False
         try:
             for reference in actor.run.remote(job, self._parcels(job)):
@@ -172,6 +172,10 @@ class RayHost:
         }
 
     def close(self) -> None:
+        with suppress(StoppedError):
+            self._head.unless_lost(self._end_actors)
+
+    def _end_actors(self) -> None:
         with self._lock:
             actors, self._actors = list(self._actors.values()), {}
         if actors:
@@ -183,13 +187,17 @@ class RayHost:
 def _resources(demand: Demand) -> dict[str, float]:
     if devices.named(demand.device).uses_host_cores:
         return {"CPU": 1}
+    if demand.chips > 1:
+        return {"NPU": demand.chips}
     # Ray takes fractions of one unit only, to four places.
-    return {"NPU": demand.chips if demand.chips > 1 else 10000 // demand.share / 10000}
+    return {"NPU": 10000 // demand.share / 10000}
 
 
 def _nodes_for(resources: dict[str, float]) -> dict[str, dict[str, float]]:
-    return {
-        node["NodeID"]: node["Resources"]
-        for node in ray.nodes()
-        if node["Alive"] and all(node["Resources"].get(kind, 0) >= amount for kind, amount in resources.items())
-    }
+    """Return the living nodes that have these resources, each with all that it has."""
+    found = {}
+    for node in ray.nodes():
+        has_enough = all(node["Resources"].get(kind, 0) >= amount for kind, amount in resources.items())
+        if node["Alive"] and has_enough:
+            found[node["NodeID"]] = node["Resources"]
+    return found

@@ -1,8 +1,10 @@
 """The actor that stands for a run on one Ray node."""
 
 import io
+import os
 import queue
 import tarfile
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +12,10 @@ from typing import Any, NamedTuple
 
 import ray
 
-from npumatrix import __version__, devices, stopping, tools
+from npumatrix import __version__, debug_log, devices, stopping, tools
 from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
+from npumatrix.debug_log import DebugLog
 from npumatrix.envs import venv
 from npumatrix.errors import SetupError
 from npumatrix.execute.file_run import run_job
@@ -20,6 +23,7 @@ from npumatrix.execute.machine import Machine
 from npumatrix.plan.jobs import Job
 from npumatrix.sources import checkout
 from npumatrix.store.events import Event, Log
+from npumatrix.text import Redactor
 
 
 class Parcel(NamedTuple):
@@ -30,6 +34,7 @@ class Parcel(NamedTuple):
 
 
 def pack(path: Path) -> bytes:
+    """Return a file or folder as a tar archive, without bytecode."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         archive.add(path.resolve(), path.name, filter=lambda member: None if "__pycache__" in member.name else member)
@@ -40,8 +45,10 @@ class Node:
     def __init__(self, policy: Chips, version: str) -> None:
         if version != __version__:
             raise SetupError(f"this node has npumatrix {__version__}, and the driver {version}. Install one version.")
+        # The actor's process serves this one run, so all its threads share the flag of work outside any run.
+        self._debug_log = DebugLog().__enter__()
         self._cache = Cache(print)
-        self._station = Machine(self._cache, policy)
+        self._machine = Machine(self._cache, policy)
         self._once = tools.Once()
 
     def npu_is_real(self) -> bool:
@@ -51,15 +58,23 @@ class Node:
         return self._cache.names(venv.KIND)
 
     def run(self, job: Job, parcels: Mapping[Path, Parcel]) -> Iterator[Sequence[Event | Log]]:
+        """Run a job on this node, and yield its events as they happen."""
+        self._debug_log.hide(Redactor([os.environ, job.setting.variables]))
         batches: queue.SimpleQueue[Sequence[Event | Log] | None] = queue.SimpleQueue()
         with stopping.thread_pool(1) as thread:
-            work = thread.submit(run_job, self._station, self._localised(job, parcels), batches.put)
+            work = thread.submit(run_job, self._machine, self._localised(job, parcels), batches.put)
             work.add_done_callback(lambda _: batches.put(None))
             while (batch := batches.get()) is not None:
-                yield batch
+                yield [*batch, *self._debug_lines()]
             work.result()
 
+    def _debug_lines(self) -> list[Log]:
+        """Return what this node has logged since the last call, for the driver's debug.log."""
+        text = textwrap.indent(self._debug_log.take(), f"[{self._machine.name}] ")
+        return [Log(debug_log.NAME, text)] if text else []
+
     def _localised(self, job: Job, parcels: Mapping[Path, Parcel]) -> Job:
+        """Return the job with the driver's paths replaced by this node's copies."""
         here = {str(path): str(self._unpack(path.name, parcel)) for path, parcel in parcels.items()}
         setting, recipe = job.setting, job.setting.recipe
         recipe = replace(
@@ -84,5 +99,5 @@ class Node:
 
     def close(self) -> None:
         stopping.flag().set()
-        self._station.close()
+        self._machine.close()
         self._cache.close()

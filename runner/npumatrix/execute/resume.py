@@ -1,54 +1,87 @@
 """Going on with a run, as long as it would still be the same run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from npumatrix.errors import UsageError
+from npumatrix.messages import testing
 from npumatrix.plan.jobs import Job
 from npumatrix.store.events import Column, Event, Notice, Planned, Prepared
 from npumatrix.store.run import Run
 
+_MOST_PACKAGES_NAMED = 5
+
 
 def unfinished(jobs: Sequence[Job], run: Run) -> list[Job]:
-    states = ((job, run.files.get(job.unit.key)) for job in jobs)
-    return [
-        replace(job, done=frozenset(state.results)) if state else job
-        for job, state in states
-        if not (state and state.complete)
-    ]
+    """Return the jobs that the run has not completed, each knowing which of its tests are done."""
+    left = []
+    for job in jobs:
+        state = run.files.get(job.unit.key)
+        if state is None:
+            left.append(job)
+        elif not state.complete:
+            left.append(replace(job, done=frozenset(state.results)))
+    return left
 
 
 def require_unchanged(run: Run, columns: Mapping[str, Column], events: Sequence[Event]) -> None:
-    changes = [] if columns == run.header.columns else ["the environments or their devices have changed"]
+    """Raise UsageError if today's columns, plan or environments are not those that the run began with."""
+    changes = []
+    if columns != run.header.columns:
+        changes.append("the environments or their devices have changed")
     for event in events:
-        if isinstance(event, Planned) and run.plan and event.digest != run.plan.digest:
+        if isinstance(event, Planned) and run.plan:
             changes += _plan_changes(run.plan, event)
         elif isinstance(event, Prepared):
-            changes += [change for before in run.prepared[event.env] for change in _environment_changes(before, event)]
+            for before in run.prepared[event.env]:
+                if change := _environment_change(before, event):
+                    changes.append(change)
     if changes:
         reasons = "; ".join(dict.fromkeys(changes))
         raise UsageError(f"cannot resume {run.header.id}: {reasons}. Undo that, or start a new run.")
 
 
 def drift(run: Run) -> list[Notice]:
-    """Remote hosts build only when a job arrives, so their changes show after the fact."""
-    return [
-        Notice(f"{change} during the run, on {now.host.name}", env, problem=True)
-        for env, builds in run.prepared.items()
-        for place, now in enumerate(builds)
-        for before in builds[:place]
-        for change in _environment_changes(before, now)
-        if before.host.name == now.host.name
-    ]
+    """Return a problem for each environment that changed on a host. Remote hosts show that only after the fact."""
+    problems = []
+    for env, builds in run.prepared.items():
+        first_on_host: dict[str, Prepared] = {}
+        for build in builds:
+            first = first_on_host.setdefault(build.host.name, build)
+            if change := _environment_change(first, build):
+                message = testing.ENVIRONMENT_DRIFTED(change=change, host=build.host.name)
+                problems.append(Notice.of(message, env, problem=True))
+    return problems
+
+
+def unstable_ids(run: Run) -> list[Notice]:
+    """Return a problem for each file whose parts, or whose runs before and after a resume, found different tests."""
+    problems = []
+    for state in run.files.values():
+        if len({frozenset(collection.tests) for collection in state.collections}) > 1:
+            problems.append(Notice.of(testing.UNSTABLE_IDS(file=state.unit.file), state.unit.env, problem=True))
+    return problems
 
 
 def _plan_changes(before: Planned, now: Planned) -> list[str]:
-    known = {(source.env, source.name, source.commit, source.digest) for source in before.sources}
-    moved = [s.name for s in now.sources if (s.env, s.name, s.commit, s.digest) not in known]
-    return [f"source {name} has changed" for name in moved] or ["the environments, suites or chosen tests have changed"]
+    if now.digest == before.digest:
+        return []
+    known = {(source.env, source.name): (source.commit, source.digest) for source in before.sources}
+    changes = []
+    for source in now.sources:
+        content = (source.commit, source.digest)
+        if known.get((source.env, source.name), content) != content:
+            changes.append(f"source {source.name} has changed")
+    # A run that was stopped while it still waited for a source has no digest, and only its sources can be compared.
+    if before.digest and not changes:
+        changes.append("the environments, suites or chosen tests have changed")
+    return changes
 
 
-def _environment_changes(before: Prepared, now: Prepared) -> Iterator[str]:
-    if (before.fingerprint, before.packages) != (now.fingerprint, now.packages):
-        packages = sorted(set(now.packages) - set(before.packages))
-        yield f"environment {now.env} has changed" + (f" ({', '.join(packages[:5])})" if packages else "")
+def _environment_change(before: Prepared, now: Prepared) -> str:
+    if (before.fingerprint, before.packages) == (now.fingerprint, now.packages):
+        return ""
+    new_packages = sorted(set(now.packages) - set(before.packages))
+    if not new_packages:
+        return f"environment {now.env} has changed"
+    return f"environment {now.env} has changed ({', '.join(new_packages[:_MOST_PACKAGES_NAMED])})"

@@ -3,19 +3,23 @@
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, wait
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 
 from npumatrix import stopping
 from npumatrix.errors import StoppedError
 from npumatrix.execute.hosts import Host
-from npumatrix.plan.jobs import Job
+from npumatrix.plan.jobs import Demand, Job
 from npumatrix.store.recorder import Emit
 
 
 def run_jobs(jobs: Sequence[Job], host: Host, limit: int | None, emit: Emit) -> None:
-    """Jobs of one size share a lane, so that one waiting for four chips never keeps a single chip idle."""
-    gate = threading.Semaphore(limit or len(jobs))
+    """Run all the jobs, at most `limit` at once.
+
+    Jobs that ask for the same chips share a queue, so that one waiting for four chips never keeps a single chip idle.
+    """
+    at_once = limit or len(jobs)
+    gate = threading.Semaphore(at_once)
 
     def run(job: Job) -> None:
         with gate, suppress(StoppedError):
@@ -23,15 +27,14 @@ def run_jobs(jobs: Sequence[Job], host: Host, limit: int | None, emit: Emit) -> 
             host.run(job, emit)
 
     with stopping.on_stop(host.close), ExitStack() as stack:
-        lanes = {
-            demand: stack.enter_context(stopping.thread_pool(min(count, limit or count, host.slots(demand))))
-            for demand, count in Counter(job.setting.demand for job in jobs).items()
-        }
-        pending = {lanes[job.setting.demand].submit(run, job) for job in jobs}
+        queues: dict[Demand, ThreadPoolExecutor] = {}
+        for demand, count in Counter(job.setting.demand for job in jobs).items():
+            queues[demand] = stack.enter_context(stopping.thread_pool(min(count, at_once, host.slots(demand))))
+        pending = {queues[job.setting.demand].submit(run, job) for job in jobs}
         while pending:
-            # A signal that lands on another thread does not wake this one.
+            # The timeout is there because a signal that lands on another thread does not wake this one.
             done, pending = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
             for future in done:
-                if future.exception():
+                if error := future.exception():
                     stopping.flag().set()
-                future.result()
+                    raise error

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,8 @@ _SHORTEST_PART = 2.0
 
 
 class Duration(msgspec.Struct):
+    """How long a file took in an earlier run: in all, and within its tests."""
+
     env: str
     suite: str
     file: str
@@ -34,38 +37,61 @@ Durations = Mapping[Key, Duration]
 
 
 def durations_in(runs: Iterable[Path]) -> Durations:
-    """The longest wins, since a filtered run understates a file."""
-    found = [duration for run in runs for duration in (read_report(run, _Report) or _Report()).files]
-    return {(d.env, d.suite, d.file): d for d in sorted(found, key=lambda duration: duration.seconds)}
+    """Return each file's longest duration in these runs. A filtered run understates a file."""
+    longest: dict[Key, Duration] = {}
+    for run in runs:
+        report = read_report(run, _Report) or _Report()
+        for duration in report.files:
+            key = (duration.env, duration.suite, duration.file)
+            if key not in longest or duration.seconds > longest[key].seconds:
+                longest[key] = duration
+    return longest
 
 
 def longest_first(jobs: Sequence[Job], past: Durations, slots: Callable[[Demand], int]) -> list[Job]:
-    def seconds(job: Job) -> float:
-        known = past.get(job.unit.key)
-        return known.seconds if known else (job.setting.root / job.unit.file).stat().st_size * _SECONDS_PER_BYTE
-
-    total = sum(map(seconds, jobs))
+    """Return the jobs in the order in which to start them, with those that would hold up the end split into parts."""
+    seconds = {job.unit.key: _expected_seconds(job, past) for job in jobs}
+    total = sum(seconds.values())
     pieces = []
     for job in jobs:
-        parts = _parts(job, past.get(job.unit.key), total, slots(job.setting.demand))
-        pieces += [replace(job, part=part, parts=parts) for part in range(parts)]
-    return sorted(pieces, key=lambda job: -seconds(job) / job.parts)
+        parts = _count_parts(job, past.get(job.unit.key), total, slots(job.setting.demand))
+        for part in range(parts):
+            pieces.append(replace(job, part=part, parts=parts))
+    return sorted(pieces, key=lambda job: seconds[job.unit.key] / job.parts, reverse=True)
 
 
-def _parts(job: Job, known: Duration | None, total: float, slots: int) -> int:
-    """A file is the long tail if it would still be running when all other work is done."""
-    fair_share = total / slots
-    if not known or known.seconds <= fair_share or not job.setting.suite.split or job.done or not job.whole:
+def _expected_seconds(job: Job, past: Durations) -> float:
+    if known := past.get(job.unit.key):
+        return known.seconds
+    return (job.setting.root / job.unit.file).stat().st_size * _SECONDS_PER_BYTE
+
+
+def _count_parts(job: Job, known: Duration | None, total: float, slots: int) -> int:
+    """Return into how many parts to split a file. Only one that would outlast all other work is split."""
+    if not job.setting.suite.split:
         return 1
-    worthwhile = int(known.test_seconds / max(_SHORTEST_PART, known.seconds - known.test_seconds))
-    return max(1, min(slots, known.tests, worthwhile, math.ceil(2 * known.seconds / fair_share)))
+    # Its earlier duration says little about what is left of it, or about a few chosen tests.
+    if known is None or job.done or not job.whole:
+        return 1
+    fair_share = total / slots
+    if known.seconds <= fair_share:
+        return 1
+    # Each part pays for the file's import and collection again.
+    overhead = known.seconds - known.test_seconds
+    worthwhile = int(known.test_seconds / max(_SHORTEST_PART, overhead))
+    needed = math.ceil(2 * known.seconds / fair_share)
+    return max(1, min(slots, known.tests, worthwhile, needed))
 
 
 def shard(units: Sequence[Unit], index: int, count: int, past: Durations) -> set[Key]:
-    """Depends only on its arguments, so that every host deals the same hands."""
-    known = sorted(duration.seconds for duration in past.values())
-    typical = known[len(known) // 2] if known else 1.0
-    weights = {unit.key: max(0.01, past[unit.key].seconds if unit.key in past else typical) for unit in units}
+    """Return the files of one shard. The split is the same on every host."""
+    typical = statistics.median_high([duration.seconds for duration in past.values()] or [1.0])
+    weights = {}
+    for unit in units:
+        seconds = past[unit.key].seconds if unit.key in past else typical
+        weights[unit.key] = max(0.01, seconds)
+
+    # Each file, longest first, goes to the shard that has least so far.
     loads = [(0.0, number) for number in range(1, count + 1)]
     mine = set()
     for key in sorted(weights, key=lambda key: (-weights[key], key)):

@@ -19,9 +19,13 @@ _FIRST_TORCH_WITH_TWO_SPELLINGS = (2, 9)
 
 
 class Entry(NamedTuple):
-    # As the list writes it.
     key: str
     reason: str
+
+
+def key_of(test_name: str, class_prefix: str) -> str:
+    """Return an entry as the list writes it."""
+    return f"{test_name} (__main__.{class_prefix})"
 
 
 def applies_to_chip(platforms: Sequence[str], chip: str) -> bool:
@@ -61,7 +65,7 @@ class DisabledTests:
             prefixes = (prefix, _other_spelling(prefix)) if both_spellings else (prefix,)
             if class_name.startswith(prefixes) and self._applies(platforms):
                 for name in names.split("\n"):
-                    entries.setdefault(name, Entry(f"{name} (__main__.{prefix})", reason))
+                    entries.setdefault(name, Entry(key_of(name, prefix), reason))
         return entries
 
     def _applies(self, platforms: Sequence[str]) -> bool:

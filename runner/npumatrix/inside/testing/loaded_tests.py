@@ -11,7 +11,6 @@ from typing import Any
 import pytest
 
 from ..private import of_python
-from .outcomes import describe_exception
 
 
 class LoadedTests:
@@ -128,8 +127,8 @@ class _Case(pytest.Item):
     def runtest(self) -> None:
         result = _Result()
         self._case(result)
-        if result.problems:
-            pytest.fail("\n\n".join(result.problems), pytrace=False)
+        if result.exceptions:
+            raise result.exceptions[0]
         if result.unexpectedSuccesses:
             pytest.fail("Unexpected success", pytrace=False)
         if result.skipped:
@@ -142,14 +141,14 @@ class _Case(pytest.Item):
 
 
 class _Result(unittest.TestResult):
-    """Keeps each failure with the error's own line first."""
+    """Keeps the exceptions themselves, and not only their text."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.problems: list[str] = []
+        self.exceptions: list[BaseException] = []
 
     def addError(self, test: object, err: Any) -> None:  # noqa: N802
-        self.problems.append(describe_exception(err[1]))
+        self.exceptions.append(err[1])
 
     addFailure = addError  # noqa: N815
 

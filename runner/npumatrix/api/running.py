@@ -1,0 +1,155 @@
+"""Running the matrix."""
+
+import logging
+import os
+import platform
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Protocol
+
+from npumatrix import __version__, devices, stopping
+from npumatrix.api import reading
+from npumatrix.api.reading import PathLike, RunReport
+from npumatrix.api.request import RunRequest
+from npumatrix.cache import Cache
+from npumatrix.config import overrides
+from npumatrix.config.models import Config
+from npumatrix.debug_log import DebugLog
+from npumatrix.errors import UsageError, require_known
+from npumatrix.execute import pipeline
+from npumatrix.execute.hosts import Host, LocalHost
+from npumatrix.store.events import Event, Selection
+from npumatrix.store.run import Run
+from npumatrix.verdict import waivers as waivers_file
+
+log = logging.getLogger(__name__)
+
+
+class Listener(pipeline.Progress, Protocol):
+    """Is told how a run goes."""
+
+    def say(self, text: str) -> None: ...
+
+
+class _Silence:
+    def say(self, text: str) -> None:
+        pass
+
+    def begin(self, run: Run, jobs: int) -> None:
+        pass
+
+    def notice(self, event: Event) -> None:
+        pass
+
+
+def run(
+    config: PathLike | None = None,
+    *,
+    results: PathLike | None = None,
+    targets: Sequence[PathLike] = (),
+    envs: Sequence[str] = (),
+    suites: Sequence[str] = (),
+    apis: Sequence[str] = (),
+    keyword: str = "",
+    changed: str | None = None,
+    overlay: bool = False,
+    disabled_only: bool = False,
+    device: str | None = None,
+    isolation: str | None = None,
+    sources: Mapping[str, PathLike] | None = None,
+    refs: Mapping[str, str] | None = None,
+    rerun_failed: PathLike | None = None,
+    resume: PathLike | None = None,
+    waivers: PathLike | None = None,
+    jobs: int | None = None,
+    shard: tuple[int, int] | None = None,
+    durations: Sequence[PathLike] = (),
+    ray: str | None = None,
+    stop: threading.Event | None = None,
+) -> RunReport:
+    """Run the matrix and write its reports, as `npumatrix run` does, whose options these are. Prints nothing.
+
+    Failing tests are no exception: see the result's `exit_status`. Bad arguments or input raise NpumatrixError.
+    Setting `stop`, from any thread, ends the run early with the results so far.
+    """
+    _check_arguments(device, isolation, jobs, shard, targets=targets, envs=envs, suites=suites, apis=apis)
+    repositories = {name: overrides.absolute(os.fspath(place)) for name, place in (sources or {}).items()}
+    selection = Selection(
+        envs=tuple(envs),
+        suites=tuple(suites),
+        apis=tuple(apis),
+        keyword=keyword,
+        targets=tuple(map(str, targets)),
+        changed=changed,
+        overlay=overlay,
+        shard=shard,
+        device=device or "",
+        isolation=isolation or "",
+        sources=tuple(repositories.items()),
+        refs=tuple((refs or {}).items()),
+        disabled_only=disabled_only,
+    )
+    request = RunRequest(
+        selection,
+        config_file=_optional_path(config),
+        results_folder=_optional_path(results),
+        rerun_failed=os.fspath(rerun_failed or ""),
+        resume=os.fspath(resume or ""),
+        waivers_file=_optional_path(waivers),
+        jobs=jobs,
+        durations=tuple(map(str, durations)),
+        ray_address=ray or "",
+        command="npumatrix.run() from Python",
+    )
+    with stopping.using(stop or threading.Event()):
+        return carry_out(request, _Silence())
+
+
+def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False) -> RunReport:
+    """Run what a request asks for, under the current stop flag. `verbose` also shows the listener the debug log."""
+    with DebugLog(listener.say if verbose else None) as debug_log:
+        log.debug("npumatrix %s on Python %s, %s", __version__, platform.python_version(), platform.platform())
+        scope = request.scope()
+        debug_log.hide(pipeline.redactor_for(scope.config))
+        log.debug("%s", request.command)
+        # A mistake in the waivers must show before the hours of work, and not after.
+        waivers = waivers_file.load(request.waivers_file, scope.config.env) if request.waivers_file else []
+        options = pipeline.Options(
+            request.results, request.command, request.jobs, request.run_to_resume(), request.duration_runs(), debug_log
+        )
+        with Cache(listener.say) as cache, _host(request, scope.config, cache) as host:
+            stored = pipeline.execute(scope, host, cache, options, listener)
+        return reading.conclude(stored, waivers)
+
+
+def _host(request: RunRequest, config: Config, cache: Cache) -> AbstractContextManager[Host]:
+    if not request.ray_address:
+        return nullcontext(LocalHost(cache, config.chips, request.jobs))
+    try:
+        from npumatrix.execute.ray_host import connected
+    except ModuleNotFoundError as error:
+        raise UsageError(f"--ray needs {error.name}. Install npumatrix[ray], here and on every node.") from None
+    return connected(request.ray_address, config.chips)
+
+
+def _check_arguments(
+    device: str | None, isolation: str | None, jobs: int | None, shard: tuple[int, int] | None, **lists: object
+) -> None:
+    """Make the checks that the command line's parser would."""
+    for name, value in lists.items():
+        if isinstance(value, str):
+            raise UsageError(f"{name} must be a list. Write [{value!r}].")
+    if device:
+        require_known("device", [device], devices.CHOICES, "device")
+    if isolation:
+        require_known("isolation", [isolation], ("venv", "container"), "isolation")
+    if jobs is not None and jobs < 1:
+        raise UsageError("jobs must be at least 1.")
+    if shard and not 1 <= shard[0] <= shard[1]:
+        raise UsageError("shard must be (I, N) with I from 1 to N, as in (2, 4).")
+
+
+def _optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
