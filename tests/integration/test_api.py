@@ -76,7 +76,7 @@ def test_the_debug_log_tells_what_was_done_and_why_without_secrets(project, asce
     project.suite(files, vars={"MY_TOKEN": "tok-1234567"})
     run = project.run("-v", "-k", "ok or tok-1234567")
     debug_log = (run.folder / "debug.log").read_text()
-    for part in ("npu-smi info", "status 0 after", "chip 0", "test_a.py starts fresh, because", "ok or ***"):
+    for part in ("npu-smi info", "status 0 after", "leases: ", "test_a.py starts fresh, because", "ok or ***"):
         assert part in debug_log
         assert part in run.stderr
     assert "tok-1234567" not in debug_log

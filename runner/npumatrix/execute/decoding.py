@@ -28,7 +28,7 @@ def decode_line(line: bytes) -> tuple[int, list[wire.Event]] | None:
 def _decode_event(fields: dict[str, object]) -> wire.Event:
     try:
         event: wire.Event = msgspec.convert(fields, _KINDS[str(fields["kind"])])
-    except KeyError:
+    except (KeyError, TypeError):
         return wire.Malformed(headline(f"an unknown event: {fields}"))
     except (msgspec.ValidationError, UnicodeError) as error:
         return wire.Malformed(headline(f"{fields['kind']}: {error}"))
