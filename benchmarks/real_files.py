@@ -94,6 +94,8 @@ def write_matrix(folder: Path, options: argparse.Namespace) -> dict[str, list[st
 def run_as_scripts(folder: Path, env: str, suite: str, files: list[str]) -> Path:
     """Run `python FILE` in the very environment of the tests, and return the folder of its outcomes."""
     output = folder / f"as-script-{suite}"
+    if (output / "cost.json").exists():
+        return output
     shutil.rmtree(output, ignore_errors=True)
     output.mkdir()
     driver = ["python", Path(__file__).resolve().with_name("as_script") / "run_files.py", output, *files]
@@ -133,13 +135,13 @@ def main() -> None:
     parser.add_argument("--files", type=int, default=50)
     parser.add_argument("--patched", type=int, default=15)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--keep", type=Path, help="work in this folder, and leave the logs there")
+    parser.add_argument("--keep", type=Path, help="work here, and keep the logs. A second run there reuses the scripts' side")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = (options.keep or Path(temporary)).resolve()
         folder.mkdir(exist_ok=True)
         suites = write_matrix(folder, options)
-        cost_of([*NPUMATRIX, "run", "-j1"], folder, (0, 1, 3))  # warms the caches of both sides
+        # The scripts go first, which also builds the environment and compiles its modules for both sides.
         outputs = {suite: run_as_scripts(folder, options.env, suite, files) for suite, files in suites.items()}
         ours = cost_of([*NPUMATRIX, "run", "-j1"], folder, (0, 1, 3))
         report(folder, suites, outputs, ours.cpu, ours.wall)

@@ -11,7 +11,8 @@ pytestmark = [pytest.mark.real, pytest.mark.xdist_group("running")]
 FILES = {
     "test_script.py": """
         import torch, torch_npu
-        from torch.testing._internal.common_utils import instantiate_parametrized_tests, parametrize, run_tests, TestCase
+        from torch.testing._internal.common_utils import instantiate_parametrized_tests, parametrize, run_tests
+        from torch.testing._internal.common_utils import TestCase
         def double(x):
             assert x.dim() == 1
             return x * 2
