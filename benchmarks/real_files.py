@@ -18,11 +18,14 @@ from npumatrix.sources.diffs import Patch
 # Files that download, open sockets, or start programs that might.
 UNFIT = re.compile(
     rb"distributed|socket|urlopen|urllib|torch\.hub|download|requests|pretrained|from_pretrained|DataLoader"
-    rb"|multiprocessing|subprocess|os\.system|cpp_extension|MASTER_PORT|tensorboard|onnx"
+    rb"|multiprocessing|subprocess|os\.system|cpp_extension|MASTER_PORT|tensorboard|onnx|minifier|cpp_api"
 )
-# Files of this size, with no database of operators, have short tests.
+# Files of this size, with no database of operators and no other file's tests, have short tests.
 LARGEST = 20_000
-SLOW = re.compile(rb"common_methods_invocations|common_modules|common_optimizers|_inductor|testutils")
+SLOW = re.compile(
+    rb"common_methods_invocations|common_modules|common_optimizers|_inductor|testutils"
+    rb"|import \(?\s*test_|from (optim\.|jit\.)?test_"
+)
 PATCHES = "test_upstream/test"
 
 
