@@ -40,6 +40,7 @@ nox.options.reuse_venv = "yes"
 
 
 def npumatrix(session: nox.Session, *arguments: str) -> None:
+    """Run a command of npumatrix, which parses the session's arguments and calls the Python API."""
     # In this process, so that Ctrl-C and SIGTERM reach the runner and it can write its report.
     if status := cli.main([*arguments, *session.posargs]):
         session.error(f"npumatrix exited with status {status}")
@@ -53,6 +54,12 @@ def install(session: nox.Session, group: str) -> None:
 def matrix(session: nox.Session) -> None:
     """Run every pair and print the version × API table."""
     npumatrix(session, "run")
+
+
+@nox.session(python=False, default=False)
+def nightly(session: nox.Session) -> None:
+    """Run the branches' recent and patched tests, and the conformance suite, over every documented API."""
+    npumatrix(session, "run", "--config", str(ROOT / "nightly.toml"))
 
 
 def add_pair(env: str) -> None:

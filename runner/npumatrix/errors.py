@@ -42,7 +42,7 @@ def message_of(error: BaseException) -> Message:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that leads from a wrong name to a right one."""
+    """Return a sentence, with a leading space, that leads from a wrong name to a right one."""
     choices = list(known)
     begun = [choice for choice in choices if name and choice.lower().startswith(name.lower())]
     close = begun or difflib.get_close_matches(name, choices, n=1)
@@ -54,6 +54,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def require_known(kind: str, names: Iterable[str], known: Collection[str], where: str) -> None:
+    """Raise UsageError for the first name that is not known. `where` is the option or key that gave it."""
     for name in names:
         if name not in known:
             raise UsageError(f'{where}: no {kind} "{name}".{suggestion(name, known)}')

@@ -34,7 +34,8 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         for parent, children, _ in os.walk(folder):
-            for path in (Path(parent, child) for child in (".", *children)):
+            for child in (".", *children):
+                path = Path(parent, child)
                 with suppress(OSError):
                     if not path.is_symlink():
                         path.chmod(0o700)
@@ -42,7 +43,7 @@ def remove(folder: Path) -> None:
 
 
 def walk(root: Path, skip: Callable[[Path], bool] = lambda folder: False) -> list[str]:
-    """The sorted relative paths of the files and links below `root`, without bytecode and git's own files."""
+    """Return the sorted relative paths of the files and links below `root`, without bytecode and git's files."""
     found = []
     pending = [""]
     while pending:
@@ -59,9 +60,11 @@ def walk(root: Path, skip: Callable[[Path], bool] = lambda folder: False) -> lis
 
 
 def tail(path: Path, size: int) -> str:
-    """The whole lines among a file's last bytes."""
+    """Return the whole lines among a file's last bytes."""
+    start = path.stat().st_size - size
     with path.open("rb") as stream:
-        if stream.seek(max(0, stream.seek(0, os.SEEK_END) - size)):
+        if start > 0:
+            stream.seek(start)
             stream.readline()
         return stream.read().decode(errors="replace")
 
@@ -72,10 +75,13 @@ def file_digest(path: Path) -> str:
 
 
 def digest(value: object) -> str:
+    """Return the SHA-256 of JSON-like data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def shipped(name: str) -> Path:
-    """A file from the top of the repository, which the wheel carries too."""
+    """Return the path of a file from the top of the repository, which the wheel carries too."""
     package = Path(__file__).parent
-    return (package / "shipped" if (package / "shipped").is_dir() else package.parent.parent) / name
+    if (package / "shipped").is_dir():
+        return package / "shipped" / name
+    return package.parent.parent / name

@@ -32,12 +32,18 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return text if text.isprintable() else printable(text).replace("\n", "\\n").replace("\t", " ")
+    """Return a printable text with its line breaks spelled out."""
+    if text.isprintable():
+        return text
+    return printable(text).replace("\n", "\\n").replace("\t", " ")
 
 
 def headline(text: str, width: int = 200) -> str:
+    """Return a text's first line, cut to a width."""
     line = text.strip().partition("\n")[0]
-    return line if len(line) <= width else line[: width - 1] + "…"
+    if len(line) <= width:
+        return line
+    return line[: width - 1] + "…"
 
 
 def last_lines(text: str, count: int = 15) -> str:
@@ -45,12 +51,28 @@ def last_lines(text: str, count: int = 15) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
+    """Return a number with its noun, as in "1 test" and "2 patches"."""
+    if count == 1:
+        return f"1 {noun}"
+    if noun.endswith(("ch", "sh", "ss")):
+        return f"{count} {noun}es"
+    return f"{count} {noun}s"
 
 
 def slug(name: str) -> str:
-    """A file name that CANN accepts too: no spaces, "+" or "="."""
+    """Return a file name that CANN accepts too: no spaces, "+" or "="."""
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", name).strip("._")[-80:] or "_"
+
+
+def _secrets_in(name: str, value: str) -> list[str]:
+    """Return the parts of a variable's value that are secret."""
+    secrets = []
+    if _SECRET_NAME.search(name):
+        secrets += [value, *value.splitlines()]
+    for user in _URL_USER.findall(value):
+        password = user.rpartition(":")[2]
+        secrets += [password, unquote(password)]
+    return secrets
 
 
 class Redactor:
@@ -58,13 +80,12 @@ class Redactor:
 
     def __init__(self, variables: Iterable[Mapping[str, str]]) -> None:
         secrets = set()
-        for name, value in (item for mapping in variables for item in mapping.items()):
-            if _SECRET_NAME.search(name):
-                secrets.update([value, *value.splitlines()])
-            for user in _URL_USER.findall(value):
-                password = user.rpartition(":")[2]
-                secrets.update([password, unquote(password)])
-        self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        for mapping in variables:
+            for name, value in mapping.items():
+                secrets.update(_secrets_in(name, value))
+        long_enough = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+        # Longest first, since one secret may be a part of another.
+        self._secrets = sorted(long_enough, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
@@ -78,7 +99,10 @@ class Redactor:
         if isinstance(value, str):
             return printable(self(value))
         if isinstance(value, dict):
-            return {key: item if key in _OUR_WORDS else self.scrub(item) for key, item in value.items()}
+            scrubbed = dict(value)
+            for key in value.keys() - _OUR_WORDS:
+                scrubbed[key] = self.scrub(value[key])
+            return scrubbed
         if isinstance(value, list | tuple):
             return [self.scrub(item) for item in value]
         return value

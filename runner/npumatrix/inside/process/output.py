@@ -22,13 +22,21 @@ FATAL_SIGNS = (
 
 
 def fatal_sign(text: str) -> str:
-    return next((sign for sign in FATAL_SIGNS if sign in text), "")
+    """Return the first sign of a fatal device error that a text holds, if any."""
+    for sign in FATAL_SIGNS:
+        if sign in text:
+            return sign
+    return ""
 
 
 class Output:
-    """Cuts fall between lines where they can, because the runner would not recognise half a secret."""
+    """Buffers a process's output, and drops its middle if there is too much.
+
+    Cuts fall between lines where they can, because the runner would not recognise half a secret.
+    """
 
     def __init__(self) -> None:
+        # The first sign of a fatal device error that has been printed.
         self.sign = ""
         self._recent = b""
         self._unsent = bytearray()
@@ -37,16 +45,20 @@ class Output:
 
     def add(self, chunk: bytes) -> None:
         latest = self._recent + chunk
-        self.sign = self.sign or fatal_sign(latest.decode("latin-1"))
+        if not self.sign:
+            self.sign = fatal_sign(latest.decode("latin-1"))
         self._recent = latest[-_RECENT:]
         self._unsent += chunk
 
     def recent(self) -> str:
-        cut = len(self._recent) == _RECENT
-        return _decode(self._recent.partition(b"\n")[2] if cut else self._recent)
+        """Return the last few lines."""
+        if len(self._recent) < _RECENT:
+            return _decode(self._recent)
+        _cut_line, _, whole_lines = self._recent.partition(b"\n")
+        return _decode(whole_lines)
 
     def take(self) -> str:
-        """What still belongs to the head."""
+        """Return what has arrived of the head, and keep at most a tail's worth of the rest."""
         room = HEAD - self._sent
         end = self._unsent.rfind(b"\n", 0, room) + 1
         if room - end > _LONGEST_LINE and len(self._unsent) > TAIL:
@@ -64,6 +76,7 @@ class Output:
         return len(self._unsent) > 2 * TAIL
 
     def take_rest(self) -> str:
+        """Return all that is left, once the process has ended."""
         head = self.take()
         if not self._dropped:
             return head + _decode(self._unsent)
