@@ -87,21 +87,21 @@ def write_matrix(folder: Path, options: argparse.Namespace) -> dict[str, list[st
     for name, files in suites.items():
         lines += [f"[source.{name}]", f"git = {json.dumps(str(sources[name].resolve()))}", f'ref = "{ref}"']
         lines += [f"[suite.{name}]", f'source = "{name}"', f"tests = {json.dumps(files)}", 'apis = "auto"']
-        lines += ['cwd = "test"', "split = false", "timeout = 300"]
+        lines += ['cwd = "test"', "split = false", f"workers_per_chip = {options.jobs}"]
         if name == "patched":
             lines.append('patches = ["chosen"]')
     (folder / "matrix.toml").write_text("\n".join(lines) + "\n")
     return suites
 
 
-def run_as_scripts(folder: Path, env: str, suite: str, files: list[str]) -> Path:
+def run_as_scripts(folder: Path, env: str, suite: str, files: list[str], jobs: int) -> Path:
     """Run `python FILE` in the very environment of the tests, and return the folder of its outcomes."""
     output = folder / f"as-script-{suite}"
     if (output / "cost.json").exists():
         return output
     shutil.rmtree(output, ignore_errors=True)
     output.mkdir()
-    driver = ["python", Path(__file__).resolve().with_name("as_script") / "run_files.py", output, *files]
+    driver = ["python", Path(__file__).resolve().with_name("as_script") / "run_files.py", str(jobs), output, *files]
     cost_of([*NPUMATRIX, "shell", env, "--suite", suite, "--reset", "--", *driver], folder)
     return output
 
@@ -137,16 +137,21 @@ def main() -> None:
     parser.add_argument("--pytest", default="pytest==8.3.2")
     parser.add_argument("--files", type=int, default=50)
     parser.add_argument("--patched", type=int, default=15)
+    parser.add_argument("--jobs", type=int, default=1, help="files at once, on both sides")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--keep", type=Path, help="work here, and keep the logs. A second run there reuses the scripts' side")
+    parser.add_argument(
+        "--keep", type=Path, help="work here, and keep the logs. A second run there reuses the scripts' side"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = (options.keep or Path(temporary)).resolve()
         folder.mkdir(exist_ok=True)
         suites = write_matrix(folder, options)
         # The scripts go first, which also builds the environment and compiles its modules for both sides.
-        outputs = {suite: run_as_scripts(folder, options.env, suite, files) for suite, files in suites.items()}
-        ours = cost_of([*NPUMATRIX, "run", "-j1"], folder, (0, 1, 3))
+        outputs = {
+            suite: run_as_scripts(folder, options.env, suite, files, options.jobs) for suite, files in suites.items()
+        }
+        ours = cost_of([*NPUMATRIX, "run", f"-j{options.jobs}"], folder, (0, 1, 3))
         report(folder, suites, outputs, ours.cpu, ours.wall)
 
 
@@ -163,7 +168,7 @@ def report(folder: Path, suites: dict[str, list[str]], outputs: dict[str, Path],
     show(rows, ["Differs", "Test", "python FILE", "npumatrix", "Message"])
     costs = [json.loads((output / "cost.json").read_text()) for output in outputs.values()]
     their_cpu, their_wall = (sum(cost[kind] for cost in costs) for kind in ("cpu", "wall"))
-    times = [["python FILE", their_cpu, their_wall], ["npumatrix -j1", cpu, wall]]
+    times = [["python FILE", their_cpu, their_wall], ["npumatrix", cpu, wall]]
     show([*times, ["ours ÷ theirs", cpu / their_cpu, wall / their_wall]], ["", "CPU s", "Wall s"])
 
 

@@ -1,4 +1,4 @@
-"""Runs `python FILE` in test/ for each file, as torch_npu's CI does. Usage: run_files.py OUTPUT_FOLDER FILE..."""
+"""Runs `python FILE` in test/ for each file, as torch_npu's CI does. Usage: run_files.py JOBS OUTPUT_FOLDER FILE..."""
 
 import json
 import os
@@ -6,17 +6,25 @@ import resource
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-output, *files = sys.argv[1:]
+jobs, output, *files = sys.argv[1:]
 variables = {name: value for name, value in os.environ.items() if name != "PYTHONSAFEPATH"}
 variables["PYTHONPATH"] = f"{Path(__file__).parent}:{variables.get('PYTHONPATH', '')}".rstrip(":")
-started = time.monotonic()
-for file in files:
+
+
+def run(file: str) -> None:
     stem = Path(output, file.replace("/", "."))
+    command = ["timeout", "--signal=KILL", "900", sys.executable, file.removeprefix("test/")]
+    own_variables = variables | {"OUTCOMES": f"{stem}.txt"}
     with open(f"{stem}.log", "w") as log:
-        command = ["timeout", "--signal=KILL", "300", sys.executable, file.removeprefix("test/")]
-        subprocess.run(command, cwd="test", env=variables | {"OUTCOMES": f"{stem}.txt"}, stdout=log, stderr=log)
+        subprocess.run(command, cwd="test", env=own_variables, stdout=log, stderr=log, start_new_session=True)
+
+
+started = time.monotonic()
+with ThreadPoolExecutor(int(jobs)) as pool:
+    list(pool.map(run, files))
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 cost = {"cpu": usage.ru_utime + usage.ru_stime, "wall": time.monotonic() - started}
 Path(output, "cost.json").write_text(json.dumps(cost))
