@@ -3,12 +3,13 @@
 import fnmatch
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-_WORD = re.compile(r"\w+", re.ASCII)
+# For bytes.translate, which splits a name into words several times as fast as a pattern does.
+_KEEP_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 _WILDCARD_OR_SET = re.compile(r"[*?]|\[.*\]")
 # Runs of a glob's text that touch no wildcard, and so are whole in every name that it matches.
 _WHOLE_WORD = re.compile(r"(?<![\w*?])\w+(?![\w*?])", re.ASCII)
@@ -58,10 +59,10 @@ class GlobIndex(Generic[T]):
 
     def __init__(self, globs: Iterable[tuple[str, T]]) -> None:
         self._exact: dict[str, list[T]] = defaultdict(list)
-        self._by_word: dict[str, list[tuple[str, T]]] = defaultdict(list)
+        self._by_word: dict[bytes, list[tuple[str, T]]] = defaultdict(list)
         self._wordless: list[tuple[str, T]] = []
         required = []
-        frequency: Counter[str] = Counter()
+        frequency: Counter[bytes] = Counter()
         for glob, value in globs:
             if has_wildcards(glob) or "[" in glob:
                 words = _required_words(glob)
@@ -86,14 +87,24 @@ class GlobIndex(Generic[T]):
                 found.append(value)
         return found
 
+    def candidates_among(self, names: Set[str]) -> set[str]:
+        """Return the names for which `find` may find something."""
+        if self._wordless:
+            return set(names)
+        found = self._exact.keys() & names
+        if self._by_word:
+            is_unrelated = self._by_word.keys().isdisjoint
+            found.update(name for name in names if not is_unrelated(_words_in(name)))
+        return found
 
-def _words_in(name: str) -> list[str]:
-    words = _WORD.findall(name)
-    return words + "_".join(words).split("_")
+
+def _words_in(name: str) -> list[bytes]:
+    spaced = name.encode(errors="replace").translate(_KEEP_WORDS)
+    return spaced.split() + spaced.replace(b"_", b" ").split()
 
 
-def _required_words(glob: str) -> list[str]:
+def _required_words(glob: str) -> list[bytes]:
     """Return the words that every match holds. The longest come first, as they are likely to be the rarest."""
     plain = _WILDCARD_OR_SET.sub("*", glob)
     words = _WHOLE_WORD.findall(plain) + _WHOLE_WORD.findall(plain.replace("_", " "))
-    return sorted(words, key=len, reverse=True)
+    return sorted(map(str.encode, words), key=len, reverse=True)

@@ -1,7 +1,7 @@
 """Which of a run's problems are known, because a waiver covers them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from datetime import date
 
 from npumatrix.store.events import Result, WaiverRecord
@@ -32,7 +32,15 @@ class WaiverIndex:
         self.names_apis = bool(api_globs)
 
     def for_test(self, test: str, env: str) -> list[WaiverRecord]:
-        return _on(env, [*self._by_id.get(test, ()), *self._by_test.find(test)])
+        return _on(env, self.for_id(test))
+
+    def for_id(self, test: str) -> list[WaiverRecord]:
+        """Return the waivers that name a test, in whichever environment."""
+        return [*self._by_id.get(test, ()), *self._by_test.find(test)]
+
+    def named_among(self, tests: Set[str]) -> set[str]:
+        """Return the ids that a waiver may name. It is much quicker than asking about each."""
+        return (self._by_id.keys() & tests) | self._by_test.candidates_among(tests)
 
     def for_api(self, api: str, env: str) -> list[WaiverRecord]:
         return _on(env, self._by_api.find(api))
@@ -90,9 +98,17 @@ class Known:
         self.index = WaiverIndex(self.valid)
         self._covering: dict[tuple[str, str, str], list[WaiverRecord]] = {}
         if self.valid:
-            for result, rows in zip(run.troubled, self._rows_of_troubled(run), strict=True):
-                if found := self.waivers_for(result, rows):
-                    self._covering[result.env, result.suite, result.id] = found
+            for result in run.troubled:
+                self._cover(result, [])
+        # Finding a test's APIs may mean linking the whole run, so it is done only for what is left.
+        if self.index.names_apis:
+            left = [result for result in run.troubled if not self.covers(result)]
+            for result, rows in zip(left, _rows_of(run, left), strict=True):
+                self._cover(result, rows)
+
+    def _cover(self, result: Result, rows: Sequence[str]) -> None:
+        if found := self.waivers_for(result, rows):
+            self._covering[result.env, result.suite, result.id] = found
 
     def covers(self, result: Result) -> bool:
         """Whether one of the run's troubled results is known."""
@@ -135,11 +151,13 @@ class Known:
             found += for_row
         return found
 
-    def _rows_of_troubled(self, run: Run) -> list[list[str]]:
-        if not self.index.names_apis:
-            return [[]] * len(run.troubled)
-        rows = []
-        for result, links in zip(run.tests, link_all(run), strict=True):
-            if result.troubled:
-                rows.append([link.api for link in links] or [result.file])
-        return rows
+
+def _rows_of(run: Run, results: Sequence[Result]) -> Iterator[Sequence[str]]:
+    """Yield the rows of the table that each of some results is in."""
+    if run.links:
+        for result in results:
+            yield list(run.links.get((result.env, result.suite, result.file), {}).get(result.id, [result.file]))
+    elif results:
+        links = dict(zip(map(id, run.tests), link_all(run), strict=True))
+        for result in results:
+            yield [link.api for link in links[id(result)]] or [result.file]

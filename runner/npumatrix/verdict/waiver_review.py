@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -75,9 +76,13 @@ def _uses(table: Table, known: Known, needed: Iterable[WaiverRecord]) -> dict[Wa
             uses[waiver] = _Use.NOTHING
 
     index = WaiverIndex(uses)
+    named = index.named_among(set(map(attrgetter("id"), table.run.tests)))
+    # Each id is looked up once, for all the environments.
+    waivers_of = {test: index.for_id(test) for test in named}
     for result in table.run.tests:
-        for waiver in index.for_test(result.id, result.env):
-            uses[waiver] = max(uses[waiver], _use_for(waiver, result, known))
+        for waiver in waivers_of.get(result.id, ()):
+            if waivers.holds_on(waiver, result.env):
+                uses[waiver] = max(uses[waiver], _use_for(waiver, result, known))
     for cell in table.cells:
         if cell.status == "n/a":
             continue
