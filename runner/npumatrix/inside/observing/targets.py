@@ -1,140 +1,171 @@
-"""From an API's dotted name to the code that runs when it is called."""
+"""Turns an API into its targets: the functions that run, or the attribute that is read, when a test uses it."""
 
 from __future__ import annotations
 
-import difflib
-import importlib
-import inspect
-import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
+from enum import Enum
+from inspect import CO_GENERATOR
+from sys import modules
 from typing import Any, NamedTuple
 
-_ABSENT = object()
+from .names import ABSENT, Found, class_member, is_from_transfer_to_npu, missing, original
+from .shielded import __builtins__  # noqa: F401
+
+__all__ = ["Role", "Target", "TargetFinder", "missing"]
+
+_C_METHODS = (types.MethodDescriptorType, types.ClassMethodDescriptorType)
+_USED_THROUGH_SYNTAX = ("__call__", "__enter__", "__getitem__", "__iter__")
+
+
+class Role(Enum):
+    """What a call of a target shows about its API."""
+
+    WORKS = "works"
+    # It makes an object that does the work later, as a constructor does. This counts only if that work is never seen.
+    BUILDS = "builds"
+    # It is a method of a class that is itself the API. This counts only in tests about that class.
+    METHOD = "method"
+    # The test has put it in the API's place.
+    STUB = "stub"
+    # transfer_to_npu has put it in the API's place, and it may or may not do the work.
+    SUSPECT = "suspect"
+    # It is no function, so it is proven by being read.
+    ATTRIBUTE = "attribute"
 
 
 class Target(NamedTuple):
     api: str
+    # A Python or C function; for an attribute, its `Found`.
     callee: Any
-    # What `self` must be: an instance of this class or, for a callable object, the object itself.
+    # What `self` must be: an instance of this class, or this very object.
     owner: Any = None
-
-    def accepts(self, receiver: Any) -> bool:
-        if self.owner is None or receiver is self.owner:
-            return True
-        kind = receiver if type in type(receiver).__mro__ else type(receiver)
-        return any(base is self.owner for base in kind.__mro__)
+    role: Role = Role.WORKS
 
 
-class Targets:
-    """Finds APIs among the modules that are already loaded: importing one could change a test's outcome."""
-
-    def __init__(self, apis: Iterable[str], aliases: Mapping[str, str], root: str) -> None:
-        self.unresolved = set(apis)
-        self.by_api: dict[str, list[Target]] = {}
-        self._aliases = aliases
+class TargetFinder:
+    def __init__(self, root: str) -> None:
         self._root = root
-        self._modules_seen = 0
-        self._families: dict[type, list[type]] = {}
+        # For each class, by id: the members that its subclasses define anew, by name.
+        self._overrides: dict[int, dict[str, list[Any]]] = {}
 
-    def refresh(self) -> bool:
-        if not self.unresolved or self._modules_seen == len(sys.modules):
-            return False
-        self._modules_seen = len(sys.modules)
-        known = len(self.by_api)
-        for api in list(self.unresolved):
-            with suppress(Exception):
-                *path, name = _parts(api, self._aliases)
-                parent = sys.modules.get(path[0], _ABSENT)
-                for depth in range(1, len(path)):
-                    parent = sys.modules.get(".".join(path[: depth + 1])) or _member(parent, path[depth])
-                if _member(parent, name) is not _ABSENT:
-                    self.by_api[api] = list(self._targets(api, parent, name))
-                    self.unresolved.remove(api)
-        return len(self.by_api) > known
+    def forget_subclasses(self) -> None:
+        self._overrides.clear()
 
-    def _targets(self, api: str, parent: Any, name: str) -> Iterator[Target]:
-        member = _member(parent, name)
-        if not isinstance(parent, type):
-            yield from _callees(api, member, None)
-            return
-        yield from _callees(api, member, parent)
-        if parent not in self._families:
-            self._families[parent] = _subclasses(parent)
-        for subclass in self._families[parent]:
-            # A test's own override says nothing about the library's method.
-            module_file = getattr(sys.modules.get(subclass.__module__), "__file__", None) or self._root
-            if name in vars(subclass) and not module_file.startswith(self._root):
-                yield from _callees(api, vars(subclass)[name], parent)
+    def targets(self, api: str, found: Found) -> list[Target]:
+        """Return an API's targets. There are none if its use cannot be seen."""
+        parent, name, member = found
+        owner = parent if isinstance(parent, type) else None
+        if self._is_own(member) and not self._is_own(parent):
+            if not hasattr(member, "__wrapped__"):
+                return [Target(api, member, owner, Role.STUB)] if type(member) is types.FunctionType else []
+            member = member.__wrapped__
+        if type(member).__module__ == "unittest.mock":
+            return []
+        if isinstance(member, type):
+            return list(self._of_class(api, member))
+        targets = list(_of_callable(api, member, owner))
+        if not targets and not callable(member):
+            targets.append(Target(api, found, owner, Role.ATTRIBUTE))
+        if owner is not None:
+            for override in self._overrides_in(owner).get(name, ()):
+                targets.extend(_of_callable(api, override, owner))
+        return targets
+
+    def methods(self, api: str, kind: type) -> list[Target]:
+        """Return the targets through which an instance of a class is used."""
+        if _forward_of(kind):
+            return []
+        names = {name for name in vars(kind) if not name.startswith("_")}
+        targets = []
+        for name in names.union(_USED_THROUGH_SYNTAX):
+            for target in _of_callable(api, original(class_member(kind, name)), kind):
+                if target.owner is kind:
+                    targets.append(target._replace(role=Role.METHOD))
+        return targets
+
+    def _of_class(self, api: str, kind: type) -> Iterator[Target]:
+        for name in ("__init__", "__new__"):
+            constructor = original(getattr(kind, name))
+            if type(constructor) is types.FunctionType:
+                yield Target(api, constructor, kind, Role.BUILDS)
+        # Building nn.ELU involves no device, but calling it does.
+        call = _forward_of(kind) or class_member(kind, "__call__")
+        if type(call) is types.FunctionType:
+            yield Target(api, call, kind)
+
+    def _overrides_in(self, kind: type) -> dict[str, list[Any]]:
+        if id(kind) not in self._overrides:
+            overrides = self._overrides[id(kind)] = {}
+            for subclass in _subclasses(kind):
+                # A test's own override says nothing about the library's method.
+                if subclass.__module__ in modules and not self._is_own(subclass):
+                    for name, member in vars(subclass).items():
+                        overrides.setdefault(name, []).append(member)
+        return self._overrides[id(kind)]
+
+    def _is_own(self, thing: Any) -> bool:
+        """Return whether a function, class or module was defined by the tests' source."""
+        if type(thing) is types.FunctionType:
+            return thing.__code__.co_filename.startswith(self._root)
+        if isinstance(thing, type):
+            thing = modules.get(thing.__module__)
+        if isinstance(thing, types.ModuleType):
+            return str(vars(thing).get("__file__")).startswith(self._root)
+        return False
 
 
-def missing(apis: Iterable[str], aliases: Mapping[str, str]) -> dict[str, str]:
-    """The APIs that do not exist, each with the nearest name that does. This imports freely."""
-    absent = {}
-    for api in apis:
-        parts, written = _parts(api, aliases), api.split(".")
-        found: Any = None
-        with suppress(Exception):
-            for depth, part in enumerate(parts):
-                parent, found = found, _import_or_get(found, ".".join(parts[: depth + 1]))
-                if found is _ABSENT:
-                    close = difflib.get_close_matches(part, dir(parent), n=1) if depth else []
-                    absent[api] = ".".join([*written[:depth], *close, *written[depth + 1 :]]) if close else ""
-                    break
-    return absent
+def _of_callable(api: str, member: Any, owner: Any) -> Iterator[Target]:
+    """Yield the functions that run when a member is called or, for a property, read."""
+    kind = type(member)
+    if member is ABSENT:
+        return
+    if kind is types.FunctionType:
+        yield from _of_function(api, member, owner)
+    elif kind in _C_METHODS:
+        yield Target(api, member, owner)
+    elif kind is types.BuiltinFunctionType:
+        yield Target(api, member)
+    elif kind is staticmethod:
+        yield from _of_callable(api, member.__func__, None)
+    elif isinstance(member, property) or kind.__name__ in ("cached_property", "lazy_property"):
+        getter = getattr(member, "fget", None) or getattr(member, "func", None) or getattr(member, "wrapped", None)
+        if type(getter) is types.FunctionType:
+            yield Target(api, getter, owner)
+    elif hasattr(kind, "__func__"):  # A bound method, a classmethod, or a method from pybind11.
+        yield from _of_callable(api, member.__func__, getattr(member, "__self__", owner))
+    elif type(class_member(kind, "__call__")) is types.FunctionType:
+        yield Target(api, class_member(kind, "__call__"), member)
+    elif callable(member) and hasattr(member, "__wrapped__"):
+        yield from _of_callable(api, member.__wrapped__, owner)
 
 
-def _import_or_get(parent: Any, path: str) -> Any:
-    member = _ABSENT if parent is None else getattr(parent, path.rpartition(".")[2], _ABSENT)
-    if member is _ABSENT and (parent is None or hasattr(parent, "__path__")):
-        try:
-            return importlib.import_module(path)
-        except ModuleNotFoundError as error:
-            if type(error) is not ModuleNotFoundError or error.name != path:
-                raise
-    return member
+def _of_function(api: str, function: types.FunctionType, owner: Any) -> Iterator[Target]:
+    wrapped = vars(function).get("__wrapped__")
+    if is_from_transfer_to_npu(function):
+        yield Target(api, function, owner, Role.SUSPECT)
+    elif type(wrapped) is types.FunctionType and wrapped.__code__.co_flags & CO_GENERATOR:
+        # Under @contextmanager the call itself only makes a generator, which may yet raise.
+        yield Target(api, function, owner, Role.BUILDS)
+        yield Target(api, wrapped, owner)
+    else:
+        yield Target(api, function, owner)
 
 
-def _parts(api: str, aliases: Mapping[str, str]) -> list[str]:
-    package, *rest = api.split(".")
-    return [aliases.get(package, package), *rest]
-
-
-def _member(parent: Any, name: str) -> Any:
-    if isinstance(parent, type):
-        return inspect.getattr_static(parent, name, _ABSENT)
-    if isinstance(parent, types.ModuleType) and name in vars(parent):
-        return vars(parent)[name]
-    # A package's __getattr__ imports submodules lazily.
-    return _ABSENT if parent is _ABSENT or hasattr(parent, "__path__") else getattr(parent, name, _ABSENT)
+def _forward_of(kind: type) -> Any:
+    """Return the function that computes for a class of modules, or None for a container or any other class."""
+    forward = class_member(kind, "forward")
+    if type(forward) is types.FunctionType and "unimplemented" not in forward.__name__:
+        return forward
+    return None
 
 
 def _subclasses(kind: type) -> list[type]:
-    family: list[type] = type.__subclasses__(kind)
-    for member in family:
-        family.extend(type.__subclasses__(member))
-    return list(dict.fromkeys(family))
-
-
-def _callees(api: str, member: Any, owner: Any) -> Iterator[Target]:
-    if isinstance(member, staticmethod):
-        yield from _callees(api, member.__func__, None)
-    elif isinstance(member, property):
-        yield from _callees(api, member.fget, owner)
-    elif isinstance(member, (types.FunctionType, types.MethodDescriptorType, types.GetSetDescriptorType)):
-        yield Target(api, member, owner)
-    elif isinstance(member, types.BuiltinFunctionType):
-        yield Target(api, member)
-    elif isinstance(member, type):
-        # An instance's calls count too: building nn.ELU involves no device, but using it does.
-        for name in ("__init__", "__new__", "__call__"):
-            function = getattr(member, name)
-            if isinstance(function, types.FunctionType):
-                yield Target(api, function, member)
-    elif hasattr(member, "__func__"):
-        yield from _callees(api, member.__func__, getattr(member, "__self__", owner))
-    elif isinstance(call := inspect.getattr_static(type(member), "__call__", None), types.FunctionType):
-        yield Target(api, call, member)
-    elif hasattr(member, "__wrapped__"):
-        yield from _callees(api, member.__wrapped__, owner)
+    family: dict[int, type] = {}
+    pending: list[type] = type.__subclasses__(kind)
+    while pending:
+        subclass = pending.pop()
+        if id(subclass) not in family:
+            family[id(subclass)] = subclass
+            pending.extend(type.__subclasses__(subclass))
+    return list(family.values())

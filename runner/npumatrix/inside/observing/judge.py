@@ -1,0 +1,185 @@
+"""Decides what each call, reading and fallback in a test's body shows, and about which API."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from .callers import Caller
+from .calls import Ending
+from .fallbacks import Fallback
+from .framework import Torch
+from .index import Index
+from .places import DEVICE, UNKNOWN
+from .record import Record
+from .shielded import __builtins__  # noqa: F401
+from .subjects import Subjects
+from .targets import Role, Target
+
+# Inspecting a call costs about as much as a small operator. A subject is inspected until it is proven, however long.
+_INSPECTIONS_ONCE_PROVEN = 20
+_INSPECTIONS_OF_OTHERS = 100
+
+
+class _Nodes(NamedTuple):
+    """The numbers of the autograd nodes that one call recorded."""
+
+    first: int
+    end: int
+    targets: list[Target]
+
+
+class Judge:
+    """Shared by everything that watches one test's body, on every thread."""
+
+    def __init__(self, index: Index, record: Record, subjects: Subjects, root: str) -> None:
+        self.index = index
+        self.record = record
+        self.subjects = subjects
+        self.root = root
+        self.torch: Torch | None = None
+        self.is_over = False
+        self._nodes: list[_Nodes] = []
+        self._followed: list[Target] = []
+
+    def close(self) -> None:
+        self.is_over = True
+        while self._followed:
+            self.index.remove(self._followed.pop())
+
+    def hide_from_dynamo(self, code: CodeType) -> None:
+        if self.torch and self.torch.internals:
+            self.torch.internals.hide_from_dynamo(code)
+
+    def next_node_number(self) -> int:
+        if self.torch and self.torch.internals:
+            return self.torch.internals.next_node_number()
+        return 0
+
+    def is_on_device(self, value: Any) -> bool:
+        torch = self.torch
+        if self.subjects.home != DEVICE or not torch or not issubclass(type(value), torch.tensor_class):
+            return False
+        with torch.quietly():
+            return torch.device_type(value) == "npu"
+
+    def note_entry(self, targets: list[Target], caller: Caller) -> list[Target]:
+        """Record that a call has begun, and return the targets for which its end matters too."""
+        if caller is Caller.IGNORED:
+            return []
+        followed, is_news = [], False
+        for target in targets:
+            is_subject = target.api in self.subjects.apis
+            if target.role is Role.METHOD and not is_subject:
+                continue
+            is_first = target.api not in self.record.calls
+            evidence = self.record.evidence(target.api)
+            if caller is Caller.TEST or is_subject:
+                followed.append(target)
+                is_news |= is_first or (caller is Caller.TEST and not evidence.direct)
+                evidence.direct |= caller is Caller.TEST
+            elif is_first:
+                # A library has called it on the way. That can only ever give the grade `exercised`.
+                evidence.built_on.add(UNKNOWN)
+        if is_news:
+            self.record.report()
+        return followed
+
+    def has_settled(self, api: str) -> bool:
+        """Return whether reading an attribute once more would show nothing new."""
+        evidence = self.record.calls.get(api)
+        if evidence is None:
+            return False
+        return self.subjects.home in evidence.returned_on or evidence.inspections >= _INSPECTIONS_OF_OTHERS
+
+    def wants_to_inspect(self, targets: list[Target]) -> bool:
+        for target in targets:
+            evidence = self.record.evidence(target.api)
+            is_proven = self.subjects.home in evidence.returned_on
+            if target.api in self.subjects.apis:
+                if not is_proven or evidence.inspections < _INSPECTIONS_ONCE_PROVEN:
+                    return True
+            elif not is_proven and evidence.inspections < _INSPECTIONS_OF_OTHERS:
+                return True
+        return False
+
+    def note_ending(self, targets: list[Target], ending: Ending, *, inspected: bool) -> None:
+        is_news = False
+        for target in targets:
+            evidence = self.record.evidence(target.api)
+            is_subject = target.api in self.subjects.apis
+            evidence.inspections += inspected
+            if ending.raised:
+                seen_on = evidence.raised_on
+            elif not inspected:
+                continue
+            elif ending.made and is_subject:
+                # torch.vmap(f) does its work only when the function that it returns is called.
+                self._follow(Target(target.api, ending.made))
+                seen_on = evidence.built_on
+            elif target.role is Role.BUILDS:
+                seen_on = evidence.built_on
+            else:
+                seen_on = evidence.returned_on
+            is_news |= is_subject and ending.place not in seen_on
+            seen_on.add(ending.place)
+        if is_news:
+            self.record.report()
+
+    def note_unfinished(self, targets: list[Target]) -> None:
+        for target in targets:
+            self.record.evidence(target.api).built_on.add(UNKNOWN)
+
+    def note_nodes(self, targets: list[Target], first: int) -> None:
+        """Remember the autograd nodes that a call has recorded, since a fallback in one of them is the call's."""
+        end = self.next_node_number()
+        if end > first and targets:
+            self._nodes.append(_Nodes(first, end, targets))
+
+    def forward_apis_of(self, node: int) -> list[str]:
+        """Return the APIs during whose calls an autograd node was recorded."""
+        apis: list[str] = []
+        for nodes in reversed(self._nodes):
+            if nodes.end <= node:
+                break
+            if nodes.first <= node:
+                apis.extend(target.api for target in nodes.targets)
+        return apis
+
+    def unwatched_apis_behind(self, fallback: Fallback) -> list[str]:
+        """Return the APIs that are running, judged by the stacks, for a fallback that comes when no hook is on."""
+        apis = self._running_in(fallback.frame)
+        operator = fallback.called
+        if fallback.node:
+            operator = fallback.node[1].rpartition("Backward")[0]  # "LgammaBackward0"
+        for api in self._apis_of_the_test():
+            for target in self.index.targets_of(api):
+                if _spelling(getattr(target.callee, "__name__", "?")) == _spelling(operator):
+                    apis.append(api)
+        return apis
+
+    def _running_in(self, frame: FrameType | None) -> list[str]:
+        of_the_test, apis = self._apis_of_the_test(), []
+        while frame is not None:
+            for target in self.index.running_in(frame):
+                if target.api in of_the_test or target.api in self.subjects.apis:
+                    apis.append(target.api)
+            frame = frame.f_back
+        return apis
+
+    def _apis_of_the_test(self) -> Iterable[str]:
+        """Return the APIs that this test may prove: those that it has called itself, and the subjects seen so far."""
+        apis = set()
+        for api, evidence in self.record.calls.copy().items():
+            if evidence.direct or api in self.subjects.apis:
+                apis.add(api)
+        return apis
+
+    def _follow(self, target: Target) -> None:
+        self.index.add(target)
+        self._followed.append(target)
+
+
+def _spelling(name: str) -> str:
+    return name.replace("_", "").lower()

@@ -1,0 +1,105 @@
+"""Gathers what is seen during one test."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from .facts import CallFacts, Observation
+from .places import CPU, DEVICE
+from .shielded import __builtins__  # noqa: F401
+
+
+@dataclass
+class Evidence:
+    """What one test has done with one API so far."""
+
+    direct: bool = False
+    returned_on: set[str] = field(default_factory=set)
+    raised_on: set[str] = field(default_factory=set)
+    # Where it returned an object that does the work later. See `Role.BUILDS`.
+    built_on: set[str] = field(default_factory=set)
+    fallbacks: set[str] = field(default_factory=set)
+    backward_fallbacks: set[str] = field(default_factory=set)
+    downcast: bool = False
+    # How many of its calls have had their arguments inspected.
+    inspections: int = 0
+
+    def facts(self) -> CallFacts:
+        returned_on = self.returned_on
+        if not returned_on and not self.raised_on:
+            returned_on = self.built_on
+        everywhere = returned_on | self.raised_on
+        device = ""
+        if DEVICE in everywhere:
+            device = "npu"
+        elif CPU in everywhere:
+            device = "cpu"
+        return CallFacts(
+            device=device,
+            direct=self.direct,
+            raised=bool(self.raised_on) and not returned_on,
+            returned_on=tuple(sorted(returned_on)),
+            raised_on=tuple(sorted(self.raised_on)),
+            fallbacks=tuple(sorted(self.fallbacks)),
+            backward_fallbacks=tuple(sorted(self.backward_fallbacks)),
+            downcast=self.downcast,
+        )
+
+
+class Record:
+    """The facts of one test, which `report` sends on whenever a crash would otherwise lose something."""
+
+    def __init__(self, entry: tuple[str, ...], dtype: str, report_progress: Callable[[Observation], None]) -> None:
+        self.entry = entry
+        self.dtype = dtype
+        self.calls: dict[str, Evidence] = {}
+        self.body_was_watched = False
+        self.blind_spot = ""
+        self.fallbacks: set[str] = set()
+        self.downcast = False
+        self._report_progress = report_progress
+
+    def evidence(self, api: str) -> Evidence:
+        if api not in self.calls:
+            self.calls[api] = Evidence()
+        return self.calls[api]
+
+    def add_blind_spot(self, reason: str) -> None:
+        """Keep the first reason, which the later ones usually follow from."""
+        if not self.blind_spot:
+            self.blind_spot = reason
+
+    def add_downcast(self, apis: Iterable[str]) -> None:
+        self.downcast = True
+        for api in apis:
+            self.evidence(api).downcast = True
+
+    def add_fallback(self, operator: str, apis: Iterable[str], *, backward: bool) -> None:
+        is_news = operator not in self.fallbacks
+        self.fallbacks.add(operator)
+        for api in apis:
+            evidence = self.evidence(api)
+            if backward:
+                evidence.backward_fallbacks.add(operator)
+            else:
+                evidence.fallbacks.add(operator)
+        if is_news:
+            self.report()
+
+    def report(self) -> None:
+        self._report_progress(self.observation())
+
+    def observation(self) -> Observation:
+        calls = None
+        if self.body_was_watched:
+            # Another thread may be adding to it, so it is copied in one step.
+            calls = {api: evidence.facts() for api, evidence in self.calls.copy().items()}
+        return Observation(
+            calls=calls,
+            blind_spot=self.blind_spot,
+            entry=self.entry,
+            dtype=self.dtype,
+            fallbacks=tuple(sorted(self.fallbacks)),
+            downcast=self.downcast,
+        )
