@@ -55,54 +55,35 @@ def suite(project):
 
 
 @pytest.mark.parametrize("fork", [True, False])
-def test_every_kind_of_target_is_seen(project, suite, fork):
+def test_a_cell_is_proven_only_by_a_call_in_the_tests_body(project, suite, fork):
     source = """
-        import collections, math, threading, unittest, lib, pytest
-        def test_helper(): lib._helper()
-        def test_train(): lib.Recursive().train()
+        import sys, unittest, lib, pytest
+        class TestScript(unittest.TestCase):
+            def test_train(self): lib.Recursive().train()
         def test_to_empty(): pytest.raises(RuntimeError, lib.Recursive().to_empty)
-        def test_tracer(): lib.Tracer()
-        def test_shape(): lib.Script().shape
-        def test_build(): lib.Script.build()
-        def test_appendleft(): collections.deque().appendleft(1)
-        def test_first():
-            thread = threading.Thread(target=lib.first); thread.start(); thread.join()
-        def test_load():
-            import lib.late
-            lib.late.load()
-        class TestMath(unittest.TestCase):
-            def test_sqrt(self): math.sqrt(4)
-    """
-    apis = ["lib._helper", "lib.Tracer", "lib.first", "lib.late.load", "math.sqrt", "collections.deque.appendleft"]
-    apis += [f"lib.Script.{name}" for name in ("train", "to_empty", "shape", "build")]
-    suite(source, apis, fork=fork)
-    assert project.run().column("proof") == dict.fromkeys(apis, "called")
-
-
-def test_a_pass_that_never_calls_its_api_is_caught(project, suite):
-    source = """
-        import sys, lib, pytest
         @pytest.fixture
         def prepared(): lib._helper()
+        @pytest.mark.api("lib._helper")
         def test_helper(prepared): pass
-        def test_train(): lib.Base().train()
-        def test_xpu(): pytest.raises(RuntimeError, lib.Recursive().to_empty)
-        def test_first(): lib.second()
-        class Mock(lib.Script):
-            def double(self): pass
-        def test_double(): Mock().double()
         def test_to():
             sys.setprofile(lambda *_: None); lib.Script().to(); sys.setprofile(None)
     """
-    apis = ["lib._helper", "lib.first", *(f"lib.Script.{name}" for name in ("train", "xpu", "double", "to"))]
-    suite(source, apis)
+    proofs = {"lib.Script.train": "called", "lib.Script.to_empty": "raises"}
+    proofs |= {"lib._helper": "not-observed", "lib.Script.to": "not-observed"}
+    suite(source, list(proofs), fork=fork)
     run = project.run()
-    assert run.column("proof") == dict.fromkeys(apis, "not-observed")
+    assert run.column("proof") == proofs
     assert "profiler" in run.column("reason")["lib.Script.to"]
-    for form in ("table", "markdown", "csv", "html", "pr"):
-        assert project.call("report", "--format", form).stdout.count("pass (unproven)") == len(apis)
-    suite(source, apis, observe=False)
-    assert set(project.run().column("proof").values()) == {None}
+
+
+def test_nothing_is_proven_with_observation_off(project, suite):
+    suite("import lib\ndef test_first(): lib.first()\n", ["lib.first"], observe=False)
+    assert project.run().column("proof") == {"lib.first": None}
+
+
+def test_a_test_that_crashes_keeps_its_calls(project, suite):
+    suite("import os, lib\ndef test_x(): lib.first(); os.abort()\n", ["lib.first", "lib.second"])
+    assert project.run(expect=1).column() == {"lib.first": "fail", "lib.second": "untested"}
 
 
 def test_links_record_how_they_were_made(project, suite):

@@ -8,7 +8,7 @@ from inspect import CO_VARARGS
 from sys import modules
 from typing import Any, NamedTuple
 
-from .names import Found, find
+from .names import Found, find, is_bound
 from .shielded import __builtins__  # noqa: F401
 from .targets import Role, Target, TargetFinder
 
@@ -141,7 +141,7 @@ class Index:
         else:
             self.c_names.add(callee.__name__)
             key = callee.__name__
-            if owner is None and _is_bound(callee):
+            if owner is None and is_bound(callee):
                 owner = callee.__self__
             elif owner is None:
                 key = id(callee)
@@ -158,14 +158,6 @@ class Index:
         for name in self.codes[id(code)].telltales:
             key.append(id(variables.get(name)))
         return tuple(key)
-
-
-def _is_bound(function: Any) -> bool:
-    """Return whether a C function is a method of an object or class, which is made anew each time it is looked up."""
-    receiver = getattr(function, "__self__", None)
-    if receiver is None or isinstance(receiver, types.ModuleType):
-        return False
-    return hasattr(receiver, function.__name__)
 
 
 def _free_variables(function: types.FunctionType) -> dict[str, Any]:

@@ -72,6 +72,14 @@ def is_from_transfer_to_npu(member: Any) -> bool:
     return type(member) is FunctionType and member.__globals__.get("__name__") == TRANSFER_TO_NPU
 
 
+def is_bound(function: Any) -> bool:
+    """Return whether a C function is a method of an object or class, which is made anew each time it is looked up."""
+    receiver = getattr(function, "__self__", None)
+    if receiver is None or isinstance(receiver, ModuleType):
+        return False
+    return hasattr(receiver, function.__name__)
+
+
 def _parts(api: str, aliases: Mapping[str, str]) -> list[str]:
     package, *rest = api.split(".")
     return [aliases.get(package, package), *rest]

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from inspect import CO_OPTIMIZED, getattr_static
 from typing import Any, NamedTuple
 
+from .names import is_bound
 from .shielded import __builtins__  # noqa: F401
 
 UNSEEN: Any = object()
@@ -63,7 +64,7 @@ class Scope:
 
 
 def arguments_of(function: Any, frame: types.FrameType) -> list[Any]:
-    """Return the receiver and arguments with which a frame is about to call a C function. Some may be `UNSEEN`."""
+    """Return the arguments with which a frame is about to call a C function. Some may be `UNSEEN`."""
     scope = Scope(frame)
     calls = []
     for call in _parsed(frame.f_code.co_filename).calls.get(frame.f_lineno, ()):
@@ -73,7 +74,8 @@ def arguments_of(function: Any, frame: types.FrameType) -> list[Any]:
         return [UNSEEN]
     values = []
     for call in calls:
-        if isinstance(call.func, ast.Attribute):
+        # A method from pybind11 is not bound: its receiver is one more argument.
+        if isinstance(call.func, ast.Attribute) and not is_bound(function):
             values.append(scope.value_of(call.func.value))
         for argument in call.args:
             values.append(scope.value_of(argument))
