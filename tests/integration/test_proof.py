@@ -92,7 +92,7 @@ def test_links_record_how_they_were_made(project, suite):
         def test_train_mapped(): lib.first()
         @pytest.mark.api("lib.second")
         def test_train_marked(): lib.second()
-        def test_double_falls_back_to_float(): lib.Script().to(); assert False
+        def test_double_falls_back_to_float(): lib.Script().to().double(); assert False
         def test_to_device(): lib.Script().to()
         def test_something(): lib._helper()
         def test_nothing(): pass
@@ -152,7 +152,7 @@ def test_a_skipped_test_keeps_the_link_observed_elsewhere(project, suite):
         "import os, lib, pytest\n@pytest.mark.skipif('OFF' in os.environ, reason='off')\ndef test_x(): lib.first()\n"
     )
     suite(source, ["lib.first"], extra='[env.two]\nvars = {OFF = "1"}\n')
-    assert project.run().statuses == {("lib.first", "one"): "pass", ("lib.first", "two"): "skip"}
+    assert project.run(expect=3).statuses == {("lib.first", "one"): "pass", ("lib.first", "two"): "skip"}
 
 
 def test_missing_apis_are_shown_and_misspelt_ones_get_a_suggestion(project, suite):
