@@ -71,6 +71,19 @@ def test_bad_arguments_raise_before_any_run(project, matrix, arguments, complain
     assert not (project.root / "results").exists()
 
 
+def test_an_internal_error_stays_in_its_job(project, matrix, monkeypatch):
+    def break_on_one_file(job, text, emit):
+        assert job.unit.file != "test_a.py", "a fault of ours"
+
+    monkeypatch.setattr("npumatrix.execute.fixed_ports.is_fixed", break_on_one_file)
+    project.suite({"test_a.py": PASSING, "test_b.py": PASSING})
+    run = npumatrix.run(matrix)
+    assert run.exit_status == 3
+    assert {test.id: test.outcome for test in run.tests} == {"test_a.py": "error", "test_b.py::test_ok": "passed"}
+    for log in ("debug.log", "logs/one/main/test_a.py.log"):
+        assert "in break_on_one_file" in (run.folder / log).read_text()
+
+
 def test_the_debug_log_tells_what_was_done_and_why_without_secrets(project, ascend):
     files = {"test_a.py": f"import os\nos.environ['MODE'] = '1'\n{PASSING}"}
     project.suite(files, vars={"MY_TOKEN": "tok-1234567"})

@@ -45,6 +45,27 @@ def test_a_failure_that_python_only_prints_fails_its_test(project, version):
     assert "TestWithInit" in run.tests["test_never_collected"]["message"]
 
 
+def test_what_outlives_its_test_still_fails_that_test(project):
+    source = """
+        import gc, threading
+        gc.disable()
+        go, threads = threading.Event(), []
+        def fail_later():
+            go.wait(); assert False
+        def test_leaves_a_thread():
+            threads.append(threading.Thread(target=fail_later)); threads[0].start()
+        def test_leaves_a_cycle():
+            class Doomed:
+                def __del__(self): assert False
+            doomed = Doomed(); doomed.me = doomed
+        def test_innocent():
+            go.set(); threads[0].join()
+    """
+    project.suite({"test_a.py": source})
+    expected = {"test_leaves_a_thread": "failed", "test_leaves_a_cycle": "failed", "test_innocent": "passed"}
+    assert project.run(expect=1).outcomes == expected
+
+
 def test_tests_that_a_conftest_deselects_are_listed(project):
     conftest = "def pytest_collection_modifyitems(items): items[:] = [i for i in items if 'slow' not in i.name]\n"
     project.suite({"conftest.py": conftest, "test_a.py": PASSING, "test_b.py": "def test_slow(): assert False\n"})

@@ -62,6 +62,21 @@ def test_a_checkouts_own_torch_folder_is_not_imported(project, toy_pair, fork):
     assert {line["start"] for line in run.lines} == {"forked" if fork else "fresh"}
 
 
+def test_a_preload_that_hangs_or_dies_costs_only_the_files_that_import_it(project, tmp_path):
+    modules = {
+        "torch/__init__.py": "",
+        "torch/deadly.py": "import os; os.abort()",
+        "torch/stuck.py": "import time; time.sleep(1000)",
+    }
+    package = wheel(tmp_path / "wheels", "torch", "0.0.1", modules)
+    files = {"test_dies.py": f"import torch.deadly\n{PASSING}", "test_fine.py": f"import torch\n{PASSING}"}
+    files["test_hangs.py"] = f"import torch.stuck\n{PASSING}"
+    project.suite(files, timeout=6, envs=[], extra='[env.one]\ntorch = "0.0.1"\n')
+    run = project.run(expect=3, UV_FIND_LINKS=str(package.parent))
+    assert run.outcomes == {"test_dies.py": "error", "test_hangs.py": "timeout", "test_ok": "passed"}
+    assert "SIGABRT" in run.tests["test_dies.py"]["message"]
+
+
 def test_a_file_that_sets_variables_at_import_gets_a_fresh_process(project):
     files = {
         "test_direct.py": "import os\nos.environ['MODE'] = '1'\ndef test_direct(): pass\n",

@@ -172,6 +172,18 @@ def test_floods_and_garbage_leave_capped_logs_and_sound_reports(project):
         assert not {"\x00", "\x1b"} & set(text)
 
 
+def test_exit_handlers_run_for_every_file_and_a_crash_in_them_shows(project):
+    bombs = {
+        "handler": "atexit.register(os.abort)",
+        "destructor": "class Bomb:\n    def __del__(self): os.abort()\nbomb = Bomb()",
+    }
+    files = {f"test_{name}.py": f"import atexit, os\n{bomb}\n{PASSING}" for name, bomb in bombs.items()}
+    # The largest file runs first, and is the one that exits the long way.
+    project.suite(files | {"test_first.py": PASSING + "#" * 500})
+    run = project.run("-j1", expect=3)
+    assert sorted(line["id"] for line in run.lines if line["outcome"] == "error") == sorted(files)
+
+
 def test_a_pass_on_retry_is_flaky(project):
     source = """
         import os

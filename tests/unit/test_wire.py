@@ -41,7 +41,7 @@ def test_what_others_print_is_no_event():
 
 def test_every_code_that_a_test_process_sends_has_a_template():
     source = "".join(path.read_text() for path in (ROOT / "runner/npumatrix/inside").rglob("*.py"))
-    codes = set(re.findall(r'(?:Reason|_add_failure|Swallowed|_Hook)\((?:self, )?"([\w-]+)"', source))
+    codes = set(re.findall(r'(?:Reason|_failure|Swallowed|_Hook)\((?:self, )?"([\w-]+)"', source))
     assert len(codes) > 10
     assert codes <= set(messages.catalogue())
 

@@ -24,11 +24,10 @@ from ..channel import RunnerChannel
 from . import preloading, tasks, tree
 from .supervisor import Supervisor
 
-# An import may take a file's timeout, but within these bounds.
-_SHORTEST_IMPORT_LIMIT, _LONGEST_IMPORT_LIMIT = 30, 300
-# An idle server is kept for this many times what its import took, so that importing again wastes a few percent.
-_KEPT_PER_SECOND_OF_IMPORT = 100
-_SHORTEST_KEPT = 20
+# An import may take as long as its file's timeout, but no longer than this.
+_LONGEST_IMPORT = 300
+# Each server holds memory of its own, so one that no file has needed for this long is let go.
+_LONGEST_IDLE = 180
 
 
 def serve() -> None:
@@ -75,12 +74,10 @@ class _Branch:
     # Where its requests are written, and the file in which it reports on its import.
     requests: int
     report: int
-    started: float
     # While it imports, when to give up. After that, when to let it go for being idle.
     deadline: float
     # None while it imports.
     imported: preloading.Report | None = None
-    kept_for: float = 0.0
     # The requests that wait for the import, and the numbers of those that were passed on.
     waiting: list[wire.Request] = field(default_factory=list)
     passed_on: list[int] = field(default_factory=list)
@@ -101,6 +98,7 @@ class _Server:
         self._modules = modules
         self._unread = b""
         self._branches: dict[str, _Branch] = {}
+        self._last_used = ""
         # Modules that cannot be imported before a fork, and why.
         self._obstacles: dict[str, str] = {}
         # Each child's pid, and the requests that are lost if it dies.
@@ -160,7 +158,8 @@ class _Server:
             self._supervise(request, f"the file takes {min(stale)} before {step.module} replaces it")
         else:
             branch.passed_on.append(request.number)
-            branch.deadline = time.monotonic() + branch.kept_for
+            branch.deadline = time.monotonic() + _LONGEST_IDLE
+            self._last_used = branch.module
             with contextlib.suppress(BrokenPipeError):  # its death is about to be noticed
                 os.write(branch.requests, wire.encode(request) + b"\n")
 
@@ -182,9 +181,8 @@ class _Server:
             _import_and_report(module, report)
             raise _Forked(_Server(its_requests, self._runner, [*self._modules, module]))
         os.close(its_requests)
-        now = time.monotonic()
-        limit = min(max(timeout, _SHORTEST_IMPORT_LIMIT), _LONGEST_IMPORT_LIMIT)
-        branch = self._branches[module] = _Branch(module, pid, requests, report, now, now + limit)
+        limit = min(timeout, _LONGEST_IMPORT)
+        branch = self._branches[module] = _Branch(module, pid, requests, report, time.monotonic() + limit)
         self._children[pid] = branch.passed_on
         return branch
 
@@ -212,8 +210,7 @@ class _Server:
             branch.imported = preloading.Report(f"importing {branch.module} did not end")
         else:
             return
-        branch.kept_for = max(_SHORTEST_KEPT, _KEPT_PER_SECOND_OF_IMPORT * (now - branch.started))
-        branch.deadline = now + branch.kept_for
+        branch.deadline = now + _LONGEST_IDLE
         if branch.imported.obstacle:
             self._obstacles[branch.module] = branch.imported.obstacle
             self._forget(branch)
@@ -237,7 +234,9 @@ class _Server:
         for branch in list(self._branches.values()):
             if branch.imported is None:
                 continue
-            if self._requests is None or time.monotonic() > branch.deadline:
+            # The last one used stays, or a single slow file would cost the import of torch.
+            is_idle = time.monotonic() > branch.deadline and branch.module != self._last_used
+            if is_idle or self._requests is None:
                 self._forget(branch)
 
     def _forget(self, branch: _Branch) -> None:

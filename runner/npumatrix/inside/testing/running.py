@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import signal
 import sys
+import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -22,7 +24,7 @@ from . import imports
 from .collecting import CollectingPlugin
 from .outcomes import Tally, describe, simulator_limit
 from .selection import Test
-from .swallowed import SwallowedFailures
+from .swallowed import Swallowed, SwallowedFailures
 
 Wrapper = Generator[None, Any, Any]
 # How torch_npu words an error of CANN's runtime or of its own task queue.
@@ -37,6 +39,10 @@ class RunningPlugin:
         self._swallowed = SwallowedFailures(task.root, task.work)
         self._tests: dict[int, Test] = {}
         self._observer: Observer | None = None
+        self._ran: list[Test] = []
+        self._thread_starters: dict[object, Test] = {}
+        # The first line of each failure that a limit of the simulator caused, and that limit.
+        self._limits: dict[str, wire.Reason] = {}
         # What is known of the running test.
         self._tally = Tally(self._announce)
         self._is_in_body = False
@@ -79,12 +85,12 @@ class RunningPlugin:
         handled = yield
 
         late_error = self._add_late_device_error()
-        for code, details in self._swallowed.take():
-            self._add_failure(code, details)
+        of_earlier_tests = self._add_swallowed_failures(test)
         if len(sys.modules) != modules_before and (reason := self._collection.imported_unpatched()):
             tally.add("error", "patch", "", reason)
         result = self._result_of(test, item)
-        self._channel.send(result)
+        for ended in (result, *of_earlier_tests):
+            self._channel.send(ended)
         self._leave_if_poisoned(late_error, result)
         return handled
 
@@ -95,13 +101,37 @@ class RunningPlugin:
         error = self._checkup.late_error()
         # A device keeps repeating an error that the test has already met.
         if error and not self._expected_device_error and not self._tally.has_met(_is_device_error):
-            self._add_failure("late-device-error", shorten(error))
+            self._tally.add("failed", "call", *_failure("late-device-error", shorten(error)))
         return error
 
-    def _add_failure(self, code: str, details: str) -> None:
-        """Fail the running test for something that pytest did not see. The first line of `details` is the error."""
-        error, _, rest = details.partition("\n")
-        self._tally.add("failed", "call", rest.strip(), wire.Reason(code, {"error": error[:500]}))
+    def _add_swallowed_failures(self, test: Test) -> list[wire.TestEnded]:
+        """Fail the running test for what Python only printed. Return new results for what earlier tests left behind."""
+        self._ran.append(test)
+        if self._is_last(test):
+            gc.collect()  # a destructor that has not run by now would fail unseen
+        of_earlier_tests = []
+        for swallowed in self._swallowed.take():
+            details, reason = _failure(swallowed.code, swallowed.details)
+            owner = self._owner_of(swallowed)
+            if owner is test:
+                self._tally.add("failed", "call", details, reason)
+            else:
+                of_earlier_tests.append(wire.TestEnded(owner.id, "failed", "call", reason, details))
+        for thread in threading.enumerate():
+            self._thread_starters.setdefault(thread, test)
+        return of_earlier_tests
+
+    def _is_last(self, test: Test) -> bool:
+        return test.item is not None and test.item is test.item.session.items[-1]
+
+    def _owner_of(self, swallowed: Swallowed) -> Test:
+        """Return the test that a failure belongs to. A thread or an object may outlive the test that made it."""
+        if swallowed.thread in self._thread_starters:
+            return self._thread_starters[swallowed.thread]
+        for test in reversed(self._ran):
+            if swallowed.is_written_in(getattr(test.item, "function", None)):
+                return test
+        return self._ran[-1]
 
     def _result_of(self, test: Test, item: pytest.Item) -> wire.TestEnded:
         result = self._tally.result(test.id)
@@ -109,9 +139,20 @@ class RunningPlugin:
         if comparison := dict(item.user_properties).get("npumatrix_comparison"):
             result.comparison = wire.Comparison(**comparison)  # type: ignore[arg-type]
         # Even a pass means nothing then, as the test may have taken the refusal for the error that it expected.
-        if limit := simulator_limit(result.details):
+        if limit := self._limit_behind(result):
             return wire.TestEnded(test.id, "skipped", "call", limit, "", result.seconds, False, result.observation)
         return result
+
+    def _limit_behind(self, result: wire.TestEnded) -> wire.Reason | None:
+        """Return what the test needed and the simulator cannot do, if anything."""
+        limit = simulator_limit(result.details)
+        if result.outcome != "error":
+            return limit
+        # pytest runs the set-up of a class or module once, and repeats its error for each later test.
+        error = result.details.partition("\n")[0]
+        if limit:
+            self._limits[error] = limit
+        return self._limits.get(error)
 
     def _leave_if_poisoned(self, late_error: str, result: wire.TestEnded) -> None:
         """Give the remaining tests a new process if this one may no longer compute."""
@@ -120,7 +161,7 @@ class RunningPlugin:
         if late_error:
             why = "the device reported an error"
         elif self._expected_device_error:
-            why = "the device reported an error that the test expected"
+            why = "the test met an error of the device"
         elif result.outcome in ("passed", "skipped") and result.observation.used_device is False:
             return
         else:
@@ -192,6 +233,8 @@ class RunningPlugin:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
         report = yield
+        if call.excinfo:  # a test that is expected to fail has met its error too
+            self._note_expected(call.excinfo.value)
         if report.failed and call.excinfo and imports.caused_by_cpu_run(call.excinfo.value):
             report.outcome, report.longrepr = "skipped", ("", 0, "")
             self._tally.add("skipped", "call", "", wire.Reason("imports-torch-npu"))
@@ -218,6 +261,12 @@ class RunningPlugin:
     def _send_progress(self, observation: Observation) -> None:
         if not self._channel.in_forked_child:
             self._channel.send(wire.Seen(observation))
+
+
+def _failure(code: str, details: str) -> tuple[str, wire.Reason]:
+    """Split a failure that pytest did not see into its traceback, and a reason that holds its first line."""
+    error, _, rest = details.partition("\n")
+    return rest.strip(), wire.Reason(code, {"error": error[:500]})
 
 
 def _is_device_error(message: str) -> bool:

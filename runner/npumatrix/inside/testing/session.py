@@ -104,8 +104,8 @@ class _SettingsPlugin:
 
     def pytest_sessionstart(self) -> None:
         stacks.reclaim()
-        # pytest leaves out the folder of a file that is in a package. It goes last, so as to hide nothing.
-        if (self._path.parent / "__init__.py").is_file() and not self._is_script:
+        # pytest may leave out the file's own folder, as it does in a package. It goes last, so as to hide nothing.
+        if not self._is_script:
             sys.path.append(str(self._path.parent))
 
     def pytest_collection_finish(self) -> None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import multiprocessing.process
 import os
 import sys
 import threading
 import traceback
+from collections.abc import Collection
 from contextlib import suppress
 from io import FileIO
+from types import CodeType
 from typing import Any, NamedTuple
 
 from .outcomes import describe_exception
@@ -19,6 +22,19 @@ class Swallowed(NamedTuple):
     # The code of a message that says where it happened.
     code: str
     details: str
+    # What tells which test it belongs to: the thread that it happened in, and the code that it passed through.
+    thread: object = None
+    codes: Collection[CodeType] = ()
+
+    def is_written_in(self, function: object) -> bool:
+        """Whether it passed through code that is defined within this function, such as a local class."""
+        pending = [getattr(inspect.unwrap(function), "__code__", None)] if callable(function) else []
+        for code in pending:
+            if isinstance(code, CodeType):
+                if code in self.codes:
+                    return True
+                pending.extend(code.co_consts)
+        return False
 
 
 class SwallowedFailures:
@@ -44,17 +60,17 @@ class SwallowedFailures:
         if not isinstance(sys.unraisablehook, _Hook):
             sys.unraisablehook = _Hook(self, "failed-in-destructor", sys.unraisablehook)
 
-    def note(self, code: str, error: BaseException | None) -> None:
+    def note(self, code: str, error: BaseException | None, thread: object = None) -> None:
         if not isinstance(error, Exception) and type(error).__name__ != "Failed":  # the latter is `pytest.fail()`
             return
         assert error is not None
-        files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
-        if not any(file.startswith(self._root) for file in files):
+        codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if not any(passed.co_filename.startswith(self._root) for passed in codes):
             return
         if self._in_child:
             self.note_in_child(describe_exception(error))
         else:
-            self._found.append(Swallowed(code, describe_exception(error)))
+            self._found.append(Swallowed(code, describe_exception(error), thread, codes))
 
     def note_in_child(self, details: str) -> None:
         with FileIO(self._children_file, "a") as stream:
@@ -96,5 +112,5 @@ class _Hook:
         self._previous = previous
 
     def __call__(self, arguments: Any) -> None:
-        self._failures.note(self._code, arguments.exc_value)
+        self._failures.note(self._code, arguments.exc_value, getattr(arguments, "thread", None))
         self._previous(arguments)
