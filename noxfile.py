@@ -14,6 +14,7 @@
 #     "pyyaml>=6",
 #     "rich>=13",
 #     "tabulate[widechars]>=0.9",
+#     "tomli>=2.2",
 #     "tomlkit>=0.13",
 #     "uv>=0.8",
 #     "wcmatch>=10",

@@ -14,6 +14,7 @@ import pytest
 from .. import wire
 from ..channel import Channel
 from ..linking import Names
+from ..observing.entries import entry_of
 from ..private import of_pytest
 from . import identity, imports, selection
 from .disabled import DisabledTests
@@ -135,6 +136,8 @@ class CollectingPlugin:
 
     def _test_of(self, item: pytest.Item, left_out: wire.Reason | None = None) -> Test:
         test = Test(self._id_of(item), item, left_out, identity=identity.identity_of(item))
+        if self._task.wanted_apis:
+            test.entry = entry_of(item)
         for mark in item.iter_markers("api"):
             test.marks.extend(str(api) for api in mark.args if str(api) not in test.marks)
             if not test.dtype:

@@ -24,7 +24,7 @@ class Test:
     # The APIs and the dtype of its `api` markers.
     marks: list[str] = field(default_factory=list)
     dtype: str = ""
-    # The APIs of the op_db, module_db or optim_db entry that it was generated from.
+    # The APIs of the op_db, module_db or optim_db entry that it was generated from. Only `--api` needs them.
     entry: Sequence[str] = ()
     # See identity.py.
     identity: str = ""
