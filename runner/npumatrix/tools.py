@@ -1,6 +1,7 @@
 """Running git, uv and the like, so that they end when the run does."""
 
 import logging
+import math
 import os
 import shlex
 import signal
@@ -15,13 +16,21 @@ from typing import Any, TypeVar
 
 from npumatrix.errors import SetupError
 from npumatrix.inside.process.tree import die_with_parent
+from npumatrix.messages import planning as messages
 from npumatrix.stopping import check_not_stopping
 from npumatrix.text import last_lines
 
 T = TypeVar("T")
 Say = Callable[[str], None]
 
+# How often a waiting caller looks at the clock and at the run's stop flag.
+_POLL_SECONDS = 0.2
+
 log = logging.getLogger(__name__)
+
+
+class NoAnswerError(SetupError):
+    """A command was ended because it reached its time limit."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +40,10 @@ class Output:
     stderr: str
 
     def checked(self, what: str) -> str:
+        """Return the standard output, or raise an error that says that `what` failed."""
         if self.status:
-            raise SetupError(f"{what} failed with status {self.status}:\n{last_lines(self.stderr or self.stdout)}")
+            output = last_lines(self.stderr or self.stdout)
+            raise SetupError(messages.COMMAND_FAILED(what=what, status=self.status, output=output))
         return self.stdout
 
 
@@ -41,11 +52,14 @@ def run(
     *,
     cwd: Path | None = None,
     variables: Mapping[str, str] | None = None,
-    timeout: float = float("inf"),
+    timeout: float = math.inf,
+    silence: float = math.inf,
 ) -> Output:
-    """Run a command to its end, and return what it printed."""
+    """Run a command to its end, and return what it printed.
+
+    It is ended, with all that it started, after `timeout` seconds in all or `silence` seconds without output.
+    """
     started = time.monotonic()
-    deadline = started + timeout
     try:
         process = subprocess.Popen(
             command,
@@ -60,12 +74,7 @@ def run(
     except OSError as error:
         raise _cannot_start(command[0], error) from None
     try:
-        while time.monotonic() < deadline:
-            check_not_stopping()
-            with suppress(subprocess.TimeoutExpired):
-                stdout, stderr = process.communicate(timeout=0.2)
-                return Output(process.returncode, os.fsdecode(stdout), stderr.decode(errors="replace"))
-        raise SetupError(f"{command[0]} gave no answer in {timeout:g} s")
+        return _wait_for(process, command[0], timeout, silence)
     finally:
         if process.returncode is None:
             os.killpg(process.pid, signal.SIGKILL)
@@ -75,7 +84,27 @@ def run(
         log.debug("status %s after %.2f s: %s", process.returncode, seconds, shlex.join(map(str, command)))
 
 
+def _wait_for(process: "subprocess.Popen[bytes]", program: str | Path, timeout: float, silence: float) -> Output:
+    started = last_heard = time.monotonic()
+    printed = 0
+    while True:
+        check_not_stopping()
+        try:
+            stdout, stderr = process.communicate(timeout=_POLL_SECONDS)
+            return Output(process.returncode, os.fsdecode(stdout), stderr.decode(errors="replace"))
+        except subprocess.TimeoutExpired as waiting:
+            so_far = len(waiting.stdout or b"") + len(waiting.stderr or b"")
+        now = time.monotonic()
+        if so_far > printed:
+            printed, last_heard = so_far, now
+        if now - started > timeout:
+            raise NoAnswerError(messages.NO_ANSWER(program=program, seconds=f"{timeout:g}"))
+        if now - last_heard > silence:
+            raise NoAnswerError(messages.NO_ANSWER(program=program, seconds=f"{silence:g}"))
+
+
 def run_on_terminal(command: Sequence[str], cwd: Path | None = None, variables: Mapping[str, str] | None = None) -> int:
+    """Run a command with the user's terminal, and return its status as a shell would give it."""
     try:
         status = subprocess.call(command, cwd=cwd, env=variables, preexec_fn=die_with_parent)
     except OSError as error:
@@ -84,7 +113,7 @@ def run_on_terminal(command: Sequence[str], cwd: Path | None = None, variables: 
 
 
 def _cannot_start(program: str | Path, error: OSError) -> SetupError:
-    return SetupError(f"cannot start {program}: {error.strerror}. Install it, or put it on PATH.")
+    return SetupError(messages.CANNOT_START(program=program, reason=error.strerror))
 
 
 class Once:

@@ -251,6 +251,24 @@ class Config(Table):
     def users_of(self, patch_set: str) -> list[Suite]:
         return [suite for suite in self.suite.values() if patch_set in suite.patches]
 
+    def suite_of_patch_set(self, name: str) -> Suite:
+        """Return a suite of all that a patch set patches, which runs as the set's first suite does."""
+        everything: dict[str, object] = {"tests": PATCHED, "envs": None, "exclude": [], "case_paths": None}
+        undated = {"added_since": None, "changed_since": None}
+        if users := self.users_of(name):
+            return users[0].model_copy(update=everything | undated)
+        return Suite(source=self.patches[name].to, tests="patched", patches=[name])
+
+    def sources_of(self, suite: Suite) -> list[str]:
+        """Return every source that a suite takes something from."""
+        locations = [suite.disabled, suite.case_paths, *(self.patches[name].origin for name in suite.patches)]
+        names = [suite.source]
+        for include in suite.include:
+            names.append(include.source)
+            locations += include.lists
+        names += [split_location(location)[0] for location in locations if location]
+        return list(dict.fromkeys(names))
+
     def patches_at(self, patch_set: str, env: str) -> tuple[str, str]:
         """Return the source and the folder that hold a patch set."""
         return split_location(self.fill(self.patches[patch_set].origin, env))

@@ -1,25 +1,38 @@
-"""Trying every patch on every version, without running a test or writing a file."""
+"""Trying every patch on every version, without running a test or changing a file."""
 
+import fnmatch
 import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from npumatrix import tools
 from npumatrix.cache import Cache
-from npumatrix.config.models import SITE_PACKAGES, split_location
+from npumatrix.config import starter
+from npumatrix.config.models import SITE_PACKAGES
 from npumatrix.envs import venv
 from npumatrix.envs.recipe import Recipe
-from npumatrix.errors import SetupError, UsageError
+from npumatrix.errors import Exit, SetupError, UsageError
+from npumatrix.messages import planning as messages
 from npumatrix.plan.checkouts import Checkouts
-from npumatrix.sources import patching
+from npumatrix.sources import git, patching, snapshots
+from npumatrix.sources.blueprint import Blueprint
 from npumatrix.sources.diffs import Patch, PatchError
 from npumatrix.subjects import syntax
+
+# What a patch that applied is marked with, the most serious first.
+_MARKS = {
+    messages.HUNK_MISCOUNTED.code: "miscounted",
+    messages.HUNK_FUZZY.code: "fuzz",
+    messages.HUNK_MOVED.code: "offset",
+}
 
 
 @dataclass(frozen=True)
 class Checked:
+    """One patch, tried in one environment."""
+
     env: str
     report: patching.Report
     # File -> the functions and classes that change in it.
@@ -28,9 +41,28 @@ class Checked:
     tried: bool = True
 
     def strays_from(self, names: Sequence[str]) -> list[str]:
+        """Return the places that the patch changes outside the named tests and classes."""
+        # A name may be a node id. The dots around it keep test_a from matching test_ab.
         wanted = [f".{name.rpartition('.py::')[2].replace('::', '.')}." for name in names]
-        places = ((file, place) for file, own in self.touches.items() for place in own)
-        return [f"{file}: {place}" for file, place in places if not any(name in f".{place}." for name in wanted)]
+        strays = []
+        for file, places in self.touches.items():
+            for place in places:
+                if not any(name in f".{place}." for name in wanted):
+                    strays.append(f"{file}: {place}")
+        return strays
+
+    def state(self, only: Sequence[str] = ()) -> str:
+        """Return the word for this patch in the table. `only` names the tests that it may change."""
+        if self.report.error:
+            return "ERROR"
+        if only and self.strays_from(only):
+            return "STRAYS"
+        if not self.tried:
+            return "only read"
+        for code, mark in _MARKS.items():
+            if code in self.report.codes:
+                return f"ok ({mark})"
+        return "ok"
 
 
 @dataclass(frozen=True)
@@ -47,58 +79,104 @@ class Chain:
     """Patches that touch the same files, in order."""
 
     env: str
+    # Holds those files. None if they could not be had.
     root: Path | None
     steps: list[_Step]
 
 
 class Checker:
+    """Finds the patches to check, and the files to try them on."""
+
     def __init__(self, materials: Checkouts, cache: Cache, wanted: Callable[[str], bool], since: str | None) -> None:
         self.problems: list[str] = []
-        self._materials = materials
+        self._checkouts = materials
         self._config = materials.config
         self._cache = cache
         self._wanted = wanted
         self._since = since
+        # For `since`: why a source could not be compared, and whether any could.
+        self._not_compared: list[str] = []
+        self._has_compared = False
         self._once = tools.Once()
 
     def chains(self, envs: Sequence[str], sets: Sequence[str]) -> Iterator[Chain]:
         for env in envs:
             for name in filter(sets.__contains__, self._config.patch_sets_in(env)):
-                order = next((suite.patches for suite in self._config.suite.values() if name in suite.patches), [name])
                 try:
-                    yield from self._chains_of(name, order[: order.index(name)], env)
+                    yield from self._chains_of(name, env)
                 except SetupError as error:
                     self.problems.append(f"{env}: {error}")
+        # A ref belongs to one repository, so it is no mistake that the other sources lack it.
+        reasons = list(dict.fromkeys(self._not_compared))
+        if reasons and not self._has_compared:
+            raise UsageError(f"--since: {reasons[0]}")
+        for reason in reasons:
+            self._cache.say(f"--since: {reason} Its patches were left out.")
 
-    def _chains_of(self, name: str, before: Sequence[str], env: str) -> Iterator[Chain]:
+    def _chains_of(self, name: str, env: str) -> Iterator[Chain]:
         to = self._config.patches[name].to
-        steps = [_Step(patch, False) for patch in self._materials.patches(before, to, env)]
-        steps += [self._step(name, patch, env) for patch in self._materials.patch_set(name, env)]
-        if any(step.shown for step in steps):
-            root = self._root(to, env)
-            yield from (Chain(env, root, group) for group in _by_target(steps) if any(step.shown for step in group))
+        order = self._config.suite_of_patch_set(name).patches
+        steps = [_Step(patch, shown=False) for patch in self._checkouts.patches(order[: order.index(name)], to, env)]
+        steps += self._steps_of(name, env)
+        groups = [group for group in _by_target(steps) if any(step.shown for step in group)]
+        if groups:
+            root = self._root(to, env, [step for group in groups for step in group])
+            for group in groups:
+                yield Chain(env, root, group)
 
-    def _step(self, name: str, patch: Patch, env: str) -> _Step:
-        if not self._wanted(patch.name) or self._since is None:
-            return _Step(patch, self._wanted(patch.name))
-        source = self._materials.source(split_location(self._config.patches[name].origin)[0], env)
-        if not (repository := source.repository):
-            raise UsageError(f"--since needs git's history, and {source.origin} is not in a repository.")
-        commit = self._once(repository.folder, lambda: repository.pin(str(self._since)))
-        content = repository.read(commit, patch.name)
-        return _Step(patch, content != patch.content, None if content is None else Patch(patch.name, content))
+    def _steps_of(self, name: str, env: str) -> list[_Step]:
+        patches = self._checkouts.patch_set(name, env)
+        wanted = {patch.name for patch in patches if self._wanted(patch.name)}
+        if self._since is None:
+            return [_Step(patch, patch.name in wanted) for patch in patches]
+        source = self._checkouts.pin(self._config.patches_at(name, env)[0], env)
+        wanted = {path for path in wanted if not starter.is_untouched(Path(source.origin, path))}
+        contents = self._contents_then(source, wanted, self._since) if wanted else None
+        steps = []
+        for patch in patches:
+            if contents is None or patch.name not in wanted or contents.get(patch.name) == patch.content:
+                steps.append(_Step(patch, shown=False))
+            elif patch.name in contents:
+                steps.append(_Step(patch, shown=True, earlier=Patch(patch.name, contents[patch.name])))
+            else:
+                steps.append(_Step(patch, shown=True))
+        return steps
 
-    def _root(self, to: str, env: str) -> Path | None:
+    def _contents_then(self, source: snapshots.Snapshot, paths: set[str], since: str) -> dict[str, bytes] | None:
+        """Return what some files held at `since`, or None if this source cannot say."""
+        if not source.repository:
+            self._not_compared.append(f"{source.origin} is not in a git repository, so it has no history.")
+            return None
         try:
-            if to != SITE_PACKAGES:
-                return self._materials.source(to, env).root
-            return venv.obtain(Recipe.of(self._config, env, "cpu", "venv"), self._cache, self._once).site_packages
+            commit = source.repository.commit_at(since, source.commit)
+        except git.UnknownRefError as error:
+            self._not_compared.append(str(error))
+            return None
+        self._has_compared = True
+        return Blueprint(snapshots.of_commit(source.repository, commit)).read(paths) if commit else {}
+
+    def _root(self, to: str, env: str, steps: list[_Step]) -> Path | None:
+        """Return a folder with the files that the patches need. Of a source, only those are written."""
+        patches = [step.patch for step in steps] + [step.earlier for step in steps if step.earlier]
+        paths = {path for patch in patches for path in patch.paths}
+        try:
+            if to == SITE_PACKAGES:
+                return venv.obtain(Recipe.of(self._config, env, "cpu", "venv"), self._cache, self._once).site_packages
+            root = self._cache.scratch()
+            self._checkouts.with_submodules(self._checkouts.blueprint(to, env), paths).write(root, paths)
         except SetupError as error:
             self.problems.append(f"{env}: {to} could not be had, so its patches were only read: {error}")
             return None
+        return root
+
+
+def named_by(globs: Sequence[str]) -> Callable[[str], bool]:
+    """Return a test of whether a patch's path ends in a match for one of the globs. With none, every path does."""
+    return lambda path: not globs or any(fnmatch.fnmatchcase(f"/{path}", f"*/{glob}") for glob in globs)
 
 
 def check(chains: Sequence[Chain], jobs: int | None, advance: Callable[[int], object]) -> list[Checked]:
+    """Try the chains in `jobs` processes. `advance` is told how many more patches are done."""
     found: list[Checked] = []
     with ProcessPoolExecutor(jobs, mp_context=multiprocessing.get_context("fork")) as pool:
         try:
@@ -110,13 +188,23 @@ def check(chains: Sequence[Chain], jobs: int | None, advance: Callable[[int], ob
     return found
 
 
+def exit_status(found: Sequence[Checked], problems: Sequence[str], only: Sequence[str]) -> Exit:
+    if problems or not found or any(checked.report.error for checked in found):
+        return Exit.INCOMPLETE
+    if only and any(checked.strays_from(only) for checked in found):
+        return Exit.FAILED
+    return Exit.GOOD
+
+
 def _by_target(steps: Sequence[_Step]) -> list[list[_Step]]:
+    """Group the steps so that no two groups touch the same file."""
     groups: list[tuple[set[str], list[int]]] = []
     for place, step in enumerate(steps):
         targets, places = set(step.patch.targets), [place]
-        for group in [group for group in groups if group[0] & targets]:
+        for group in [group for group in groups if not targets.isdisjoint(group[0])]:
             groups.remove(group)
-            targets, places = targets | group[0], places + group[1]
+            targets |= group[0]
+            places += group[1]
         groups.append((targets, places))
     return [[steps[place] for place in sorted(places)] for _, places in groups]
 
@@ -130,21 +218,19 @@ def _check_chain(chain: Chain) -> list[Checked]:
     for step in chain.steps:
         report, changes = patching.attempt(step.patch, read)
         if step.shown:
-            earlier = (
-                patching.attempt(step.earlier, read)[1] if step.earlier and not report.error else patching.Changes()
-            )
-            touches = {
-                path: syntax.touched(earlier.over(read)(path) or b"", changes.over(read)(path) or b"")
-                for path in changes.contents | earlier.contents
-            }
+            earlier = patching.Changes()
+            if step.earlier and not report.error:
+                _, earlier = patching.attempt(step.earlier, read, check_syntax=False)
+            touches = {}
+            for path in changes.contents | earlier.contents:
+                touches[path] = syntax.touched(earlier.over(read)(path) or b"", changes.over(read)(path) or b"")
             found.append(Checked(chain.env, report, touches))
         landed.contents |= changes.contents
     return found
 
 
 def _only_read(patch: Patch) -> patching.Report:
-    report = patching.Report(patch.name, patch.sha256, patch.targets)
     try:
-        return replace(report, notes=patch.parse()[1])
+        return patching.Report.of(patch, patch.targets, patch.read().notes)
     except PatchError as error:
-        return replace(report, error=str(error))
+        return patching.Report.of_failure(patch, error)

@@ -1,114 +1,197 @@
 """A lasting, editable copy of a suite's patched source, and the patches that its edits amount to."""
 
-import json
-import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from npumatrix import files
 from npumatrix.cache import Cache
-from npumatrix.config.models import split_location
-from npumatrix.errors import SetupError, UsageError
+from npumatrix.config.models import SITE_PACKAGES, Config
+from npumatrix.errors import SetupError, UsageError, require_known
+from npumatrix.plan import assembly
 from npumatrix.plan.checkouts import Checkouts
-from npumatrix.sources import checkout, git, patching
+from npumatrix.sources import checkout, git, patching, snapshots
+from npumatrix.sources.blueprint import Blueprint
 from npumatrix.sources.diffs import Patch
-from npumatrix.text import slug
+from npumatrix.text import counted, slug
 
 KIND = "workspaces"
 
+_DIFF_OPTIONS = ("--no-index", "--no-prefix", "--no-color", "--no-ext-diff", "--unified=3")
+
+
+class _Start(msgspec.Struct):
+    """What a workspace was when it was opened."""
+
+    # The digests of its source, without and with the patches.
+    base: str
+    patched: str
+    # Each file's digest.
+    files: dict[str, str]
+
 
 class Workspace:
+    """The tree that `shell` opens for one suite and environment. It keeps its edits from one command to the next."""
+
     def __init__(self, materials: Checkouts, cache: Cache, env: str, suite: str) -> None:
-        self._materials, self._cache, self._env = materials, cache, env
-        self._suite = materials.config.suite[suite]
-        project = files.digest([str(materials.config.file.resolve()), env, suite])[:8]
+        self._checkouts = materials
+        self._config = materials.config
+        self._cache = cache
+        self._env = env
+        self._name = suite
+        self._suite = self._config.suite[suite]
+        self._sets = [name for name in self._suite.patches if self._config.patches[name].to == self._suite.source]
+        project = files.digest([str(self._config.file.resolve()), env, suite])[:8]
         self._folder = cache.root / KIND / f"{slug(env)}-{slug(suite)}-{project}"
         self._record = self._folder / "start.json"
         self.root = self._folder / "tree"
 
+    @property
+    def exists(self) -> bool:
+        return self._record.exists()
+
+    @cached_property
+    def _patched(self) -> Blueprint:
+        return assembly.assemble(self._checkouts, self._name, self._suite, self._env).blueprint
+
+    @cached_property
+    def _unpatched(self) -> Blueprint:
+        return replace(self._patched, patches=())
+
     def open(self, *, reset: bool) -> None:
-        """Edits are never thrown away unasked."""
-        tree = self._materials.patched(self._suite.source, self._suite.patches, self._env)
-        for report in (report for report in tree.patches if report.error):
-            self._cache.say(f"patch {report.name} is not applied: {report.error}")
-        if self._record.exists() and not reset:
-            if self._start()["patched"] == tree.digest:
+        """Create the tree, or bring it up to date. Edits are never thrown away unasked."""
+        if self.exists and not reset:
+            if self._start().patched == self._patched.digest:
                 return
-            if self._differs_from(tree):
+            if self._has_unexported_edits():
                 self._cache.say("the source or its patches have changed; your edits are kept until you pass --reset")
                 return
         files.remove(self._folder)
         checkout.fence(self._folder)
-        shutil.copytree(tree.root, self.root, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
-        base = self._materials.source(self._suite.source, self._env).digest
-        files.write(self._record, json.dumps({"base": base, "patched": tree.digest, "files": _digests(self.root)}))
+        patches = counted(len(self._patched.patches), "patch")
+        self._cache.say(f"{self._env}: copying {self._suite.source} with {patches}")
+        for report in self._patched.write(self.root).reports:
+            if report.error:
+                self._cache.say(f"patch {report.name} is not applied: {report.error}")
+        start = _Start(self._unpatched.digest, self._patched.digest, _digests(self.root))
+        files.write(self._record, msgspec.json.encode(start))
 
     def export(self) -> Iterator[tuple[str, bytes]]:
-        """For each edited file, its patch's name below the patch folder, and its whole difference from the tag."""
-        if not self._record.exists():
-            raise UsageError(f"nothing has been edited. Open the tree with `npumatrix shell {self._env} --suite ...`.")
-        base = self._materials.source(self._suite.source, self._env)
-        if base.digest != self._start()["base"]:
-            raise SetupError(
-                f"{base.origin} has moved since {self.root} was made. Set ref to the old commit to export."
-            )
-        read_base, read_edited = patching.reader_of(base.root), patching.reader_of(self.root)
-        for path in self._edited():
-            before, after = read_base(path), read_edited(path)
+        """Yield a patch for each edited file: its name below the patch folder, and the whole change from the source."""
+        if not self.exists:
+            raise _nothing_edited(self._env)
+        if self._unpatched.digest != self._start().base:
+            origin = self._unpatched.base.origin
+            raise SetupError(f"{origin} has moved since {self.root} was made. Use --ref to export from the old commit.")
+        edited = self._edited()
+        originals = self._unpatched.read(edited)
+        read_edited = patching.reader_of(self.root)
+        for path in edited:
+            before, after = originals.get(path), read_edited(path)
             if before is None and not path.endswith(".py"):
                 self._cache.say(f"left out {path}: it is new, and not Python")
                 continue
             name, content = self._patch_name(path), _difference(path, before, after)
-            report, changes = patching.attempt(Patch(name, content), read_base)
+            report, changes = patching.attempt(Patch(name, content), originals.get)
             if content and (report.error or changes.contents != {path: after}):
                 raise SetupError(f"cannot export {path}: {report.error or 'its patch does not reproduce it'}")
             yield name, content
 
+    def patch_folder(self) -> Path:
+        """Return the user's own folder that holds the suite's patches."""
+        if len(self._sets) == 1:
+            source, folder = self._config.patches_at(self._sets[0], self._env)
+            snapshot = self._checkouts.pin(source, self._env)
+            if isinstance(snapshot, snapshots.Folder):
+                here = snapshot.path / folder
+                return here.relative_to(Path.cwd()) if here.is_relative_to(Path.cwd()) else here
+        raise UsageError("cannot tell where the patches belong. Name the folder with --to, as in test_upstream/test.")
+
     def _patch_name(self, path: str) -> str:
-        """That of the file's present patch, so that the new one replaces it."""
-        config = self._materials.config
-        folders = {
-            name: Path(split_location(config.fill(config.patches[name].origin, self._env))[1])
-            for name in self._suite.patches
-            if config.patches[name].to == self._suite.source
-        }
-        for name, folder in folders.items():
-            for patch in self._materials.patch_set(name, self._env):
+        """Return the name of a file's present patch, so that the new one replaces it, or else a new name."""
+        folders = []
+        for name in self._sets:
+            folder = Path(self._config.patches_at(name, self._env)[1])
+            folders.append(folder.name)
+            for patch in self._checkouts.patch_set(name, self._env):
                 if patch.targets == [path]:
                     return Path(patch.name).relative_to(folder).as_posix()
                 if path in patch.targets:
                     self._cache.say(f"{patch.name} also changes {path}: remove that part from it")
         # test_upstream/test holds the patches of test/.
         top, _, rest = path.partition("/")
-        return f"{rest if rest and any(folder.name == top for folder in folders.values()) else path}.patch"
+        return f"{rest}.patch" if rest and top in folders else f"{path}.patch"
 
-    def _start(self) -> dict[str, Any]:
-        return dict(json.loads(self._record.read_bytes()))
+    def _start(self) -> _Start:
+        return msgspec.json.decode(self._record.read_bytes(), type=_Start)
 
     def _edited(self) -> list[str]:
-        then, now = self._start()["files"], _digests(self.root)
+        then, now = self._start().files, _digests(self.root)
         return sorted(path for path in {*then, *now} if then.get(path) != now.get(path))
 
-    def _differs_from(self, tree: checkout.Checkout) -> bool:
-        """False once the edits have been exported and the patches updated."""
-        theirs, mine = patching.reader_of(tree.root), patching.reader_of(self.root)
-        return any(theirs(path) != mine(path) for path in self._edited())
+    def _has_unexported_edits(self) -> bool:
+        """Return whether an edit is not yet what the present patches give."""
+        edited = self._edited()
+        with_patches, read_edited = self._patched.read(edited), patching.reader_of(self.root)
+        return any(with_patches.get(path) != read_edited(path) for path in edited)
+
+
+def with_suite_for(config: Config, patch_set: str) -> tuple[Config, str]:
+    """Return the matrix with one more suite, of all that a patch set patches, and that suite's name."""
+    require_known("patch set", [patch_set], config.patches, "--set")
+    if config.patches[patch_set].to == SITE_PACKAGES:
+        raise UsageError(f'--set: "{patch_set}" patches installed packages, which cannot be edited. Edit its patches.')
+    # No suite of the user's can have a colon in its name.
+    name = f"set:{patch_set}"
+    suites = config.suite | {name: config.suite_of_patch_set(patch_set)}
+    return config.model_copy(update={"suite": suites}), name
+
+
+def find(config: Config, cache: Cache, env: str, suite: str | None, patch_set: str | None) -> Workspace:
+    """Return the workspace of a suite or a patch set. If neither is named, return an environment's only one."""
+    if suite and patch_set:
+        raise UsageError("--suite and --set do not go together. Give the one that you gave to shell.")
+    if suite:
+        require_known("suite", [suite], config.suite, "--suite")
+    elif patch_set:
+        config, suite = with_suite_for(config, patch_set)
+    else:
+        for name, own in config.patches.items():
+            if own.to != SITE_PACKAGES:
+                config, _ = with_suite_for(config, name)
+    checkouts = Checkouts.for_contributor(config, cache)
+    opened = {name: Workspace(checkouts, cache, env, name) for name in ([suite] if suite else config.suite)}
+    opened = {name: workspace for name, workspace in opened.items() if workspace.exists}
+    if not opened:
+        raise _nothing_edited(env)
+    if len(opened) > 1:
+        raise UsageError(f"{env} has several editable copies: {', '.join(opened)}. Choose one with --suite or --set.")
+    return next(iter(opened.values()))
+
+
+def _nothing_edited(env: str) -> UsageError:
+    return UsageError(f"nothing has been edited. Open the tree with `npumatrix shell {env} --set NAME` or `--suite`.")
 
 
 def _digests(root: Path) -> dict[str, str]:
-    paths = files.walk(root, checkout.is_generated)
+    paths = files.walk(root, snapshots.is_generated)
     return {path: files.file_digest(root / path) for path in paths if not (root / path).is_symlink()}
 
 
 def _difference(path: str, before: bytes | None, after: bytes | None) -> bytes:
+    """Return the patch that `git diff` writes with none of the user's settings."""
     with tempfile.TemporaryDirectory() as name:
         sides = []
         for side, content in (("a", before), ("b", after)):
-            sides.append("/dev/null" if content is None else f"{side}/{path}")
-            if content is not None:
+            if content is None:
+                sides.append("/dev/null")
+            else:
+                sides.append(f"{side}/{path}")
                 files.write(Path(name, side, path), content)
-        options = ("--no-index", "--no-prefix", "--no-color", "--no-ext-diff", "--unified=3", f"--output={name}/diff")
-        git.git(Path(name), "diff", *options, "--", *sides, GIT_CONFIG_GLOBAL="/dev/null", GIT_CONFIG_NOSYSTEM="1")
+        arguments = ("diff", *_DIFF_OPTIONS, f"--output={name}/diff", "--", *sides)
+        git.git(Path(name), *arguments, GIT_CONFIG_GLOBAL="/dev/null", GIT_CONFIG_NOSYSTEM="1")
         return Path(name, "diff").read_bytes()

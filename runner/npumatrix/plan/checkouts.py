@@ -1,88 +1,145 @@
-"""The checkouts and patches of each environment, fetched once and only when asked for."""
+"""The sources and patches of each environment, fetched once and only when asked for."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from npumatrix import tools
 from npumatrix.cache import Cache
-from npumatrix.config.load import is_url
-from npumatrix.config.models import Config, Source, split_location
+from npumatrix.config.models import BUILTIN_SOURCE, Config, split_location
+from npumatrix.config.names import is_url
 from npumatrix.errors import SetupError
-from npumatrix.plan import clones
-from npumatrix.sources import checkout
+from npumatrix.messages import planning as messages
+from npumatrix.plan import clones, overlay
+from npumatrix.plan.overlay import Overlay
+from npumatrix.sources import checkout, snapshots, submodules
+from npumatrix.sources.blueprint import Blueprint, Part
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import Patch, PatchError
+from npumatrix.sources.repository import Repository
+from npumatrix.sources.snapshots import Snapshot
 from npumatrix.store.events import SourceRecord
+
+# Its files import torch, so the runner knows it only as a folder.
+_CONFORMANCE = Path(__file__).parent.parent / "conformance"
 
 
 class Checkouts:
+    """Pins each source once for a whole run, and hands out its trees. Several threads may use it."""
+
     def __init__(
         self,
         config: Config,
         cache: Cache,
         leave_out: Collection[Path] = (),
-        overlays: Mapping[str, tuple[Path, list[str]]] | None = None,
+        overlays: Mapping[str, Overlay | tuple[Path, list[str]]] | None = None,
     ) -> None:
         self.config = config
+        self.cache = cache
+        # What each environment has taken of each source, for the journal.
         self.used: dict[tuple[str, str], SourceRecord] = {}
-        self._cache = cache
         self._leave_out = [*leave_out, config.path("results")]
         self._overlays = overlays or {}
-        self._working_copies: dict[tuple[str, str], Source] = {}
+        self._working_copies: dict[tuple[str, str], Path] = {}
         self._once = tools.Once()
 
     @classmethod
     def for_contributor(cls, config: Config, cache: Cache) -> Self:
-        """Inside a checkout of a source, that checkout stands for its version's branch."""
-        materials = cls(config, cache)
-        for (name, env), top in clones.working_copies(config).items():
+        """Inside a checkout of a source, let that checkout stand for its version's branch."""
+        checkouts = cls(config, cache)
+        checkouts._working_copies = clones.working_copies(config)
+        for (name, env), top in checkouts._working_copies.items():
             cache.say(f"{env}: {name} is the checkout at {top}")
-            materials._working_copies[name, env] = Source(path=str(top))
-        return materials
+        return checkouts
 
-    def source(self, name: str, env: str) -> Checkout:
-        config, source = self.config, self._working_copies.get((name, env), self.config.source[name])
-        if source.git:
-            location, ref = config.fill(source.git, env), config.ref_of(name, env)
-            location = location if is_url(location) else str(config.path(location).resolve())
-            found = self._once((location, ref), lambda: checkout.of_git(self._cache, location, ref))
-        else:
-            folder = config.path(config.fill(source.path or "", env))
-            found = self._once(folder, lambda: checkout.of_folder(self._cache, folder, self._leave_out))
+    def is_remote(self, name: str, env: str) -> bool:
+        if name == BUILTIN_SOURCE or (name, env) in self._working_copies:
+            return False
+        return is_url(self.config.location_of(name, env).removeprefix("file://"))
+
+    def pin(self, name: str, env: str, ref: str | None = None) -> Snapshot:
+        """Return a source's content in an environment, or at another ref, without counting it as used."""
+        if name == BUILTIN_SOURCE:
+            return self._pin_folder(_CONFORMANCE)
+        location = str(self._working_copies.get((name, env), self.config.location_of(name, env)))
+        if ref is None and ((name, env) in self._working_copies or self.config.source[name].path):
+            return self._pin_folder(Path(location))
+        wanted = self.config.fill(ref, env) if ref else self.config.ref_of(name, env)
+        repository = self._once(("repository", location), lambda: Repository.at(location, self.cache))
+        return self._once(("ref", location, wanted), lambda: snapshots.of_ref(repository, wanted))
+
+    def _pin_folder(self, folder: Path) -> Snapshot:
+        return self._once(("folder", folder), lambda: snapshots.of_folder(self.cache, folder, self._leave_out))
+
+    def blueprint(self, name: str, env: str) -> Blueprint:
+        """Return a source with its overlay, if it has one, and count it as used."""
+        base = self.pin(name, env)
+        blueprint = Blueprint(base)
         if name in self._overlays:
-            base = found
-            found = self._once((base.digest, name), lambda: checkout.overlaid(self._cache, base, *self._overlays[name]))
-        self.used[env, name] = SourceRecord(
-            env, name, found.origin, found.digest, found.committed, found.commit, found.ref
-        )
-        return found
+            laid = Overlay(*self._overlays[name])
+            blueprint = Blueprint(base, overlay=self._once(("overlay", base), lambda: overlay.contents(laid, base)))
+        if name != BUILTIN_SOURCE:
+            is_committed = base.committed and not blueprint.overlay
+            record = SourceRecord(env, name, base.origin, blueprint.digest, is_committed, base.commit, base.ref)
+            self.used[env, name] = record
+        return blueprint
+
+    def submodule(self, parent: Snapshot, path: str) -> Snapshot:
+        return self._once(("submodule", parent, path), lambda: submodules.fetch(parent, path))
+
+    def with_submodules(self, blueprint: Blueprint, paths: Iterable[str]) -> Blueprint:
+        """Add the submodules that lie on the way to some files or folders, or inside them."""
+        wanted = [f"{path}/".removeprefix("./") for path in paths]
+        parts = blueprint.all_parts
+        for part in parts:  # grows as it is read, since a submodule may have submodules
+            for path in part.snapshot.submodules if part.only is None else ():
+                prefix = f"{part.prefix}{path}/"
+                is_wanted = any(own.startswith(prefix) or prefix.startswith(own) for own in wanted)
+                if is_wanted and not any(known.prefix == prefix for known in parts):
+                    try:
+                        parts.append(Part(self.submodule(part.snapshot, path), prefix))
+                    except SetupError as error:
+                        raise SetupError(messages.SUBMODULE_LACKING(path=prefix[:-1], cause=error)) from None
+        return replace(blueprint, parts=tuple(parts[1:]))
+
+    def tree(self, blueprint: Blueprint, user: str = "", label: str = "") -> Checkout:
+        """Return a blueprint's tree. One without a `user` is shared, and only for reading."""
+        key = ("tree", blueprint.base, blueprint.digest, user)
+        return self._once(key, lambda: checkout.obtain(self.cache, blueprint, user, label))
+
+    def source(self, name: str, env: str, needing: Sequence[str] = ()) -> Checkout:
+        """Return a source's tree for reading, with the submodules that the paths in `needing` lead into."""
+        return self.tree(self.with_submodules(self.blueprint(name, env), needing))
 
     def read(self, location: str, env: str) -> bytes:
+        """Return the content of SOURCE:FILE."""
         name, path = split_location(self.config.fill(location, env))
-        return self.source(name, env).read(path)
+        return self.source(name, env, [path]).read(path)
 
     def patch_set(self, name: str, env: str) -> list[Patch]:
-        patch_set = self.config.patches[name]
-        source, folder = split_location(self.config.fill(patch_set.origin, env))
-        patches = self._once(("patches", name, env), lambda: self.source(source, env).patches_below(folder))
-        if not patches and not patch_set.optional:
-            raise PatchError(f"patch set {name}: {source}:{folder} holds no patch. Check from, or set optional = true.")
+        source, folder = self.config.patches_at(name, env)
+        patches = self._once(("patches", name, env), lambda: self.source(source, env, [folder]).patches_below(folder))
+        if not patches and not self.config.patches[name].optional:
+            raise PatchError(messages.EMPTY_PATCH_SET(name=name, source=source, folder=folder))
         return patches
 
     def patches(self, sets: Sequence[str], to: str, env: str) -> list[Patch]:
-        wanted = (name for name in dict.fromkeys(sets) if self.config.patches[name].to == to)
-        return [patch for name in wanted for patch in self.patch_set(name, env)]
+        """Return the patches of some sets that go to one source, or to "site-packages", in order."""
+        found = []
+        for name in dict.fromkeys(sets):
+            if self.config.patches[name].to == to:
+                found += self.patch_set(name, env)
+        return found
 
     def patched(self, name: str, sets: Sequence[str], env: str) -> Checkout:
-        base, patches = self.source(name, env), self.patches(sets, name, env)
-        if not patches:
-            return base
-        label = f"{env}: {name} with {', '.join(sets)}"
-        return self._once((base.digest, *patches), lambda: checkout.patched(self._cache, base, patches, label))
+        """Return an environment's own tree of a source, with the patches of some sets applied."""
+        blueprint = replace(self.blueprint(name, env), patches=tuple(self.patches(sets, name, env)))
+        return self.tree(blueprint, env, f"{env}: {name} with {', '.join(sets)}")
 
     def files_before(self, name: str, env: str, since: str) -> set[str]:
-        found = self.source(name, env)
+        """Return the files that a source had at a ref or a date."""
+        found = self.pin(name, env)
         if not found.repository:
-            raise SetupError(f"added_since needs git's history, and {found.origin} is not in a repository.")
+            raise SetupError(messages.NO_HISTORY(key="added_since", origin=found.origin))
         return found.repository.files_at(self.config.fill(since, env), found.commit)

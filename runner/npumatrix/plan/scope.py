@@ -2,13 +2,17 @@
 
 import fnmatch
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Self
 
-from npumatrix.config.models import Config, Suite
+from npumatrix.config.models import Config, Suite, Surface
 from npumatrix.config.overrides import with_overrides
 from npumatrix.errors import UsageError, require_known, suggestion
+from npumatrix.plan.overlay import Overlay
 from npumatrix.store.events import Selection, SuitePlan
 from npumatrix.store.run import Run
+
+# An environment and a suite.
+Pair = tuple[str, str]
 
 
 @dataclass
@@ -17,28 +21,40 @@ class Scope:
     selection: Selection
     envs: list[str]
     suites: dict[str, Suite]
-    # (environment, suite) -> the files and node ids that it is limited to.
-    targets: dict[tuple[str, str], list[str]] = field(default_factory=dict)
-    # Source -> a folder, and the files of it to lay over the source.
-    overlays: dict[str, tuple[Path, list[str]]] = field(default_factory=dict)
+    # The files and node ids that a suite is limited to in an environment. An empty list leaves nothing to run.
+    targets: dict[Pair, list[str]] = field(default_factory=dict)
+    # Each source, and what to lay over it.
+    overlays: dict[str, Overlay] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, config: Config, selection: Selection) -> "Scope":
+    def of(cls, config: Config, selection: Selection) -> Self:
+        """Apply `--env`, `--suite`, `--source` and `--ref`. The scope has a copy of the matrix, which it may change."""
         require_known("environment", selection.envs, config.env, "--env")
         require_known("suite", selection.suites, config.suite, "--suite")
         envs = [name for name in config.env if name in (selection.envs or config.env)]
         suites = {name: suite for name, suite in config.suite.items() if name in (selection.suites or config.suite)}
-        config = with_overrides(config, selection.sources, selection.refs)
-        return cls(config, selection, envs, suites)
+        return cls(with_overrides(config, selection.sources, selection.refs), selection, envs, suites)
 
-    def pairs(self) -> list[tuple[str, str]]:
-        """Each environment and suite that has something to run."""
-        return [
-            (env, name)
-            for env in self.envs
-            for name, suite in self.suites.items()
-            if env in self.config.envs_of(suite) and self.targets.get((env, name)) != []
-        ]
+    @property
+    def is_local_work(self) -> bool:
+        """Whether the command line names files, or asks for the changed ones."""
+        return bool(self.selection.targets) or self.selection.changed is not None
+
+    @property
+    def surface(self) -> Surface | None:
+        """The matrix's `[surface]`, unless the run is about a few tests, which thousands of empty rows would bury."""
+        if self.is_local_work or self.selection.rerun_of:
+            return None
+        return self.config.surface
+
+    def pairs(self) -> list[Pair]:
+        """Return each environment and suite that has something to run."""
+        found = []
+        for env in self.envs:
+            for name, suite in self.suites.items():
+                if env in self.config.envs_of(suite) and self.targets.get((env, name)) != []:
+                    found.append((env, name))
+        return found
 
     def suite_plans(self) -> dict[str, SuitePlan]:
         """Return what the journal keeps of each suite."""
@@ -52,31 +68,42 @@ class Scope:
                 infers_apis=suite.infers_apis,
                 unsupported=tuple(suite.unsupported),
                 on_cpu=tuple(suite.on_cpu),
-                since=suite.changed_since or suite.added_since or "",
+                since=suite.since,
                 builtin=suite.builtin or "",
             )
         return plans
 
     def wanted_apis(self, suite: Suite) -> list[str]:
+        """Return the APIs of a suite's list that `--api` asks for."""
         return matching(suite.apis, self.selection.apis)
 
     def keep_suites_with_wanted_apis(self) -> None:
-        known = [api for suite in self.suites.values() for api in suite.apis]
+        """Apply `--api`. A suite that finds its own APIs stays, since they are not known yet."""
+        if not self.selection.apis:
+            return
+        listed = [api for suite in self.suites.values() for api in suite.apis]
+        self.suites = {name: suite for name, suite in self.suites.items() if self._may_have_wanted_apis(suite)}
+        if any(suite.finds_its_apis for suite in self.suites.values()):
+            return
         for glob in self.selection.apis:
-            if not matching(known, (glob,)):
-                raise UsageError(f'--api: no API matches "{glob}".{suggestion(glob, known)}')
-        if self.selection.apis:
-            self.suites = {name: suite for name, suite in self.suites.items() if self.wanted_apis(suite)}
+            if not matching(listed, (glob,)):
+                raise UsageError(f'--api: no API matches "{glob}".{suggestion(glob, listed)}')
+
+    def _may_have_wanted_apis(self, suite: Suite) -> bool:
+        return suite.finds_its_apis or bool(self.wanted_apis(suite))
 
     def keep_failures_of(self, run: Run) -> None:
+        """Apply `--rerun-failed`: keep only what failed or did not run."""
         self.targets = {pair: [] for pair in self.pairs()}
         for test in run.troubled:
             if (test.env, test.suite) in self.targets:
                 self.targets[test.env, test.suite].append(test.id)
         pairs = self.pairs()
-        self.envs = [env for env in self.envs if any(env == own for own, _ in pairs)]
-        self.suites = {name: suite for name, suite in self.suites.items() if any(name == own for _, own in pairs)}
+        self.envs = list(dict.fromkeys(env for env, _ in pairs))
+        with_failures = {suite for _, suite in pairs}
+        self.suites = {name: suite for name, suite in self.suites.items() if name in with_failures}
 
 
 def matching(apis: list[str], globs: tuple[str, ...]) -> list[str]:
+    """Return the APIs that match any of the globs."""
     return [api for api in apis if any(fnmatch.fnmatchcase(api, glob) for glob in globs)]

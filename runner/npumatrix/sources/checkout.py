@@ -1,128 +1,145 @@
-"""Disposable copies of sources, in the cache. Tests run on these, never on the user's files."""
+"""Disposable trees of sources, in the cache. Tests run on these, never on the user's files."""
 
 import os
-import shutil
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from npumatrix import files
 from npumatrix.cache import Cache, Entry, Fingerprint
+from npumatrix.config import limits
 from npumatrix.errors import SetupError
-from npumatrix.sources import git, patching
-from npumatrix.sources.diffs import Patch
+from npumatrix.messages import Message
+from npumatrix.messages import planning as messages
+from npumatrix.sources import lfs, patching, snapshots
+from npumatrix.sources.blueprint import Blueprint, Written
+from npumatrix.sources.diffs import PATCH_SUFFIXES, Patch
+from npumatrix.sources.repository import Repository
+from npumatrix.sources.snapshots import is_generated
 from npumatrix.text import counted
+
+__all__ = ["Checkout", "fence", "is_generated", "obtain", "of_folder", "of_git", "overlaid", "patched", "tree"]
+
+# Raise this when the same blueprint would now give another tree, so that cached trees are written anew.
+_TREE_FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Checkout:
+    """A tree in the cache, and where it came from."""
+
     root: Path
     # Names the content, whatever the host.
     digest: str
     origin: str
-    repository: git.Repository | None = None
+    repository: Repository | None = None
     ref: str = ""
     commit: str = ""
     committed: bool = False
-    # In the commit, but not in the repository's objects.
+    # Files that the source has, but whose content could not be had.
     lacking: frozenset[str] = frozenset()
     patches: tuple[patching.Report, ...] = ()
+    # Those of `lacking` that are kept in Git LFS.
+    pointers: frozenset[str] = frozenset()
 
     @cached_property
     def files(self) -> list[str]:
-        found = files.walk(self.root)
-        for link in [path for path in found if (self.root / path).is_symlink() and (self.root / path).is_dir()]:
-            found += [f"{link}/{path}" for path in files.walk(self.root / link)]
-        return sorted({*found, *self.lacking})
+        """The sorted paths of its files, including those in linked folders and those that are lacking."""
+        found = {*self.lacking}
+        for path in files.walk(self.root):
+            found.add(path)
+            if os.path.isdir(f"{self.root}/{path}"):
+                found.update(f"{path}/{below}" for below in files.walk(self.root / path))
+        return sorted(found)
 
     def read(self, path: str) -> bytes:
+        """Return the content of a list, a patch or a test file."""
         if path in self.lacking:
-            raise SetupError(self.why_lacking(path))
+            raise SetupError(self.explain_lacking(path))
         try:
+            limits.check_size((self.root / path).stat().st_size, f"{path} of {self.origin}")
             return (self.root / path).read_bytes()
         except OSError as error:
-            raise SetupError(f"cannot read {path} of {self.origin}: {error.strerror}.") from None
+            raise SetupError(messages.UNREADABLE(path=path, origin=self.origin, reason=error.strerror)) from None
+
+    def explain_lacking(self, path: str) -> Message:
+        template = messages.LFS_POINTER if path in self.pointers else messages.CONTENT_LACKING
+        return template(path=path, origin=self.origin)
 
     def why_lacking(self, path: str) -> str:
-        return f"{path} is needed, but {self.origin} lacks its content. Use a complete clone."
+        return self.explain_lacking(path).text
 
     def patches_below(self, folder: str) -> list[Patch]:
+        """Return the patches in a folder and below it, in the order in which they apply."""
         prefix = "" if folder == "." else f"{folder}/"
-        names = (path for path in self.files if path.startswith(prefix) and path.endswith((".patch", ".diff")))
+        names = [path for path in self.files if path.startswith(prefix) and path.endswith(PATCH_SUFFIXES)]
         return [Patch(name, self.read(name)) for name in names]
 
 
+def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") -> Checkout:
+    """Return a blueprint's tree, written now unless the cache has it.
+
+    Each `user` gets a tree of its own. It replaces the one that this user had under the same `label`.
+    """
+    base = blueprint.base
+
+    def fill(root: Path) -> dict[str, Any]:
+        if blueprint.patches:
+            cache.say(f"{label or base.origin}: applying {counted(len(blueprint.patches), 'patch')}")
+        return dict(msgspec.to_builtins(blueprint.write(root)))
+
+    # Whether content is lacking depends on the repository, so the origin is part of the tree's name.
+    lineage = f"{base.origin} {base.ref} {user} {label} {[part.prefix for part in blueprint.parts]}"
+    pulled = [lfs.count_pulled(part.snapshot.repository) for part in blueprint.all_parts]
+    fingerprint = {"content": blueprint.digest, "format": _TREE_FORMAT, "lfs": pulled}
+    entry = tree(cache, lineage, fingerprint, fill)
+    written = msgspec.convert(entry.facts, Written)
+    return Checkout(
+        root=entry.path,
+        digest=blueprint.digest,
+        origin=base.origin,
+        repository=base.repository,
+        ref=base.ref,
+        commit=base.commit,
+        committed=base.committed and not blueprint.overlay,
+        lacking=frozenset([*written.lacking, *written.pointers]),
+        patches=tuple(written.reports),
+        pointers=frozenset(written.pointers),
+    )
+
+
 def of_git(cache: Cache, location: str, ref: str) -> Checkout:
-    repository = git.Repository.at(location, cache)
-    commit = repository.pin(ref)
-    entry = tree(cache, location + ref, {"commit": commit}, lambda root: {"lacking": repository.export(commit, root)})
-    return Checkout(entry.path, commit, location, repository, ref, commit, True, frozenset(entry.facts["lacking"]))
+    """Return the tree of a ref."""
+    return obtain(cache, Blueprint(snapshots.of_git(cache, location, ref)))
 
 
 def of_folder(cache: Cache, folder: Path, leave_out: Collection[Path] = ()) -> Checkout:
-    if not folder.is_dir():
-        raise SetupError(f"{folder} is not a folder. Relative paths start at matrix.toml.")
-    folder = folder.resolve()
-    top = git.top_of(folder)
-    unwanted = {cache.root, *(path.resolve() for path in leave_out)}
-    if top == folder:  # build output can dwarf a checkout
-        ignored = git.paths(folder, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-        unwanted.update(folder / path for path in ignored)
-    paths = files.walk(folder, lambda below: below in unwanted or is_generated(below))
-    digest = _content_digest(folder, paths)
-
-    def copy(root: Path) -> dict[str, Any]:
-        root.mkdir()
-        _copy(folder, paths, root)
-        if _content_digest(folder, paths) != digest:
-            raise SetupError(f"{folder} changed while it was being copied. Run again.")
-        return {}
-
-    checkout = Checkout(tree(cache, str(folder), {"content": digest}, copy).path, digest, str(folder))
-    commit = git.git(folder, "rev-parse", "--verify", "--quiet", "HEAD").stdout.strip() if top else ""
-    if not commit:
-        return checkout
-    tracked = git.paths(folder, "ls-files", "--recurse-submodules")
-    committed = set(paths) <= set(tracked) and not git.paths(folder, "status", "--untracked-files=no", ".")
-    return replace(checkout, repository=git.Repository(folder, "", cache), commit=commit, committed=committed)
+    """Return a copy of a folder."""
+    return obtain(cache, Blueprint(snapshots.of_folder(cache, folder, leave_out)))
 
 
 def patched(cache: Cache, base: Checkout, patches: Sequence[Patch], label: str) -> Checkout:
-    def apply(root: Path) -> dict[str, Any]:
-        cache.say(f"{label}: applying {counted(len(patches), 'patch')}")
-        return {"reports": [patching.apply_to(root, patch).as_list() for patch in patches]}
-
-    checkout, entry = _derived(cache, base, label, [patch.identity for patch in patches], apply)
-    return replace(checkout, patches=tuple(map(patching.Report.from_list, entry.facts["reports"])))
+    """Return a copy of a tree with patches applied."""
+    copy = obtain(cache, Blueprint(snapshots.of_folder(cache, base.root), patches=tuple(patches)), label=label)
+    return replace(base, root=copy.root, digest=copy.digest, patches=copy.patches)
 
 
 def overlaid(cache: Cache, base: Checkout, folder: Path, paths: Sequence[str]) -> Checkout:
-    def lay(root: Path) -> dict[str, Any]:
-        for path in paths:
-            patching.require_inside(root, path)
-            files.write(root / path, (folder / path).read_bytes())
-        return {}
-
-    checkout, _ = _derived(cache, base, "overlay", _content_digest(folder, paths), lay)
-    return replace(checkout, committed=False)
-
-
-def _derived(
-    cache: Cache, base: Checkout, name: str, change: object, edit: Callable[[Path], dict[str, Any]]
-) -> tuple[Checkout, Entry]:
-    def build(root: Path) -> dict[str, Any]:
-        shutil.copytree(base.root, root, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
-        return edit(root)
-
-    digest = files.digest([base.digest, change])
-    entry = tree(cache, base.origin + base.ref + name, {"content": digest}, build)
-    return replace(base, root=entry.path, digest=digest), entry
+    """Return a copy of a tree with some files of a folder laid over it."""
+    overlay = {path: (folder / path).read_bytes() for path in paths}
+    copy = obtain(cache, Blueprint(snapshots.of_folder(cache, base.root), overlay=overlay), label="overlay")
+    return replace(base, root=copy.root, digest=copy.digest, committed=False)
 
 
 def tree(cache: Cache, lineage: str, fingerprint: Fingerprint, fill: Callable[[Path], dict[str, Any]]) -> Entry:
-    """A tree that `fill` creates. It replaces the older ones of its lineage, and is rebuilt if a test writes to it."""
+    """Return a tree that `fill` creates.
+
+    It replaces the older trees of its lineage, and is created again if a test has written to it.
+    """
 
     def build(entry: Path) -> dict[str, Any]:
         fence(entry)
@@ -134,37 +151,16 @@ def tree(cache: Cache, lineage: str, fingerprint: Fingerprint, fill: Callable[[P
 
 
 def fence(folder: Path) -> None:
-    """pytest looks upwards for its settings, and stops at this file."""
+    """Keep pytest, which looks upwards for its settings, from looking above this folder."""
     files.write(folder / "pytest.ini", "[pytest]\n")
 
 
 def _state(entry: Path) -> str:
     root = entry / "tree"
-    stats = ((path, os.lstat(f"{root}/{path}")) for path in (files.walk(root) if root.is_dir() else ()))
-    return files.digest([(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats])
-
-
-def is_generated(folder: Path) -> bool:
-    marks = ("pyvenv.cfg", "CACHEDIR.TAG", "journal.jsonl")
-    return folder.name in (".nox", ".tox", ".hypothesis") or any((folder / mark).exists() for mark in marks)
-
-
-def _content_digest(folder: Path, paths: Iterable[str]) -> str:
-    def content(path: Path) -> object:
-        return (files.file_digest(path), os.access(path, os.X_OK)) if path.is_file() else os.readlink(path)
-
-    try:
-        return files.digest([(path, content(folder / path)) for path in paths])
-    except OSError as error:
-        raise SetupError(f"cannot read {error.filename}: {error.strerror}.") from None
-
-
-def _copy(folder: Path, paths: Iterable[str], root: Path) -> None:
-    for path in paths:
-        original, copy = folder / path, root / path
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if not original.is_symlink():
-            shutil.copy(original, copy)
-            continue
-        target = Path(os.path.realpath(original))
-        copy.symlink_to(os.path.relpath(target, original.parent) if target.is_relative_to(folder) else target)
+    if not root.is_dir():
+        return ""
+    state = []
+    for path in files.walk(root):
+        stat = os.lstat(f"{root}/{path}")
+        state.append((path, stat.st_size, stat.st_mtime_ns, stat.st_mode))
+    return files.digest(state)

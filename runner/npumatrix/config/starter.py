@@ -1,0 +1,54 @@
+"""The files that `npumatrix init` starts a project with."""
+
+import tomllib
+from pathlib import Path
+
+from npumatrix import files
+from npumatrix.errors import UsageError
+
+MATRIX = "matrix.toml"
+_SUITES = "suites"
+_LATEST_PAIRS = Path(__file__).with_name("latest.toml")
+
+
+def write(folder: Path, *, latest: bool = False) -> list[str]:
+    """Write the files, and return the names of those at the top. Nothing is written if anything would be lost."""
+    top = [MATRIX, "nightly.toml", "matrix.schema.json"]
+    names = top + [f"{_SUITES}/{name}" for name in files.walk(files.shipped(_SUITES))]
+    contents = {folder / name: files.shipped(name).read_bytes() for name in names}
+    if latest:
+        contents[folder / MATRIX] = _with_latest_pairs(files.shipped(MATRIX).read_text(encoding="utf-8")).encode()
+    taken = [str(path) for path, content in contents.items() if path.exists() and not _holds(path, content)]
+    if taken:
+        raise UsageError(f"{', '.join(taken)}: already there. Move it away, or name another folder.")
+    for path, content in contents.items():
+        files.write(path, content)
+    return [*top, _SUITES]
+
+
+def is_untouched(file: Path) -> bool:
+    """Return whether a file is one of the bundled suites, just as `init` wrote it, and so nobody's own work."""
+    _, found, below = file.as_posix().rpartition(f"/{_SUITES}/")
+    shipped = files.shipped(_SUITES) / below
+    if not found or not shipped.is_file():
+        return False
+    # In a checkout of npumatrix itself, the bundled suites are somebody's work.
+    if shipped == file and not shipped.is_relative_to(Path(files.__file__).parent):
+        return False
+    return _holds(file, shipped.read_bytes())
+
+
+def _holds(file: Path, content: bytes) -> bool:
+    return file.is_file() and file.read_bytes() == content
+
+
+def _with_latest_pairs(matrix: str) -> str:
+    """Replace a matrix's environments, and keep each suite on the versions of torch that it had."""
+    pairs = _LATEST_PAIRS.read_text(encoding="utf-8")
+    old, new = tomllib.loads(matrix)["env"], tomllib.loads(pairs)["env"]
+    name_by_torch = {env["torch"]: name for name, env in new.items()}
+    before = matrix[: matrix.index("[env.")]
+    after = matrix[matrix.index("[source.") :]
+    for name, env in old.items():
+        after = after.replace(f'"{name}"', f'"{name_by_torch[env["torch"]]}"')
+    return f"{before}{pairs}\n{after}"

@@ -1,0 +1,85 @@
+"""Saying so when something that the matrix or the command line names is not there."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from npumatrix.config.models import PATCHED, Suite
+from npumatrix.errors import SetupError, suggestion
+from npumatrix.messages import planning as messages
+from npumatrix.messages import results as run_messages
+from npumatrix.plan import assembly, entries
+from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.scope import Pair, Scope
+from npumatrix.plan.suite_planner import Plan
+from npumatrix.store.events import Notice, Started
+from npumatrix.store.run import unmatched_notice
+
+
+def notices(scope: Scope, header: Started, parts: Mapping[Pair, Plan], checkouts: Checkouts) -> list[Notice]:
+    """Return what can be said only when every suite has been planned in every environment."""
+    by_suite: dict[str, dict[str, Plan]] = defaultdict(dict)
+    for env, suite in scope.pairs():
+        by_suite[suite][env] = parts[env, suite]
+    found: list[Notice] = []
+    for suite, by_env in by_suite.items():
+        found += _absent_entries(scope, header, suite, by_env, checkouts)
+        found += _unused_excludes(suite, list(by_env.values()))
+    # A suite that could not be planned may hold what was asked for.
+    if not any(part.blocked for part in parts.values()):
+        files = {job.unit.file for part in parts.values() for job in part.jobs}
+        found += _unmatched_targets(scope, files) if files or not scope.selection.apis else _unmatched_apis(scope)
+    return found
+
+
+def _absent_entries(
+    scope: Scope, header: Started, suite: str, by_env: Mapping[str, Plan], checkouts: Checkouts
+) -> Iterator[Notice]:
+    hints: dict[str, str] = {}
+    for plan in by_env.values():
+        hints = plan.absent | hints
+    for entry, hint in hints.items():
+        lacking = [env for env, plan in by_env.items() if entry in plan.absent]
+        if len(lacking) < len(by_env):
+            for env in lacking:
+                yield Notice.of(messages.ENTRY_ABSENT(suite=suite, entry=entry), env)
+            continue
+        # A misspelt name must be told from a file that only another branch has, also in a run of one environment.
+        others = [env for env in scope.config.envs_of(scope.suites[suite]) if env not in by_env]
+        try:
+            holder = next((env for env in others if _has(checkouts, suite, scope.suites[suite], env, entry)), None)
+        except SetupError:
+            yield unmatched_notice(header, suite, entry, hint)
+            continue
+        if holder:
+            yield Notice.of(messages.ENTRY_ELSEWHERE(suite=suite, entry=entry, env=holder))
+        else:
+            yield Notice.of(run_messages.MATCHES_NOWHERE(suite=suite, entry=entry, hint=hint), problem=True)
+
+
+def _has(checkouts: Checkouts, name: str, suite: Suite, env: str, entry: str) -> bool:
+    """Return whether an entry matches a file in an environment that is not part of this run."""
+    files = [target for patch in checkouts.patches(suite.patches, suite.source, env) for target in patch.targets]
+    if entry != PATCHED:
+        for part in assembly.assemble(checkouts, name, suite, env).blueprint.all_parts:
+            files += part.files
+    return any(entries.covers(entry, file) for file in files)
+
+
+def _unused_excludes(suite: str, plans: list[Plan]) -> Iterator[Notice]:
+    for entry, hint in plans[0].unused_excludes.items():
+        if all(entry in plan.unused_excludes for plan in plans):
+            yield Notice.of(messages.EXCLUDE_UNMATCHED(suite=suite, entry=entry, hint=hint))
+
+
+def _unmatched_targets(scope: Scope, files: set[str]) -> Iterator[Notice]:
+    asked = {target for targets in scope.targets.values() for target in targets}
+    _, absent = entries.pick(sorted(asked), sorted(files), is_test=lambda file: True)
+    # A file that is gone takes all its tests with it, and is named once.
+    for path in dict.fromkeys(entries.split(target)[0] for target in absent):
+        yield Notice.of(messages.TARGET_UNMATCHED(target=path), problem=True)
+
+
+def _unmatched_apis(scope: Scope) -> Iterator[Notice]:
+    listed = [api for suite in scope.suites.values() for api in suite.apis]
+    for glob in scope.selection.apis:
+        yield Notice.of(messages.API_UNMATCHED(glob=glob, hint=suggestion(glob, listed)), problem=True)
