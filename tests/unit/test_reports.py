@@ -8,7 +8,17 @@ from datetime import date
 import pytest
 
 from npumatrix.report import data, explanation, markdown, page, pull_request, terminal, wording
-from npumatrix.store.events import Claim, HostFacts, Notice, Prepared, Selection, SourceRecord, Waived, WaiverRecord
+from npumatrix.store.events import (
+    Claim,
+    Comparison,
+    HostFacts,
+    Notice,
+    Prepared,
+    Selection,
+    SourceRecord,
+    Waived,
+    WaiverRecord,
+)
 from npumatrix.verdict.history import History
 from support.tables import call, result, table_of
 
@@ -69,6 +79,16 @@ def test_a_wheel_built_from_the_tests_commit_needs_no_warning():
 def test_a_waived_cell_stays_red_and_is_marked_as_known(form):
     waiver = WaiverRecord(("*",), "a bug", "me", date(2030, 1, 1), api="torch.sin")
     assert "fail (known)" in RENDERERS[form](sin_table("failed", more=[Waived(date(2029, 1, 1), [waiver])]))
+
+
+@pytest.mark.parametrize("form", ["terminal", "markdown", "pr", "page", "explain"])
+def test_conformance_failures_are_grouped_under_their_suspect(form):
+    tests = []
+    for api, aspect in (("torch.sin", "gradient"), ("torch.mul", "forward")):
+        comparison = Comparison(aspect, "wrong", ("aten::mul",))
+        tests.append(result(f"test[{api}]", "failed", marks=(api,), dtype="float16", comparison=comparison))
+    expected = "aten::mul (float16) on one: 1 API wrong, 1 more only in the gradient: torch.mul, torch.sin"
+    assert expected in RENDERERS[form](table_of(tests))
 
 
 def test_notices_are_worded_from_their_code():

@@ -1,20 +1,49 @@
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import click
 
+from npumatrix.cache import Cache
 from npumatrix.cli import common
-from npumatrix.contribute import syntax, usage
-from npumatrix.errors import UsageError
+from npumatrix.contribute import proposals
+from npumatrix.contribute.proposals import Proposal
+from npumatrix.text import one_line
+
+_MOST_OTHERS = 20
 
 
 @click.command("apis")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-def command(file: Path) -> None:
-    """Propose a suite's `apis` list from a test file's docstring and from what its tests call."""
-    tree = syntax.parse(file.read_bytes())
-    if tree is None:
-        raise UsageError(f"{file} is not valid Python.")
-    proposed, others = usage.propose(tree, file.name)
-    lines = [f'    "{api}",  # {why}' for api, why in proposed.items()]
-    lines += [f'    # "{api}",  # also called' for api in others[:20]]
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+def command(paths: tuple[Path, ...]) -> None:
+    """Print the APIs that some test files or folders are about, as `apis = "auto"` infers them.
+
+    Names that exist in none of the environments built so far are left out.
+    """
+    found = list(proposals.propose(paths, common.say))
+    subjects: set[str] = set()
+    for proposal in found:
+        subjects.update(proposal.subjects)
+    others = found[0].others[:_MOST_OTHERS] if len(found) == 1 else []
+    with Cache(common.say) as cache:
+        absent = proposals.absent_from_torch([*subjects, *others], cache)
+    if absent is None:
+        common.say("No environment with torch has been built yet, so whether these names exist was not checked.")
+        absent = set()
+    for api in sorted(subjects & absent):
+        common.say(f"{api} was left out, as it exists in none of the environments built so far.")
+
+    lines = list(_subjects(found, absent))
+    lines += [f'    # "{api}",  # also used' for api in others if api not in absent]
     common.show("\n".join(["apis = [", *lines, "]"]))
+
+
+def _subjects(found: Sequence[Proposal], absent: Collection[str]) -> Iterator[str]:
+    """Yield the lines of a TOML list, in which each API comes once, under the first file that is about it."""
+    seen = set(absent)
+    for proposal in found:
+        new = [api for api in proposal.subjects if api not in seen]
+        seen.update(new)
+        if new and len(found) > 1:
+            yield f"    # {one_line(str(proposal.file))}"
+        for api in new:
+            yield f'    "{api}",  # {proposal.subjects[api]}'

@@ -11,6 +11,7 @@ from npumatrix.store.events import Notice
 from npumatrix.text import counted
 from npumatrix.verdict import causes, status, totals, waiver_review
 from npumatrix.verdict.causes import Cause
+from npumatrix.verdict.suspects import Suspect, suspects
 from npumatrix.verdict.table import Cell, Table
 from npumatrix.verdict.totals import GRADES, Totals
 
@@ -106,8 +107,17 @@ class Contents:
         return lines
 
     @cached_property
+    def suspects(self) -> list[Suspect]:
+        """The operators that are most likely at fault for the new failures of the conformance suite."""
+        return suspects(status.news(self.run))
+
+    @cached_property
     def new_causes(self) -> list[Cause]:
-        return causes.group(status.news(self.run))
+        """The other new failures, by cause."""
+        explained: set[int] = set()
+        for suspect in self.suspects:
+            explained.update(map(id, suspect.tests))
+        return causes.group(test for test in status.news(self.run) if id(test) not in explained)
 
     @cached_property
     def known_causes(self) -> list[Cause]:

@@ -14,6 +14,7 @@ from npumatrix.store.run import FileState, Run
 from npumatrix.text import one_line
 from npumatrix.verdict import causes, status, totals
 from npumatrix.verdict.cell import Cell, message_of
+from npumatrix.verdict.suspects import suspects
 from npumatrix.verdict.table import Table
 from npumatrix.verdict.totals import GRADES, STATUSES, Totals
 
@@ -30,6 +31,7 @@ _BUILD_FIELDS = (
     *("python", "cann", "torch_build", "image", "packages"),
     *("torch_npu_commit", "torch_npu_sha256", "repairs", "variables", "inherited"),
 )
+_SUSPECT_FIELDS = ("env", "operator", "dtypes", "forward", "gradient")
 # Scripts may count columns, so new ones go at the end.
 _CSV_COLUMNS = (
     *("api", "env", "device", "status", "proof", "passed", "failed", "skipped", "flaky", "label", "reason", "evidence"),
@@ -109,6 +111,7 @@ def report_json(table: Table) -> str:
         "envs": {env: _environment(run, env) for env in table.envs},
         "cells": [_cell(cell, contents) for cell in table.cells],
         "causes": list(map(_cause, causes.group(run.troubled))),
+        "suspects": [_fields_of(suspect, _SUSPECT_FIELDS) for suspect in suspects(run.troubled)],
         "flaky": list(map(_flaky_test, filter(attrgetter("flaky"), run.tests))),
         "sources": run.plan.sources if run.plan else [],
         "patches": run.plan.patches if run.plan else [],

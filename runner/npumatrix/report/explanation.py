@@ -42,6 +42,9 @@ def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     if cell.claim is not None:
         yield f"The support docs say: {wording.claim(cell.claim)}."
     yield from _waivers(contents, cell)
+    for suspect in contents.suspects:
+        if suspect.env == cell.env and cell.api in suspect.forward + suspect.gradient:
+            yield f"Suspect {wording.suspicion(suspect)}"
     if cell.grade == "exercised":
         yield f"It was called by {wording.some_of(_callers(contents, cell))}."
     if cell.dtypes or cell.gradient_dtypes:

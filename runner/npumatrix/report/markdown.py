@@ -63,6 +63,7 @@ def render(table: Table, *, everything: bool = False) -> str:
         parts.append(text(f"{doubts}."))
     parts += text_bullets("Why it is incomplete:", contents.problems, most)
     parts += map(text_grid, filter(None, [contents.totals_by_env, contents.totals_by_module]))
+    parts += text_bullets("Operators most likely at fault:", map(wording.suspicion, contents.suspects), most)
     parts += rows_of(contents)
     parts += text_bullets("## What was tested", contents.wheels)
     parts += text_bullets("## Tests", [f"{env}: {wording.tally(counts)}" for env, counts in run.counts.items()])

@@ -82,6 +82,7 @@ def render(table: Table, history: History) -> Iterator[str]:
         wording=wording,
         one_line=one_line,
         in_brief=in_brief,
+        suspicions=list(map(wording.suspicion, contents.suspects)),
         grades=GRADES,
         proofs=sorted({cell.proof for cell in table.cells if cell.proof}),
         sections=_sections(contents, history),

@@ -1,15 +1,17 @@
-"""Live progress on standard error: a bar on a terminal, a line per file elsewhere."""
+"""Live progress on standard error: a bar on a terminal, and a line for each file everywhere."""
 
 import os
 import sys
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 import click
 
+from npumatrix import messages
 from npumatrix.report import wording
 from npumatrix.store.events import Blocked, Ended, Event, Notice, Result
-from npumatrix.store.run import Run
+from npumatrix.store.run import Run, counted_as
 from npumatrix.text import Redactor, headline, one_line
 
 if TYPE_CHECKING:
@@ -21,53 +23,67 @@ class Progress:
         self._run: Run | None = None
         self._bar: Bar | None = None
         self._outcomes: Counter[str] = Counter()
-        self._done = self._total = 0
+        self._done = 0
+        self._total = 0
         self._redact = Redactor([os.environ])
 
     def say(self, text: str) -> None:
-        text = self._redact(text)
-        if self._bar:
-            self._bar.console.print(one_line(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
-            return
-        try:
-            click.echo(one_line(text), err=True)
-        except OSError:  # a closed pipe or terminal must not cost the results
-            return
+        line = one_line(self._redact(text))
+        # A closed pipe or terminal must not cost the results.
+        with suppress(OSError):
+            if self._bar:
+                self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            else:
+                click.echo(line, err=True)
 
     def begin(self, run: Run, jobs: int) -> None:
-        self._run, self._total = run, jobs
-        self.say(
-            f"run {run.header.id}: {jobs} to go, on {', '.join(wording.heading(run, e) for e in run.header.columns)}"
-        )
+        """Announce some jobs. More may be announced later, when a slow source has arrived."""
+        is_first = self._run is None
+        self._run = run
+        self._total += jobs
+        if not is_first:
+            self.say(f"{jobs} more to go")
+            return
+        columns = ", ".join(wording.heading(run, env) for env in run.header.columns)
+        self.say(f"run {run.header.id}: {jobs} to go, on {columns}")
         if sys.stderr.isatty():
-            from rich import console, progress
-
-            columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
-            self._bar = progress.Progress(
-                *columns, "{task.description}", console=console.Console(stderr=True), transient=True
-            )
-            self._bar.add_task("starting", total=jobs)
-            self._bar.start()
+            self._bar = _start_bar(jobs)
 
     def notice(self, event: Event) -> None:
-        assert self._run is not None
         if isinstance(event, Result):
-            self._outcomes[event.outcome] += 1
+            self._outcomes[counted_as(event)] += 1
         elif isinstance(event, Notice):
             self.say(wording.sentence(event))
         elif isinstance(event, Ended | Blocked):
             self._done += 1
-            results = self._run.files[event.env, event.suite, event.file].results.values()
-            counts = wording.tally(Counter(result.outcome for result in results))
-            news = f"{counts} in {event.seconds:.1f} s" if isinstance(event, Ended) else headline(event.message)
-            self.say(f"[{self._done}/{self._total}] {event.env} {event.file}: {news}")
+            self.say(f"[{self._done}/{self._total}] {event.env} {event.file}: {self._news(event)}")
         if self._bar:
-            self._bar.update(self._bar.task_ids[0], completed=self._done, description=wording.tally(self._outcomes))
+            description = wording.tally(self._outcomes)
+            self._bar.update(self._bar.task_ids[0], total=self._total, completed=self._done, description=description)
+
+    def _news(self, event: Ended | Blocked) -> str:
+        if isinstance(event, Blocked):
+            return headline(messages.word(event.code, event.values, event.message))
+        assert self._run is not None
+        results = self._run.files[event.env, event.suite, event.file].results.values()
+        return f"{wording.tally(Counter(map(counted_as, results)))} in {event.seconds:.1f} s"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._bar:
-            self._bar.stop()
+            with suppress(OSError):
+                self._bar.stop()
             self._bar = None
+
+
+def _start_bar(jobs: int) -> "Bar":
+    # rich is slow to import, and only a terminal needs it.
+    from rich import console, progress
+
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), "{task.description}")
+    bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
+    bar.add_task("starting", total=jobs)
+    bar.start()
+    return bar

@@ -136,7 +136,7 @@ def _verification(contents: Contents, words: _Words, everything: bool) -> Iterat
 
     tests = _tests(run)
     yield from bullets(words.tests, tests, len(tests) if everything else _MOST_TESTS)
-    yield from text_bullets(words.notes, contents.caveats, most)
+    yield from text_bullets(words.notes, [*map(wording.suspicion, contents.suspects), *contents.caveats], most)
     skips = []
     for cause in causes.group(test for test in run.tests if test.outcome in ("skipped", "xfailed")):
         skips.append(f"{len(cause.tests)} × {cause.summary} ({', '.join(cause.envs)})")

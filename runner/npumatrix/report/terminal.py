@@ -8,9 +8,9 @@ from tabulate import tabulate
 from npumatrix.errors import Exit
 from npumatrix.report import wording
 from npumatrix.report.contents import Contents, at_most
+from npumatrix.store.events import Result
 from npumatrix.text import counted, headline, one_line, printable
 from npumatrix.verdict import status
-from npumatrix.verdict.causes import Cause
 from npumatrix.verdict.cell import Cell, message_of
 from npumatrix.verdict.history import History
 from npumatrix.verdict.table import Table
@@ -78,28 +78,33 @@ def _notes(contents: Contents, history: History) -> Iterator[str]:
 
 
 def _failures(contents: Contents) -> Iterator[str]:
-    """Yield a paragraph for each cause that is news, and one for all those that are known."""
+    """Yield a paragraph for each suspect operator, for each other new cause, and for all the known ones."""
     limits = contents.limits
+    for suspect in contents.suspects[: limits.causes]:
+        yield "\n".join([f"Suspect {wording.suspicion(suspect)}", *_examples(contents, suspect.tests, first_line=0)])
+    if len(contents.suspects) > limits.causes:
+        yield f"... and {counted(len(contents.suspects) - limits.causes, 'more suspect')}, in report.html"
     for number, cause in enumerate(contents.new_causes[: limits.causes], 1):
-        yield "\n".join(_cause(contents, number, cause))
+        title = f"{number}. {cause.tests[0].outcome}, {counted(len(cause.tests), 'result')}: {cause.summary}"
+        yield "\n".join([title, *_examples(contents, cause.tests, first_line=1)])
     if len(contents.new_causes) > limits.causes:
         yield f"... and {counted(len(contents.new_causes) - limits.causes, 'more cause')}, in report.html"
     known = [f"known, {counted(len(cause.tests), 'result')}: {cause.summary}" for cause in contents.known_causes]
     yield "\n".join(at_most(known, limits.causes))
 
 
-def _cause(contents: Contents, number: int, cause: Cause) -> Iterator[str]:
-    run, limits, first = contents.run, contents.limits, cause.tests[0]
-    yield f"{number}. {first.outcome}, {counted(len(cause.tests), 'result')}: {cause.summary}"
-    details = list(filter(str.strip, message_of(first).strip().splitlines()[1:]))
+def _examples(contents: Contents, tests: Sequence[Result], first_line: int) -> Iterator[str]:
+    """Yield the first test's message from one of its lines on, and some of the tests with their commands."""
+    run, limits, first = contents.run, contents.limits, tests[0]
+    details = list(filter(str.strip, message_of(first).strip().splitlines()[first_line:]))
     for line in details[: limits.lines_per_message]:
         yield f"   | {line[:_WIDEST_LINE]}"
-    for test in cause.tests[: limits.tests_per_cause]:
+    for test in tests[: limits.tests_per_cause]:
         yield f"   {test.env} {one_line(test.id)}"
         if test.outcome != "not-run" and (command := wording.reproduce(run, test)):
             yield f"     $ {one_line(command)}"
-    if len(cause.tests) > limits.tests_per_cause:
-        yield f"   ... and {len(cause.tests) - limits.tests_per_cause} more"
+    if len(tests) > limits.tests_per_cause:
+        yield f"   ... and {len(tests) - limits.tests_per_cause} more"
     if first.process.log:
         yield f"   log: {run.folder / first.process.log}"
 

@@ -11,6 +11,7 @@ from npumatrix.store.events import Call, Claim, Notice, Result, SourceRecord
 from npumatrix.store.run import Run
 from npumatrix.text import counted
 from npumatrix.verdict import proof, status
+from npumatrix.verdict.suspects import Suspect
 from npumatrix.verdict.table import Cell, Table
 
 CPU_RUN = "CPU reference run: no evidence about the NPU"
@@ -279,6 +280,17 @@ def repairs(run: Run, env: str) -> str:
     for build in run.prepared[env]:
         made.update(build.repairs)
     return f"The installed wheel was repaired: {', '.join(sorted(made))}." if made else ""
+
+
+def suspicion(suspect: Suspect) -> str:
+    """Say which APIs an operator is thought to have broken."""
+    dtypes = f" ({some_of(suspect.dtypes)})" if any(suspect.dtypes) else ""
+    extent = f"{counted(len(suspect.forward), 'API')} wrong"
+    if not suspect.forward:
+        extent = f"{counted(len(suspect.gradient), 'API')} wrong only in the gradient"
+    elif suspect.gradient:
+        extent += f", {len(suspect.gradient)} more only in the gradient"
+    return f"{suspect.operator}{dtypes} on {suspect.env}: {extent}: {some_of(suspect.forward + suspect.gradient)}"
 
 
 def claim(documented: Claim | None) -> str:

@@ -98,6 +98,8 @@ class Docstring:
             return api in self._uses.names
         if is_class(owner) and (name in self._uses.attributes or is_special(name)):
             return True
+        if any(member.endswith(f".{leaf(owner)}.{name}") for member in self._uses.members):
+            return True
         for used in filter(self._is_api, self._uses.names):
             # An object such as a dictionary is used through its methods. A module is only where the subjects live.
             if leaf(used) == name or (used.rpartition(".")[0] == api and leaf(used) in _CONTAINER_METHODS):

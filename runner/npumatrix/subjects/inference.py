@@ -160,6 +160,8 @@ class Inference:
         yield from (name for name in uses.names if not name.startswith("torch.ops."))
         for member in uses.members:
             owner, _, name = member.rpartition(".")
+            if not is_class(owner):
+                continue
             if owner.startswith("torch.nn.") and name in members_of(MODULE):
                 yield f"{MODULE}.{name}"
             elif owner.endswith(("Tensor", ".Parameter")) and name in members_of(TENSOR):

@@ -1,12 +1,15 @@
 """Reads Python files without running them."""
 
 import ast
+import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 MODULE_LEVEL = "(module level)"
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+# A function, up to the next line that is indented no deeper and does not close its parameters.
+_FUNCTION = re.compile(rb"^( *)def .*\n(?:(?:\1[ )].*|[ \r]*)\n)*+", re.MULTILINE)
 
 
 def parse(source: bytes) -> ast.Module | None:
@@ -16,6 +19,20 @@ def parse(source: bytes) -> ast.Module | None:
             return ast.parse(source)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
+
+
+def abridged(source: bytes, is_wanted: Callable[[bytes], bool]) -> bytes:
+    """Return a file without the functions whose text is not wanted, to be parsed quickly. Lines keep their numbers."""
+
+    def leave_out(function: re.Match[bytes]) -> bytes:
+        text = function[0]
+        # A long string that is indented less than its function has cut the match short.
+        ends_in_a_string = (text.count(b'"""') + text.count(b"'''")) % 2
+        if ends_in_a_string or is_wanted(text):
+            return text
+        return function[1] + b"def _(): pass" + b"\n" * text.count(b"\n")
+
+    return _FUNCTION.sub(leave_out, source)
 
 
 def definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definition]]:

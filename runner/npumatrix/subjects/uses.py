@@ -18,7 +18,7 @@ from npumatrix.subjects import syntax
 TENSOR, MODULE = "torch.Tensor", "torch.nn.Module"
 
 # Functions that return an instance of a class, although they are not named like one.
-_FACTORIES = {
+FACTORIES = {
     "torch.jit.script": "torch.jit.ScriptModule",
     "torch.jit.trace": "torch.jit.ScriptModule",
     "torch.jit.load": "torch.jit.ScriptModule",
@@ -33,7 +33,7 @@ class Uses:
 
     # Full names that start at an import, such as torch.fx.Graph.
     names: dict[str, int] = field(default_factory=dict)
-    # Members of objects whose class is known, such as torch.fx.Graph.placeholder.
+    # Members of objects whose maker is known, such as torch.fx.Graph.placeholder.
     members: dict[str, int] = field(default_factory=dict)
     # Attributes of any object, whether or not its class is known.
     attributes: dict[str, int] = field(default_factory=dict)
@@ -145,6 +145,9 @@ class FileUses:
         for statement in body:
             if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
                 self._read(prefix + statement.targets[0].id, [statement], is_global=True)
+            elif isinstance(statement, ast.If | ast.Try):
+                # Its definitions are read on their own.
+                self._read_statements([*statement.body, *statement.orelse], prefix)
             elif not isinstance(statement, syntax.Definition):
                 self._read(prefix or syntax.MODULE_LEVEL, [statement], is_global=True)
 
@@ -226,9 +229,10 @@ class _Reader(ast.NodeVisitor):
             self._uses.helpers.add(attribute)
             return
         self._uses.attributes.setdefault(attribute, line)
-        if owner_class := self._class_of(owner):
+        owner_class = self._class_of(owner)
+        if owner_class:
             self._uses.members.setdefault(f"{owner_class}.{attribute}", line)
-        else:
+        if not is_class(owner_class):
             self._uses.untyped.setdefault(attribute, line)
 
     def _bind(self, target: ast.expr, value: ast.expr) -> None:
@@ -254,7 +258,8 @@ class _Reader(ast.NodeVisitor):
 
     def _class_of_result(self, function: ast.expr) -> str:
         if name := syntax.dotted_name(function, self._aliases):
-            return name if is_class(name) else _FACTORIES.get(name, "")
+            # Some classes are named like functions, as torch.no_grad is, so any result goes by its maker's name.
+            return FACTORIES.get(name, name)
         match function:
             case ast.Attribute(value=owner, attr="to" | "npu" | "cuda" | "cpu" | "eval" | "train" | "half" | "float"):
                 return self._class_of(owner)

@@ -85,12 +85,7 @@ def message_of(test: Result) -> str:
     """Return a test's message, in today's words if it is one of ours."""
     if not test.code:
         return test.message
-    worded = messages.word(test.code, test.values, test.message)
-    if worded in test.message:
-        return test.message
-    # What follows our own lines, such as a crash's stacks, stays as it is.
-    details = test.message.splitlines()[len(worded.splitlines()) :]
-    return "\n".join([worded, *details])
+    return messages.word(test.code, test.values, test.message)
 
 
 def judge(cell: Cell, planned: bool, watched: bool) -> None:

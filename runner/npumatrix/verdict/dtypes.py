@@ -8,8 +8,8 @@ from npumatrix.store.events import Result
 DtypeVerdict = Literal["pass", "unsupported", "downcast", "fallback", "fail"]
 Aspect = Literal["forward", "gradient"]
 
-# Where the tests of one dtype disagree, the later verdict stands. A dtype is unsupported only if every test says so.
-_PRECEDENCE: tuple[DtypeVerdict, ...] = ("unsupported", "pass", "downcast", "fallback", "fail")
+# Where the tests of one dtype disagree, the worst verdict stands.
+_BEST_FIRST: tuple[DtypeVerdict, ...] = ("pass", "unsupported", "downcast", "fallback", "fail")
 
 
 def judge_dtypes(api: str, tests: Iterable[Result], aspect: Aspect) -> dict[str, DtypeVerdict]:
@@ -20,7 +20,7 @@ def judge_dtypes(api: str, tests: Iterable[Result], aspect: Aspect) -> dict[str,
             continue
         verdict = _verdict_of(api, test)
         if verdict is not None:
-            verdicts[test.dtype] = max(verdicts.get(test.dtype, verdict), verdict, key=_PRECEDENCE.index)
+            verdicts[test.dtype] = max(verdicts.get(test.dtype, verdict), verdict, key=_BEST_FIRST.index)
     return verdicts
 
 

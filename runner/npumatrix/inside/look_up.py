@@ -1,0 +1,22 @@
+"""A script that prints, as a line of JSON, which of the dotted names given to it do not exist."""
+
+import importlib
+import json
+import os
+import sys
+import types
+
+
+def main() -> None:
+    # As in boot.py, this folder is imported under a name of its own.
+    package = sys.modules["npumatrix_inside"] = types.ModuleType("npumatrix_inside")
+    package.__path__ = [os.path.dirname(os.path.realpath(__file__))]
+    apis = sys.argv[1:]
+    del sys.argv[1:]  # torch's test utilities parse these at import
+    importlib.import_module("torch")
+    missing = importlib.import_module("npumatrix_inside.observing.targets").missing(apis, {})
+    print("\n" + json.dumps(list(missing)))
+
+
+if __name__ == "__main__":
+    main()
