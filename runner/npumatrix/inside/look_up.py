@@ -14,7 +14,7 @@ def main() -> None:
     apis = sys.argv[1:]
     del sys.argv[1:]  # torch's test utilities parse these at import
     importlib.import_module("torch")
-    missing = importlib.import_module("npumatrix_inside.observing.targets").missing(apis, {})
+    missing = importlib.import_module("npumatrix_inside.observing.names").missing(apis, {})
     print("\n" + json.dumps(list(missing)))
 
 

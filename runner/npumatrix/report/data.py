@@ -77,11 +77,10 @@ _optional_fields = attrgetter(
 
 def tests_jsonl(table: Table) -> Iterator[bytes]:
     encoder = msgspec.json.Encoder()
-    columns = table.run.header.columns
     apis_of = {links: dict[str, str](links) for links in set(table.links)}
     lines = []
     for test, links in zip(table.run.tests, table.links, strict=True):
-        required = (test.env, test.suite, test.id, test.outcome, message_of(test), columns[test.env].device)
+        required = (test.env, test.suite, test.id, test.outcome, message_of(test), table.devices[test.env])
         lines.append(_TestLine(*required, test.seconds, apis_of[links], *_optional_fields(test)))
         if len(lines) == _LINES_PER_CHUNK:
             yield encoder.encode_lines(lines)

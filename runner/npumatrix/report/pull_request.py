@@ -9,7 +9,7 @@ from npumatrix.report.contents import Contents, Grid
 from npumatrix.report.markdown import block, bullets, code, text, text_bullets, text_grid
 from npumatrix.store.events import FAILURES, Prepared
 from npumatrix.store.run import Run, counted_as
-from npumatrix.verdict import causes
+from npumatrix.verdict import causes, proof
 from npumatrix.verdict.gaps import needs_no_entry
 from npumatrix.verdict.table import Table
 
@@ -122,7 +122,7 @@ def _docs_changes(table: Table, words: _Words) -> Iterator[str]:
 
 def _verification(contents: Contents, words: _Words, everything: bool) -> Iterator[str]:
     run, most = contents.run, contents.limits.notes
-    yield f"**{_caveat(run, words)}{text(wording.banner(run))}.**"
+    yield f"**{_caveat(contents.table, words)}{text(wording.banner(run))}.**"
     yield from text_bullets(words.incomplete, contents.problems, most)
     yield text_grid(Grid(words.facts, [_facts(run, env, words) for env in run.header.columns]))
     yield from text_bullets(words.base, _base_commits(run))
@@ -143,18 +143,18 @@ def _verification(contents: Contents, words: _Words, everything: bool) -> Iterat
     yield from text_bullets(words.skips, skips, most)
 
 
-def _caveat(run: Run, words: _Words) -> str:
-    devices = {column.device for column in run.header.columns.values()}
+def _caveat(table: Table, words: _Words) -> str:
+    devices = table.devices.values()
     if "sim" in devices:
         return words.simulated
-    if "cpu" in devices or run.header.origin == "import":
+    if "cpu" in devices or table.run.header.origin == "import":
         return words.no_evidence
     return ""
 
 
 def _facts(run: Run, env: str, words: _Words) -> list[str]:
     """Return a column's row of facts. Where its hosts differ, each value is given."""
-    is_simulated = run.header.columns[env].device == "sim"
+    is_simulated = proof.device_of(run, env) == "sim"
 
     def of_host(build: Prepared) -> list[str]:
         versions = dict(package.partition("==")[::2] for package in build.packages)

@@ -47,9 +47,9 @@ _MOST_NAMES = 3
 def banner(run: Run, env: str | None = None) -> str:
     """Say what the run, or one column of it, is evidence of."""
     by_device: dict[str, list[str]] = defaultdict(list)
-    for name, column in run.header.columns.items():
+    for name in run.header.columns:
         if env in (None, name):
-            by_device[column.device].append(name)
+            by_device[proof.device_of(run, name)].append(name)
 
     if run.header.origin == "import":
         if "sim" in by_device:
@@ -92,7 +92,7 @@ def verdict(run: Run) -> str:
 
 
 def heading(run: Run, env: str) -> str:
-    device = run.header.columns[env].device
+    device = proof.device_of(run, env)
     if run.header.origin == "import":
         return f"{env} (imported, simulated)" if device == "sim" else f"{env} (imported)"
     return f"{env} (simulated)" if device == "sim" else f"{env} ({device.upper()})"
@@ -363,7 +363,7 @@ def reproduce(run: Run, test: Result) -> str:
     words = ["npumatrix", "run"]
     if Path(header.config) != files.shipped("matrix.toml"):
         words += ["-c", header.config]
-    words += ["--env", test.env, "--device", _device_option(run, test.env)]
+    words += ["--env", test.env, *_device_option(run, test.env)]
     if chosen.isolation:
         words += ["--isolation", chosen.isolation]
     for name, repository in chosen.sources:
@@ -388,9 +388,10 @@ def reproduce(run: Run, test: Result) -> str:
     return shlex.join([*words, "-k", name, *chosen.targets])
 
 
-def _device_option(run: Run, env: str) -> str:
-    """Return the --device that gives a column again. A host that only imitates an NPU was asked for as one."""
-    device = run.header.columns[env].device
-    if device == "sim" and run.header.selection.device in ("npu", "auto"):
-        return "npu"
-    return device
+def _device_option(run: Run, env: str) -> list[str]:
+    """Return the option that gives a column's device again."""
+    device: str = run.header.columns[env].device
+    # A host that only imitates an NPU reads "sim" too, but was not asked for by that name.
+    if device == "sim":
+        device = run.header.selection.device
+    return ["--device", device] if device else []

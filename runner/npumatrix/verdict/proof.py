@@ -10,6 +10,7 @@ from typing import Literal
 from npumatrix.messages import Message
 from npumatrix.messages import table as texts
 from npumatrix.store.events import Call, Device, Place, Result
+from npumatrix.store.run import Run
 
 Proof = Literal["npu", "sim", "called", "cpu", "fallback", "raises", "not-observed"]
 
@@ -68,6 +69,14 @@ def rank(proof: Proof | None) -> int:
 def is_proven(proof: Proof | None, device: Device) -> bool:
     """Return whether a proof is enough for a plain pass in a column that ran on `device`."""
     return proof in ("called", device)
+
+
+def device_of(run: Run, env: str) -> Device:
+    """Return what a column ran on. It is "sim" if any of its hosts only looked like an Ascend one."""
+    device = run.header.columns[env].device
+    if device == "npu" and any(build.host.simulated for build in run.prepared[env]):
+        return "sim"
+    return device
 
 
 def places(call: Call) -> tuple[tuple[Place, ...], tuple[Place, ...]]:

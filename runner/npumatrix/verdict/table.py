@@ -25,6 +25,7 @@ class Table:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.envs = list(run.header.columns)
+        self.devices = {env: proof.device_of(run, env) for env in self.envs}
         # The links of each of `run.tests`.
         self.links = link_all(run)
         self.rows: dict[str, dict[str, Cell]] = {}
@@ -79,8 +80,7 @@ class Table:
 
     def _row(self, name: str, *, is_file: bool = False) -> dict[str, Cell]:
         if name not in self.rows:
-            columns = self.run.header.columns
-            self.rows[name] = {env: Cell(name, env, column.device, is_file) for env, column in columns.items()}
+            self.rows[name] = {env: Cell(name, env, device, is_file) for env, device in self.devices.items()}
         return self.rows[name]
 
     def _plan(self, api: str, suite: str) -> None:
