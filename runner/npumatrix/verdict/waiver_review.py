@@ -1,8 +1,9 @@
 """Finding the waivers that should be removed or renewed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import IntEnum
+from itertools import compress
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -10,10 +11,9 @@ from msgspec.structs import replace
 from npumatrix.messages import Template
 from npumatrix.messages import results as messages
 from npumatrix.store.events import Notice, Result, WaiverRecord
-from npumatrix.store.run import Run
 from npumatrix.verdict import globs, status, waivers
-from npumatrix.verdict.known import Known, WaiverIndex, fits
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.known import Known, fits
+from npumatrix.verdict.table import Cell, Table
 
 
 class _Use(IntEnum):
@@ -26,71 +26,78 @@ class _Use(IntEnum):
 
 
 _TEMPLATES = {
-    _Use.NOTHING: messages.WAIVER_MATCHES_NOTHING,
-    _Use.A_PASS: messages.WAIVER_PASSES,
     _Use.ANOTHER_FAILURE: messages.WAIVER_FAILS_DIFFERENTLY,
+    _Use.A_PASS: messages.WAIVER_PASSES,
+    _Use.NOTHING: messages.WAIVER_MATCHES_NOTHING,
 }
+
+
+# A waiver's identity and, if it has a list of tests, one of them. Hashing the waiver itself would walk that list.
+_Entry = tuple[int, str]
 
 
 def review(table: Table, known: Known | None = None, needed: Iterable[WaiverRecord] = ()) -> list[Notice]:
     """Return a notice for each waiver that has expired, covers everything, now passes or matches nothing.
 
-    Each test of a `tests` list is reviewed on its own. The waivers that are `needed` for a diff are left alone.
+    Each test of a `tests` list is reviewed on its own. The waivers that a diff has `needed` are left alone.
     """
     run = table.run
     known = known or status.known(run)
-    notices = [
-        *_notices(run, messages.WAIVER_EXPIRED, known.expired),
-        *_notices(run, messages.WAIVER_FOR_EVERYTHING, known.for_everything),
-    ]
-    if not known.valid:
-        return notices
+    needed_ids = set(map(id, needed))
+    envs_here = {*run.header.columns, waivers.EVERY_ENV}
+    found = {messages.WAIVER_EXPIRED: known.expired, messages.WAIVER_FOR_EVERYTHING: known.for_everything}
+    found |= _unneeded(table, known, needed_ids)
 
-    saw_everything = run.finished and not status.filters_of(run)
-    by_use: dict[_Use, list[WaiverRecord]] = defaultdict(list)
-    for waiver, use in _uses(table, known, needed).items():
-        # A run that left tests out can speak only for waivers of single tests that it ran.
-        names_one_test = not waiver.api and not globs.has_wildcards(waiver.test)
-        if saw_everything or (names_one_test and use != _Use.NOTHING):
-            by_use[use].append(waiver)
-    for use in sorted(_TEMPLATES, reverse=True):
-        notices += _notices(run, _TEMPLATES[use], by_use[use])
+    notices = []
+    for template, listed in found.items():
+        for waiver in listed:
+            if not envs_here.isdisjoint(waiver.envs):
+                notices.append(Notice.of(template(waiver=waivers.describe(waiver))))
     return notices
 
 
-def _notices(run: Run, template: Template, found: list[WaiverRecord]) -> Iterator[Notice]:
-    for waiver in found:
-        if any(waivers.holds_on(waiver, env) for env in run.header.columns):
-            yield Notice.of(template(waiver=waivers.describe(waiver)))
-
-
-def _uses(table: Table, known: Known, needed: Iterable[WaiverRecord]) -> dict[WaiverRecord, _Use]:
-    needed_ids = set(map(id, needed))
-    uses: dict[WaiverRecord, _Use] = {}
+def _unneeded(table: Table, known: Known, needed_ids: set[int]) -> dict[Template, list[WaiverRecord]]:
+    if not known.valid:
+        return {}
+    uses = _uses(table, known)
+    saw_everything = table.run.finished and not status.filters_of(table.run)
+    found: dict[Template, list[WaiverRecord]] = {template: [] for template in _TEMPLATES.values()}
     for waiver in known.valid:
-        if id(waiver) in needed_ids:
+        # A run that left tests out can speak only for waivers of single tests, and only for those that it ran.
+        if id(waiver) in needed_ids or (not saw_everything and (waiver.api or globs.has_wildcards(waiver.test))):
             continue
-        for test in waiver.tests:
-            uses[replace(waiver, tests=(test,))] = _Use.NOTHING
-        if not waiver.tests:
-            uses[waiver] = _Use.NOTHING
+        for test in waiver.tests or [""]:
+            use = uses[id(waiver), test]
+            if use == _Use.A_PROBLEM or (use == _Use.NOTHING and not saw_everything):
+                continue
+            found[_TEMPLATES[use]].append(replace(waiver, tests=(test,)) if test else waiver)
+    return found
 
-    index = WaiverIndex(uses)
-    named = index.named_among(set(map(attrgetter("id"), table.run.tests)))
+
+def _uses(table: Table, known: Known) -> dict[_Entry, _Use]:
+    uses: dict[_Entry, _Use] = defaultdict(lambda: _Use.NOTHING)
+    tests = table.run.tests
     # Each id is looked up once, for all the environments.
-    waivers_of = {test: index.for_id(test) for test in named}
-    for result in table.run.tests:
-        for waiver in waivers_of.get(result.id, ()):
+    waivers_of = {test: known.index.for_id(test) for test in known.index.named_among(set(map(attrgetter("id"), tests)))}
+    for result in compress(tests, map(waivers_of.get, map(attrgetter("id"), tests))):
+        for waiver in waivers_of[result.id]:
             if waivers.holds_on(waiver, result.env):
-                uses[waiver] = max(uses[waiver], _use_for(waiver, result, known))
-    for cell in table.cells:
-        if cell.status == "n/a":
-            continue
-        for waiver in index.for_api(cell.api, cell.env):
-            is_green = cell.status == "pass" and (cell.proven or cell.is_file)
-            use = _Use.A_PASS if is_green else _Use.A_PROBLEM
-            uses[waiver] = max(uses[waiver], use, *(_use_for(waiver, result, known) for result in cell.tests))
+                entry = id(waiver), result.id if waiver.tests else ""
+                uses[entry] = max(uses[entry], _use_for(waiver, result, known))
+
+    for cell in table.cells if known.index.names_apis else ():
+        for waiver in known.index.for_api(cell.api, cell.env):
+            uses[id(waiver), ""] = max(uses[id(waiver), ""], _use_for_cell(waiver, cell, known))
     return uses
+
+
+def _use_for_cell(waiver: WaiverRecord, cell: Cell, known: Known) -> _Use:
+    if cell.status == "n/a":
+        return _Use.NOTHING
+    # A pass without proof, or a cell with no test, is a problem for sign-off that no single result shows.
+    if not cell.tests or (cell.status == "pass" and not cell.proven and not cell.is_file):
+        return _Use.A_PROBLEM
+    return max(_use_for(waiver, result, known) for result in cell.tests)
 
 
 def _use_for(waiver: WaiverRecord, result: Result, known: Known) -> _Use:
