@@ -17,7 +17,7 @@ from .values import CPU, copy_to, fetch, tensors_in
 
 _COPY = "aten::copy"
 # How many levels of operators that call operators are opened.
-_MAX_DEPTH = 3
+_MAX_DEPTH = 5
 
 
 def operators_at_fault(sample: Sample, device: torch.device, dtype: torch.dtype) -> list[str]:
@@ -27,8 +27,13 @@ def operators_at_fault(sample: Sample, device: torch.device, dtype: torch.dtype)
     with contextlib.suppress(Exception):
         if not _survives_copying(sample, device, tolerance):
             return [_COPY]
-        if disagreeing := _Replay(device, tolerance).watch(sample.prepare(device, {})).disagreeing:
-            return list(disagreeing)
+        # Autograd takes composite operators apart before a dispatch mode can see them. Inference mode keeps them whole.
+        for grad_mode in (torch.inference_mode, contextlib.nullcontext):
+            call = sample.prepare(device, {})
+            with grad_mode():
+                replay = _Replay(device, tolerance).watch(call)
+            if replay.disagreeing:
+                return list(replay.disagreeing)
     with contextlib.suppress(Exception):
         return list(_Replay(CPU, tolerance).watch(sample.prepare(CPU, {})).used)
     return []
@@ -59,9 +64,10 @@ class _Replay(TorchDispatchMode):
     def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         kwargs = kwargs or {}
         name = _name_of(operator)
-        if operator.is_view or ambiguous.is_uninitialised(name.replace("::", ".")):
+        if ambiguous.is_uninitialised(name.replace("::", ".")):
             return operator(*args, **kwargs)
-        self.used[name] = None
+        if not operator.is_view:
+            self.used[name] = None
         if self._device == CPU:
             return operator(*args, **kwargs)
 
@@ -70,7 +76,7 @@ class _Replay(TorchDispatchMode):
             result = operator(*args, **kwargs)
             actual = fetch(_outputs(result, args))
         except Exception:
-            self.disagreeing[name] = None
+            self.disagreeing.update(self._inner_culprits(operator, inputs) or {name: None})
             raise
         if not self._agrees_with_cpu(operator, inputs, actual):
             self.disagreeing.update(self._inner_culprits(operator, inputs) or {name: None})
