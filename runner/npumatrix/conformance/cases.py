@@ -112,8 +112,8 @@ def shortlist(candidates: Iterable[_Arguments], dtype: torch.dtype) -> list[_Arg
     chosen = pure or relevant
     random.Random(0).shuffle(chosen)
     if chosen:
-        largest = max(range(len(chosen)), key=lambda position: size_of(chosen[position]))
-        chosen.insert(0, chosen.pop(largest))
+        sizes = list(map(size_of, chosen))
+        chosen.insert(0, chosen.pop(sizes.index(max(sizes))))
     return chosen
 
 

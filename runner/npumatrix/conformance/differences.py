@@ -61,8 +61,9 @@ def _tensor_difference(got: torch.Tensor, references: list[torch.Tensor], tolera
     errors = (_exact(got) - _exact(references[0])).abs().nan_to_num(nan=torch.inf, posinf=torch.inf)
     worst = errors.masked_fill(is_right, -1).argmax()
     index = tuple(int(coordinate) for coordinate in torch.unravel_index(worst, got.shape))
+    where = f"at {list(index)} " if index else ""
     return (
-        f"is off by up to {errors[index].item():.4g}: at {list(index)} it is {_number(got[index])}, "
+        f"is off by up to {errors[index].item():.4g}: {where}it is {_number(got[index])}, "
         f"and the CPU's is {_number(references[0][index])} "
         f"({int((~is_right).sum())} of {got.numel()} elements differ; rtol {rtol:.3g}, atol {atol:.3g})"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -33,9 +34,8 @@ class _Inputs(NamedTuple):
 
 
 def forward_cases() -> Iterator[Case]:
-    # module_db lists only floating dtypes, but modules such as the paddings take any.
     for entry in module_db:
-        for dtype in dtypes.ALL:
+        for dtype in _forward_dtypes(entry):
             yield Case((f"torch.{entry.name}",), dtype, functools.partial(_samples, entry, dtype, False))
 
 
@@ -44,6 +44,15 @@ def gradient_cases() -> Iterator[Case]:
         for dtype in dtypes.TRAINING:
             make_samples = functools.partial(_samples, entry, dtype, True)
             yield Case((f"torch.{entry.name}",), dtype, make_samples, aspect="gradient")
+
+
+def _forward_dtypes(entry: ModuleInfo) -> list[torch.dtype]:
+    """Return the dtypes to try. module_db lists only floating ones, but a module with no weights may take any."""
+    parameters = inspect.signature(entry.module_cls.__init__).parameters
+    has_weights = "dtype" in parameters or issubclass(entry.module_cls, torch.nn.RNNBase) or entry.name == _ENCODER
+    if has_weights:
+        return [dtype for dtype in dtypes.ALL if dtype in dtypes.FLOATING or dtype in entry.dtypes]
+    return list(dtypes.ALL)
 
 
 def _samples(entry: ModuleInfo, dtype: torch.dtype, requires_grad: bool) -> list[Sample]:

@@ -48,7 +48,7 @@ def cases() -> Iterator[Case]:
     for entry in optim_db:
         optimizer = f"torch.optim.{entry.name}"
         for dtype in (*dtypes.FLOATING, *(dtypes.COMPLEX if entry.supports_complex else ())):
-            for method in _USES:
+            for method in _USES if dtype in dtypes.TRAINING else ("step",):
                 apis = (f"{optimizer}.{method}", optimizer) if method == "step" else (f"{optimizer}.{method}",)
                 yield Case(apis, dtype, functools.partial(_samples, entry, method, dtype))
 
@@ -60,6 +60,8 @@ def _samples(entry: OptimizerInfo, method: str, dtype: torch.dtype) -> list[Samp
         options = dict(found.kwargs)
         if any(options.get(option) for option in _SKIPPED_OPTIONS):
             continue
+        if entry.name == "LBFGS":
+            options["max_iter"] = 2
         # Left to themselves, the NPU and the CPU would choose different implementations.
         if "foreach" in entry.supported_impls:
             options["foreach"] = len(samples) % 2 == 0

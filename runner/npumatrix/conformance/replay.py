@@ -64,7 +64,7 @@ class _Replay(TorchDispatchMode):
     def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         kwargs = kwargs or {}
         name = _name_of(operator)
-        if ambiguous.is_uninitialised(name.replace("::", ".")):
+        if operator.namespace == "profiler" or ambiguous.is_uninitialised(name.replace("::", ".")):
             return operator(*args, **kwargs)
         if not operator.is_view:
             self.used[name] = None

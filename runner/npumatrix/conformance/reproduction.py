@@ -38,9 +38,8 @@ def script(sample: Sample, dtype: torch.dtype, casts: Casts) -> str:
         source = writer.source(value)
         if source != name:
             lines.append(f"{name} = {source}")
-    if "dtype" in sample.variables and sample.variables["dtype"] != dtype:
-        # The sample's own variable would hide the script's parameter from the lines below it.
-        lines.sort(key=lambda line: line.startswith("dtype = "))
+    # A variable named `dtype` goes last, as it would hide the script's parameter from the lines below it.
+    lines.sort(key=lambda line: line.startswith("dtype = "))
     lines += [*sample.setup.splitlines(), f"return {sample.call}"]
     reference = f'"cpu", {casts[dtype]}' if casts else '"cpu"'
     return _SCRIPT.format(dtype=dtype, body=textwrap.indent("\n".join(lines), "    "), reference=reference)
@@ -84,7 +83,7 @@ class _Writer:
         if isinstance(value, list):
             return "[" + ", ".join(map(self.source, value)) + "]"
         if isinstance(value, tuple):
-            return "(" + "".join(f"{self.source(item)}, " for item in value).rstrip() + ")"
+            return "(" + ", ".join(map(self.source, value)) + (",)" if len(value) == 1 else ")")
         if callable(value) and hasattr(torch.nn.functional, getattr(value, "__name__", "")):
             return f"torch.nn.functional.{value.__name__}"
         if isinstance(value, torch.nn.Module):

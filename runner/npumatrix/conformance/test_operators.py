@@ -2,11 +2,11 @@
 
 import torch
 
-from . import operators
+from . import extras, operators
 from .cases import Case
 from .reporting import RecordProperty, check, for_each
 
 
-@for_each(operators.forward_cases())
+@for_each([*operators.forward_cases(), *extras.cases()])
 def test_forward(case: Case, device: torch.device, record_property: RecordProperty) -> None:
     check(case, device, record_property)

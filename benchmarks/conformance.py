@@ -1,0 +1,98 @@
+"""The conformance suite on the simulator: what it covers, what it costs, and which planted faults it catches.
+
+python benchmarks/conformance.py [--env 2.7.1] [--docs TORCH_NPU_CHECKOUT] [--only column|faults]
+"""
+
+import argparse
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from measure import NPUMATRIX, ROOT, cost_of, show
+from npumatrix import support_docs
+from npumatrix.config.load import load
+from npumatrix.store.events import Comparison, Result
+from npumatrix.store.run import Run
+from npumatrix.verdict.suspects import suspects
+from npumatrix.verdict.table import Table
+
+PACKAGE = ROOT / "runner/npumatrix"
+MATRIX = f'extends = {json.dumps(str(ROOT / "matrix.toml"))}\n[suite.conformance]\nbuiltin = "conformance"\n'
+
+
+def bare(env: str, *arguments: str) -> list[str]:
+    return [*NPUMATRIX, "shell", env, "--device", "sim", "--", "env", "-u", "PYTHONSAFEPATH", "python", *arguments]
+
+
+def column(folder: Path, env: str, docs: Path | None) -> None:
+    """Run a whole column, and the same comparisons in one process."""
+    run = [*NPUMATRIX, "run", "--device", "sim", "--env", env, "--suite", "conformance", "-j1"]
+    ours = cost_of(run, folder, statuses=(0, 1))
+    peer = cost_of(bare(env, "conformance_bare.py", "compare"), folder)
+    show([[env, ours.cpu, peer.cpu, ours.cpu / peer.cpu]], ["", "npumatrix, CPU s", "one process, CPU s", "ratio"])
+
+    cells = [cell for cell in Table(Run.load(folder / "results/latest")).cells if not cell.is_file]
+    compared = {cell.api for cell in cells if cell.grade == "compared"}
+    rows: list[list[object]] = [["APIs compared by value", len(compared)]]
+    if docs:
+        claims = support_docs.claims(docs, load(folder / "matrix.toml").env[env].torch)
+        listed = {(api, dtype) for api, claim in claims.items() for dtype in claim.dtypes}
+        measured = {(cell.api, dtype) for cell in cells for dtype in cell.dtypes}
+        from_databases = {api for api in compared & set(claims) if not api.startswith("torch.distributions")}
+        rows.append(["documented ones, from torch's databases", len(from_databases)])
+        rows.append(["documented ones, with the distributions", len(compared & set(claims))])
+        rows.append([f"of the docs' {len(listed)} dtype claims, measured", len(listed & measured)])
+    show(rows, [env, ""])
+    show([[cell.api, cell.reason] for cell in cells if cell.status in ("fail", "error")], ["Failing", "Reason"])
+
+
+def faults(folder: Path, env: str, count: int) -> None:
+    """Plant wrong results in seeded operators, one at a time."""
+    cost_of(bare(env, "conformance_bare.py", "faults", str(count), "faults.jsonl"), folder)
+    planted = [json.loads(line) for line in (folder / "faults.jsonl").read_text().splitlines()]
+    missed, misranked = [], []
+    for fault in planted:
+        ranking = suspects(map(as_result, fault["failures"]))
+        if not fault["failures"]:
+            missed.append(fault["operator"])
+        elif not ranking or ranking[0].operator != f"aten::{fault['operator']}":
+            misranked.append(f"{fault['operator']} ({ranking[0].operator if ranking else 'none'})")
+    caught = len(planted) - len(missed)
+    in_float16 = [dtype for fault in planted for dtype in fault["float16"]]
+    rows: list[list[object]] = [
+        ["caught", caught, len(planted), ", ".join(missed)],
+        ["ranked first", caught - len(misranked), caught, ", ".join(misranked)],
+        ["failures of float16 faults that are in float16", in_float16.count("torch.float16"), len(in_float16), ""],
+    ]
+    show(rows, [env, "", "of", "the others"])
+
+
+def as_result(failure: dict) -> Result:
+    comparison = Comparison(failure["aspect"], "wrong", tuple(failure["operators"]))
+    return Result("", "", "", "", "failed", marks=tuple(failure["apis"]), comparison=comparison)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--env", default="2.7.1", help="An environment of the default matrix.")
+    parser.add_argument("--docs", type=Path, help="A checkout of torch_npu's master, to count what its docs list.")
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--only", choices=("column", "faults"))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "matrix.toml").write_text(MATRIX)
+        shutil.copytree(PACKAGE / "conformance", folder / "conformance")
+        shutil.copy(PACKAGE / "inside/device/simulator.py", folder)
+        shutil.copy(ROOT / "benchmarks/conformance_bare.py", folder)
+        # Building the environment and the simulator is not part of the measurement.
+        cost_of(bare(options.env, "-c", ""), folder)
+        if options.only != "faults":
+            column(folder, options.env, options.docs)
+        if options.only != "column":
+            faults(folder, options.env, options.faults)
+
+
+if __name__ == "__main__":
+    main()

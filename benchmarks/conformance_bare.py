@@ -1,0 +1,130 @@
+"""Runs the conformance suite's comparisons in one process, without pytest or the runner.
+
+benchmarks/conformance.py copies this beside the suite, and starts it in an environment on the simulator.
+"""
+
+import json
+import random
+import re
+import sys
+import warnings
+from collections import defaultdict
+
+import simulator
+import torch
+from conformance.judging import judge
+from conformance.replay import operators_at_fault
+
+from conformance import ambiguous, distributions, extras, modules, operators, optimizers
+
+DEVICE = torch.device("npu")
+# A fault is tried on this many of the cases that use its operator, and on more only until one catches it.
+CASES_PER_FAULT = 8
+# Operators that only move tensors, and those for kinds of tensor that the NPU does not have.
+LEFT_OUT = re.compile(
+    r"^(to|pin_memory|detach(_copy)?|from_file)$"
+    r"|sparse|^(\w*smm|hspmm|sspaddmm|coalesce|to_dense|((col|crow)_)?indices(_copy)?|values(_copy)?)$"
+    r"|^(de)?quantize|^q_|int_repr|mkldnn|to_padded_tensor|align_as|names$|rename"
+)
+
+
+def all_cases():
+    yield from operators.forward_cases()
+    yield from extras.cases()
+    yield from operators.gradient_cases()
+    yield from modules.forward_cases()
+    yield from modules.gradient_cases()
+    yield from optimizers.cases()
+    yield from distributions.cases()
+
+
+def compare_everything():
+    for case in all_cases():
+        judge(case, DEVICE)
+
+
+def deterministic_operators():
+    """Return the aten operators behind torch's documented functions, whether or not the suite reaches them."""
+    owners = (torch, torch.nn.functional, torch.linalg, torch.fft, torch.special, torch.Tensor)
+    documented = set()
+    for owner in owners:
+        prefix = {torch.linalg: "linalg_", torch.fft: "fft_", torch.special: "special_"}.get(owner, "")
+        documented |= {prefix + name for name in dir(owner) if getattr(owner, name, len).__doc__ and name[0] != "_"}
+    found = set()
+    for qualified in torch._C._dispatch_get_all_op_names():
+        namespace, _, name = qualified.partition(".")[0].partition("::")
+        if namespace != "aten" or name not in documented or name.endswith("_") or LEFT_OUT.search(name):
+            continue
+        # torch_npu registers kernels for a few operators that torch does not have.
+        if not hasattr(torch.ops.aten, name):
+            continue
+        overload = getattr(getattr(torch.ops.aten, name), qualified.partition(".")[2] or "default", None)
+        if overload is None:
+            continue
+        is_random = torch.Tag.nondeterministic_seeded in overload.tags
+        gives_tensor = any("Tensor" in str(result.type) for result in overload._schema.returns)
+        if gives_tensor and not is_random and not ambiguous.is_uninitialised(f".{name}"):
+            found.add(name)
+    return sorted(found)
+
+
+def cases_by_operator():
+    """Return, for each operator, the families of cases that use it. A family is one API's cases in every dtype."""
+    families = defaultdict(list)
+    for case in all_cases():
+        families[case.api, case.variant, case.aspect].append(case)
+    users = defaultdict(list)
+    for family in families.values():
+        calls = []
+        for sample in family[0].make_samples():
+            calls.append(sample.gradient() if family[0].aspect == "gradient" else sample)
+        with torch.autograd.profiler_legacy.profile() as profile:
+            for sample in calls[:3]:
+                try:
+                    sample.prepare(DEVICE, {})()
+                except Exception:
+                    continue
+        for name in {event.name for event in profile.function_events}:
+            users[name.removeprefix("aten::").removesuffix("_")].append(family)
+    return users
+
+
+def failures(cases):
+    for case in cases:
+        verdict = judge(case, DEVICE)
+        if verdict.finding == "wrong":
+            at_fault = operators_at_fault(verdict.sample, DEVICE, case.dtype)
+            yield {"apis": case.apis, "dtype": str(case.dtype), "aspect": case.aspect, "operators": at_fault}
+
+
+def plant_faults(count, output):
+    generator = random.Random(0)
+    users = cases_by_operator()
+    for number, operator in enumerate(generator.sample(deterministic_operators(), count)):
+        families = generator.sample(users[operator], len(users[operator]))
+        found, tried = [], []
+        simulator.plant_faults(f"{operator}=wrong")
+        for family in families:
+            if found and len(tried) >= CASES_PER_FAULT:
+                break
+            failed = list(failures(family[:1]))
+            with simulator.without_faults():
+                if failed and judge(family[0], DEVICE).finding == "wrong":
+                    continue
+            found += failed
+            tried.append(family)
+        # Every tenth fault is also planted in one dtype, and tried in all.
+        in_one_dtype = []
+        if number % 10 == 0:
+            simulator.plant_faults(f"{operator}:float16=wrong")
+            in_one_dtype = [failure["dtype"] for family in tried[:2] for failure in failures(family)]
+        print(json.dumps({"operator": operator, "failures": found, "float16": in_one_dtype}), file=output, flush=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    if sys.argv[1] == "compare":
+        compare_everything()
+    else:
+        with open(sys.argv[3], "w") as stream:
+            plant_faults(int(sys.argv[2]), stream)
