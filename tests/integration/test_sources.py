@@ -1,16 +1,12 @@
 import json
-import socket
-import subprocess
 
-import pytest
-
-from support.project import PASSING, commit, diff, git, wait_for
+from support.project import PASSING, commit, diff, git
 
 FAILING = "def test_x():\n    assert 1 == 2\n"
-MENDED = "def test_x():\n    assert 2 == 2\n"
+FIXED = "import math\ndef test_sqrt():\n    assert math.sqrt(4) == 2\n"
 
 
-def branches(project, location="repo", **keys):
+def branches(project, **keys):
     project.write("repo/test/test_a.py", PASSING)
     commit(project.root / "repo", "v-one", GIT_COMMITTER_DATE="2020-01-01T00:00:00Z")
     project.write("repo/test/test_new.py", "def test_new(): pass\n")
@@ -18,29 +14,9 @@ def branches(project, location="repo", **keys):
     commit(project.root / "repo", "v-two")
     more = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
     project.matrix(
-        f'[env.one]\n[env.two]\n[source.s]\ngit = "{location}"\nref = "v-{{env}}"\n'
+        f'[env.one]\n[env.two]\n[source.s]\ngit = "repo"\nref = "v-{{env}}"\n'
         f'[suite.s]\nsource = "s"\ntests = ["test/test_a.py", "test/test_new.py"]\n{more}'
     )
-
-
-@pytest.fixture
-def git_url(project):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    program = f"{git(project.root, '--exec-path')}/git-daemon"
-    daemon = subprocess.Popen(
-        [program, "--listen=127.0.0.1", f"--port={port}", "--export-all", f"--base-path={project.root}"]
-    )
-
-    def listening():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
-    wait_for(listening)
-    yield f"git://127.0.0.1:{port}/repo"
-    daemon.terminate()
-    daemon.wait()
 
 
 def test_each_environment_gets_its_own_branch_and_an_absent_file_is_no_error(project):
@@ -53,24 +29,14 @@ def test_each_environment_gets_its_own_branch_and_an_absent_file_is_no_error(pro
         git(project.root / "repo", "rev-parse", b) for b in ("v-one", "v-two")
     ]
     assert git(project.root / "repo", "status", "--porcelain") == "M test/test_a.py"
-    assert "matches no test in the chosen environments" in project.run("--env", "one").stdout
+    assert '"test/test_new.py" is not in this version' in run.stdout
 
 
-def test_a_url_is_fetched_shallowly_once_per_commit(project, git_url, own_cache):
-    branches(project, git_url)
-    assert "fetching" in project.run("--env", "two").stderr
-    assert git(next(own_cache.glob("git/*")), "rev-list", "--count", "--all") == "1"
-    assert "fetching" not in project.run("--env", "two").stderr
-    project.write("repo/test/test_new.py", FAILING)
-    commit(project.root / "repo")
-    assert project.run("--env", "two", expect=1).outcomes["test_x"] == "failed"
-
-
-@pytest.mark.parametrize("since", ["v-one", "2021-06-01", "30 days ago"])
-@pytest.mark.parametrize("remote", [False, True])
-def test_added_since_selects_the_new_files(project, git_url, since, remote):
-    branches(project, git_url if remote else "repo", added_since=since)
-    assert project.run("--env", "two").outcomes == {"test_new": "passed"}
+def test_changed_since_runs_only_the_appended_test(project):
+    project.suite({"test_a.py": FAILING}, changed_since="HEAD")
+    commit(project.root)
+    project.write("src/test_a.py", FAILING + PASSING)
+    assert project.run().outcomes == {"test_ok": "passed"}
 
 
 def test_a_missing_blob_matters_only_if_it_is_needed(project, own_cache):
@@ -95,7 +61,7 @@ def test_a_missing_branch_is_an_error_for_its_environment_only(project):
     assert (run.statuses["test/test_a.py", "one"], run.statuses["test/test_a.py", "two"]) == ("error", "pass")
 
 
-def test_tests_cannot_write_to_the_users_folder_or_to_the_next_run(project):
+def test_tests_cannot_write_to_the_users_folder_another_column_or_the_next_run(project):
     source = """
         import pathlib
         def test_writes():
@@ -103,7 +69,7 @@ def test_tests_cannot_write_to_the_users_folder_or_to_the_next_run(project):
                 assert not path.exists()
                 path.touch()
     """
-    project.suite({"test_写.py": source})
+    project.suite({"test_写.py": source}, envs=["one", "two"])
     project.run()
     project.run()
     assert [path.name for path in (project.root / "src").iterdir()] == ["test_写.py"]
@@ -120,7 +86,7 @@ def test_a_failed_patch_spoils_its_own_tests_and_those_that_import_them(project)
     files = {"test_good.py": FAILING, "test_bad.py": "def test_floor(): pass\n", "test_alone.py": PASSING}
     files["test_user.py"] = "import test_bad\ndef test_y(): pass\n"
     patches = {
-        "good.diff": diff("test_good.py", FAILING, MENDED.replace("test_x", "test_sqrt")),
+        "good.diff": diff("test_good.py", FAILING, FIXED),
         "bad.patch": diff("test_bad.py", "something else\n", "x = 1\n"),
         "user.patch": diff("test_user.py", files["test_user.py"], files["test_user.py"] + "# patched\n"),
     }

@@ -1,5 +1,6 @@
 import pytest
 
+from npumatrix.config import starter
 from npumatrix.config.load import load
 from npumatrix.errors import UsageError
 
@@ -57,6 +58,22 @@ def test_files_as_editors_save_them(tmp_path, encoding):
         ("timeout = 5", 'packages = ["torch==2.0"]', "competes with"),
         ("timeout = 5", "timeout = ", "not valid TOML"),
         ('"2.11.0rc1"]', '"../up"]', "a name has up to"),
+        ('vars = {B = "二"}', 'refs = {cod = "x"}', 'refs: no source "cod". Did you mean "code"?'),
+        ('vars = {B = "二"}', 'repairs = ["transfer"]', 'Did you mean "transfer-to-npu"?'),
+        ('torch_npu = "2.11.0rc1"', 'torch_npu = {source = "code"}', "torch_npu.build: missing"),
+        ('torch_npu = "2.11.0rc1"', 'torch_npu = {source = "x", build = "b"}', 'torch_npu.source: no source "x"'),
+        ('["test"]', '["test"]\napis = ["auto"]', 'write apis = "auto", with no brackets'),
+        ('["test"]', '["test"]\napis = ["a.b"]\nunsupported = ["a.bb"]', "suite.s.unsupported: no API"),
+        ('["test"]', '["test"]\nexclude = ["t.py::test_x"]', "only files can be left out"),
+        ('["test"]', '["test"]\nchanged_since = "last week"', "is no ref or date"),
+        ('["test"]', '["test"]\nchanged_since = "2026-02-30"', "is no ref or date"),
+        ('["test"]', '["test"]\ninclude = [{source = "code", path = []}]', 'Did you mean "paths"?'),
+        ('["test"]', '["test"]\nbuiltin = "conformance"', "suite.s.source: a builtin suite brings its own tests"),
+        ('["test"]', '["test"]\ntolerances = {"a" = {fp16 = {rtol = 1}}}', 'no dtype "fp16"'),
+        ('["test"]', '["test"]\n[surface]\ndocs = "docs"', 'surface.docs: "docs" names no source'),
+        ("[defaults]", 'extends = "gone.toml"\n[defaults]', "extends: no file at"),
+        ("[defaults]", 'extends = "m.toml"\n[defaults]', "leads back to this file"),
+        ("[defaults]", 'without = ["suite"]\n[defaults]', "Name that file in `extends`"),
     ],
 )
 def test_each_mistake_names_its_file_key_and_remedy(tmp_path, old, new, message):
@@ -65,6 +82,69 @@ def test_each_mistake_names_its_file_key_and_remedy(tmp_path, old, new, message)
         load(tmp_path / "m.toml")
     assert str(caught.value).startswith(f"{tmp_path / 'm.toml'}: ")
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["x = " + "[" * 100_000 + "]" * 100_000, "x = " + "[" * 40 + "]" * 40, "a." * 12_000 + "a = 1", "#" * 33 * 2**20],
+    ids=["very deep", "deep", "long key", "large"],
+)
+def test_a_file_past_a_limit_gets_one_line(tmp_path, text):
+    (tmp_path / "m.toml").write_text(text)
+    with pytest.raises(UsageError, match=r"\A.* than the limit of 32 (levels|MiB)\. .*\Z"):
+        load(tmp_path / "m.toml")
+
+
+def extended(tmp_path, text):
+    (tmp_path / "base").mkdir(exist_ok=True)
+    (tmp_path / "base/m.toml").write_text(GOOD)
+    (tmp_path / "top.toml").write_text(f'extends = "base/m.toml"\n{text}')
+    return load(tmp_path / "top.toml")
+
+
+def test_extends_merges_tables_key_by_key(tmp_path):
+    config = extended(tmp_path, '[defaults]\nvars = {A = "2"}\n[suite.s]\ntests = ["other"]\n')
+    env, suite = config.env["2.11.0rc1"], config.suite["s"]
+    assert (env.timeout, env.vars, suite.source, suite.tests) == (5, {"A": "2", "B": "二"}, "code", ["other"])
+    assert config.files == (tmp_path / "top.toml", tmp_path / "base/m.toml")
+
+
+def test_an_inherited_path_starts_at_its_own_file(tmp_path):
+    assert extended(tmp_path, "").location_of("code", "2.11.0rc1") == str(tmp_path / "base/我的 仓库")
+
+
+def test_a_path_replaces_an_inherited_repository(tmp_path):
+    assert extended(tmp_path, '[source.code]\npath = "."\n').source["code"].git is None
+
+
+def test_without_leaves_out_inherited_tables(tmp_path):
+    config = extended(tmp_path, 'without = ["suite", "env.2.11.0rc1"]\n[env.other]\n')
+    assert (list(config.env), config.suite) == (["other"], {})
+
+
+def test_a_mistake_in_the_extended_file_names_that_file(tmp_path):
+    with pytest.raises(UsageError, match=r"base/m\.toml: suite\.s\.source: no source"):
+        extended(tmp_path, 'without = ["source"]\n')
+
+
+def test_the_digest_follows_what_the_files_say(tmp_path):
+    plain = extended(tmp_path, "").digest
+    assert extended(tmp_path, "# a comment\n").digest == plain
+    (tmp_path / "base/m.toml").write_text(GOOD.replace("timeout = 5", "timeout = 6"))
+    assert load(tmp_path / "top.toml").digest != plain
+
+
+@pytest.mark.parametrize("latest", [False, True])
+def test_the_matrices_that_init_writes(tmp_path, latest):
+    starter.write(tmp_path, latest=latest)
+    matrix, nightly = load(tmp_path / "matrix.toml"), load(tmp_path / "nightly.toml")
+    newest = list(matrix.env)[-1]
+    assert (newest, matrix.ref_of("torch_npu", newest)) == (
+        ("2.14.0", "master") if latest else ("2.12.0rc1", "v2.12.0")
+    )
+    assert nightly.env == matrix.env
+    assert {env.vars["CI"] for env in matrix.env.values()} == {""}
+    assert all(suite.finds_its_apis and not suite.apis for suite in nightly.suite.values())
 
 
 def test_a_mistake_stops_a_run_before_anything_is_made(project, own_cache):

@@ -55,12 +55,39 @@ def test_untidy_patches_land_whole(text, note):
         (diff("f.py", AFTER, BEFORE), "hunk 1 does not apply"),
         ("diff --git a/l b/l\nnew file mode 120000\n", "may not make links"),
         ("", "no unified diff"),
+        (CLEAN + "*** a/g\n--- b/g\n***************\n*** 1 ****\n! a\n--- 1 ----\n! b\n", "context diffs"),
+        (CLEAN + "diff a/g b/g\n1c1\n< a\n---\n> b\n", "only unified diffs"),
+        (CLEAN + "".join(f"  {line}" for line in CLEAN.splitlines(True)), "indented"),
+        (CLEAN + "diff --git a/g b/g\nindex 1234567..89abcde 100644\n", "holds no hunk"),
+        (CLEAN + "diff --git a/g b/g\nnew file mode 100644\nindex 0000000..89abcde\n", "holds no hunk"),
+        (CLEAN + "diff --git a/s b/s\nindex 1234567..89abcde 160000\n", "not a regular file"),
+        (CLEAN + "rename from g\nrename to h\n", "below a `diff --git` line"),
+        ("diff --git a/g b/g\nold mode 100644\nnew mode 100755\n" + CLEAN, "name another file"),
+        (diff("f.py", BEFORE, "").replace("b/f.py", "/dev/null").replace("+0,0", "+1,0"), "must end in +0,0"),
     ],
 )
 def test_a_bad_patch_changes_nothing_and_says_why(text, error):
     report, contents = attempt(text)
     assert contents == {}
     assert error in report.error
+
+
+@pytest.mark.parametrize(
+    ("new_side", "is_deleted"),
+    [
+        ("/dev/null", True),
+        ("b/f.py\t1970-01-01 00:00:00.000000000 +0000", True),
+        ("b/f.py\t1969-12-31 19:00:00.000000000 -0500", True),
+        ("b/f.py 1970-01-01 08:00:00 +0800", True),
+        ("b/f.py\tThu Jan  1 00:00:00 1970", True),
+        ("b/f.py\t2026-01-01 00:00:00.000000000 +0000", False),
+        ("b/f.py", False),
+    ],
+)
+def test_every_way_of_writing_a_deletion(new_side, is_deleted):
+    patch = Patch("p", diff("f.py", BEFORE, "").replace("b/f.py", new_side).encode())
+    _, changes = patching.attempt(patch, {"f.py": BEFORE.encode()}.get)
+    assert changes.contents == {"f.py": None if is_deleted else b""}
 
 
 def test_links_are_neither_followed_nor_written_through(tmp_path):

@@ -3,12 +3,12 @@
 import codecs
 import json
 import re
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 
+import tomli
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from npumatrix.config import limits
@@ -52,7 +52,7 @@ def parse(file: Path) -> Document:
     if _OVERLONG_KEY.search(text):
         raise limits.too_deep(file)
     try:
-        document = tomllib.loads(text, parse_float=_Number)
+        document = tomli.loads(text, parse_float=_Number)
     except RecursionError:
         raise limits.too_deep(file) from None
     except ValueError as error:

@@ -1,0 +1,89 @@
+"""`--overlay` and `--changed`: trying a contributor's change on branches whose files differ."""
+
+import pytest
+
+from npumatrix.config import starter
+from npumatrix.plan.overlay import merge
+from support.project import commit, git
+
+BASE = """\
+import unittest
+
+
+class TestA(unittest.TestCase):
+    def test_old(self):
+        pass
+
+
+if __name__ == "__main__":
+    unittest.main()
+"""
+
+
+def appended(text, name):
+    return text.replace("\n\nif __name__", f"\n    @decorated\n    def {name}(self):\n        pass\n\n\nif __name__")
+
+
+def merged(mine, theirs):
+    result = merge(BASE.encode(), mine.encode(), theirs.encode(), is_python=True)
+    return result and result.decode()
+
+
+def test_tests_that_both_branches_appended_are_both_kept():
+    mine, theirs = appended(appended(BASE, "test_mine"), "test_more"), appended(BASE, "test_theirs")
+    assert merged(mine, theirs) == appended(mine, "test_theirs")
+
+
+def test_a_new_import_and_class_come_along():
+    mine = BASE.replace("unittest\n\n", "unittest\nimport os\n\n", 1).replace(
+        "if __", "class TestB:\n    x = 1\n\n\nif __"
+    )
+    theirs = appended(BASE, "test_theirs").replace("unittest\n\n", "unittest\nimport sys\n\n", 1)
+    lines = [line for line in merged(mine, theirs).splitlines() if line.startswith(("import", "class", "if"))]
+    assert [line.split()[1].rstrip(":") for line in lines] == [
+        *("unittest", "os", "sys", "TestA(unittest.TestCase)", "TestB", "__name__")
+    ]
+
+
+def test_my_edit_of_a_test_wins_over_theirs():
+    assert merged(BASE.replace("pass", "mine()"), BASE.replace("pass", "theirs()")) == BASE.replace("pass", "mine()")
+
+
+def test_a_conflict_in_another_kind_of_file_is_refused():
+    assert merge(b"a\n", b"b\n", b"c\n", is_python=False) is None
+
+
+@pytest.fixture
+def clone(project, monkeypatch, plan):
+    """A contributor's clone on the branch of "one". The branch of "two" has one more test."""
+    project.write("origin/test/test_a.py", BASE)
+    commit(project.root / "origin", "one")
+    project.write("origin/test/test_a.py", appended(BASE, "test_theirs"))
+    commit(project.root / "origin", "two")
+    git(project.root, "clone", "--quiet", "--branch=one", "origin", "mine")
+    project.matrix('[env.one]\n[env.two]\n[source.s]\ngit = "origin"\nref = "{env}"\n')
+    monkeypatch.chdir(project.root / "mine")
+    return project.root / "mine"
+
+
+@pytest.mark.parametrize("choice", [{"changed": "@{upstream}"}, {"targets": ("test/test_a.py",)}])
+def test_an_appended_test_is_carried_to_a_branch_whose_file_differs(plan, clone, choice):
+    mine = appended(BASE, "test_mine")
+    (clone / "test/test_a.py").write_text(mine)
+    commit(clone)
+    result = plan(overlay=True, **choice)
+    assert (result.root("one") / "test/test_a.py").read_text() == mine
+    assert (result.root("two") / "test/test_a.py").read_text() == appended(mine, "test_theirs")
+    assert not any(source.committed for source in result.planned.sources)
+
+
+def test_a_changed_helper_goes_with_the_changed_tests(plan, clone):
+    (clone / "test/test_new.py").write_text("import helper\n")
+    (clone / "test/helper.py").write_text("")
+    assert (plan(overlay=True, changed="HEAD").root("two") / "test/helper.py").exists()
+
+
+def test_the_files_that_init_wrote_are_not_changes(plan, clone):
+    starter.write(clone)
+    (clone / "test/test_new.py").write_text("")
+    assert list(plan(changed="HEAD").files()) == ["test/test_new.py"]
