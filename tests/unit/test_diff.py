@@ -6,7 +6,7 @@ import pytest
 
 from npumatrix.api.reading import diff
 from npumatrix.report import changes
-from npumatrix.store.events import Notice
+from npumatrix.store.events import Comparison, Notice
 from support.nights import Nights, prepared, waiver_text
 from support.tables import call, result
 
@@ -57,6 +57,7 @@ def neg(seen, name="test_neg", outcome="passed"):
         (x(used_device=True), x(used_device=False), "lost_proof", 1),
         (x(used_device=True), x(used_device=True, fallbacks=("aten::neg",)), "lost_proof", 1),
         (x(used_device=True), x(used_device=True, downcast=True), "lost_proof", 1),
+        (x(comparison=Comparison("forward", "value")), x(comparison=Comparison("forward", "shape")), "lost_proof", 1),
         (x("failed"), x(), "fixes", 0),
         (x(), x(flaky=True, earlier=("failed",)), "now_flaky", 0),
         (x("skipped"), x("skipped", code="disabled"), "other", 0),

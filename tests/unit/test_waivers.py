@@ -62,6 +62,11 @@ def test_a_waiver_for_everything_covers_nothing(keys):
     assert exit_status([failure(file="test/test_a.py", marks=("torch.neg",))], waiver(**keys)) == 1
 
 
+@pytest.mark.parametrize("keys", [{"api": "torch.npu.*"}, {"test": "test/test_torch.py*"}])
+def test_a_waiver_for_one_module_or_file_is_not_for_everything(keys):
+    assert exit_status([failure(file="test/test_torch.py", marks=("torch.npu.seed",))], waiver(**keys)) == 0
+
+
 def test_an_expired_waiver_covers_nothing():
     assert exit_status([failure()], waiver(test="*::test_x", expires=date(2020, 1, 1))) == 1
 

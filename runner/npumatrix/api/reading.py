@@ -21,6 +21,7 @@ from npumatrix.verdict import bundle as bundles
 from npumatrix.verdict import waivers as waivers_file
 from npumatrix.verdict.diff import Diff, Pair, compare, pair_by_name
 from npumatrix.verdict.history import History
+from npumatrix.verdict.known import Known
 from npumatrix.verdict.signoff import Decision, decide
 from npumatrix.verdict.table import Cell, Table
 from npumatrix.verdict.waivers import Waiver
@@ -126,7 +127,7 @@ def diff(
     if waivers and after.stored.header.origin != "import":
         waivers_file.require_envs(accepted, _every_env(before) + _every_env(after), Path(waivers))
 
-    known = status.known(after.stored, accepted)
+    known = Known.today(after.stored, accepted) if waivers else status.known(after.stored)
     found = compare(before.table, after.table, _pairs(before, old_env, after, new_env), known)
     found.notes = notes + waiver_review.review(after.table, known, needed=found.waivers)
     return found

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-from npumatrix.errors import UsageError
+from npumatrix.errors import Exit, UsageError
 from npumatrix.store import journal
 from npumatrix.store.events import Started
 from npumatrix.store.results import Results
@@ -28,7 +28,7 @@ def previous(new: Run, results: Results, waivers: Sequence[Waiver] = ()) -> tupl
     for number, folder in enumerate(_comparable(earlier, new.header), 1):
         run = Run.load(folder)
         if run.finished and not _lost_tests_to_variables(run, new):
-            if not status.problems(run, status.known(run, waivers)) and not status.emptiness(run):
+            if _is_complete(run, waivers):
                 return run, True
             last_finished = last_finished or run
         if last_finished and number >= _MOST_RUNS_READ:
@@ -72,6 +72,11 @@ def _comparable(folders: Sequence[Path], new: Started) -> Iterator[Path]:
             continue  # it was killed as it started
         if is_comparable(header, new):
             yield folder
+
+
+def _is_complete(run: Run, waivers: Sequence[Waiver]) -> bool:
+    """Whether a run is complete by the waivers that it had at the time, or by today's."""
+    return any(status.exit_status(run, accepted) != Exit.INCOMPLETE for accepted in ((), waivers))
 
 
 def _lost_tests_to_variables(old: Run, new: Run) -> bool:

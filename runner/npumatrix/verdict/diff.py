@@ -335,6 +335,8 @@ def _lost_proof(before: Result, after: Result) -> _Found | None:
         return _Found(LOST_PROOF, before.id, "used the device", "did not")
     if before.used_device and after.downcast and not before.downcast:
         return _Found(LOST_PROOF, before.id, "passed", "downcast")
+    if before.comparison and after.comparison and before.comparison.finding == "value" != after.comparison.finding:
+        return _Found(LOST_PROOF, before.id, "compared by value", after.comparison.finding)
     if before.calls and after.calls:
         for api, call in after.calls.items():
             earlier = before.calls.get(api)

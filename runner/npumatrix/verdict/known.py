@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from datetime import date
+from typing import Self
 
 from npumatrix.store.events import Result, WaiverRecord
 from npumatrix.store.run import Run
@@ -105,6 +106,11 @@ class Known:
             left = [result for result in run.troubled if not self.covers(result)]
             for result, rows in zip(left, _rows_of(run, left), strict=True):
                 self._cover(result, rows)
+
+    @classmethod
+    def today(cls, run: Run, accepted: Iterable[waivers.Waiver]) -> Self:
+        """Apply the waivers of a file as they stand today."""
+        return cls(run, [waiver.record() for waiver in accepted], date.today())
 
     def _cover(self, result: Result, rows: Sequence[str]) -> None:
         if found := self.waivers_for(result, rows):

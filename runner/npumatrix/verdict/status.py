@@ -33,7 +33,7 @@ def exit_status(run: Run, waivers: Sequence[Waiver] = ()) -> Exit:
 def known(run: Run, waivers: Sequence[Waiver] = ()) -> Known:
     """Return what is known to be wrong: by `waivers` as of today or, without any, by those that the run was given."""
     if waivers:
-        return Known(run, [waiver.record() for waiver in waivers], date.today())
+        return Known.today(run, waivers)
     if run not in _known_of_run or _known_of_run[run][0] is not run.waived:
         given = run.waived or Waived(date.today(), [])
         _known_of_run[run] = run.waived, Known(run, given.waivers, given.day)

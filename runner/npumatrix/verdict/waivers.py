@@ -16,8 +16,9 @@ from npumatrix.verdict import globs
 EVERY_ENV = "*"
 # The `outcome` of a test that an earlier run had, and this one lacks.
 REMOVED = "removed"
-# A glob that holds no other words than these singles nothing out.
-_GENERAL_WORDS = frozenset({"torch", "npu", "test", "tests", "py"})
+# The words that every API's name has, and those that every test's id has.
+_IN_EVERY_API = frozenset({"torch"})
+_IN_EVERY_TEST = frozenset({"test", "tests", "py"})
 _WORD = re.compile(r"[^\W_]+")
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -122,7 +123,9 @@ def is_for_everything(waiver: WaiverRecord) -> bool:
     glob = waiver.api or waiver.test
     if "*" not in glob:
         return False
-    return all(word.lower() in _GENERAL_WORDS for word in _WORD.findall(f"{glob} {waiver.message}"))
+    words = set(_WORD.findall(f"{glob} {waiver.message}".lower()))
+    # `api` can name the rows of files too.
+    return words <= _IN_EVERY_TEST or (bool(waiver.api) and words <= _IN_EVERY_API)
 
 
 def describe(waiver: WaiverRecord) -> str:
