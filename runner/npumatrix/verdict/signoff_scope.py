@@ -34,6 +34,7 @@ def scope_of(table: Table, env: str) -> ColumnScope:
     run = table.run
     builds, sources = run.prepared[env], run.sources_of(env)
     wheel_commits = _distinct([build.torch_npu_commit for build in builds])
+    of_torch_npu = [source.commit for source in sources if evidence.is_torch_npu(source)]
     versions = []
     for build in builds:
         for package in build.packages:
@@ -55,7 +56,7 @@ def scope_of(table: Table, env: str) -> ColumnScope:
         wheel_commit=wheel_commits,
         wheel_sha256=_distinct([build.torch_npu_sha256 for build in builds]),
         commits={source.name: source.commit if source.committed else "" for source in sources},
-        wheel_differs=any(evidence.is_torch_npu(source) and [source.commit] != wheel_commits for source in sources),
+        wheel_differs=bool(versions) and any([commit] != wheel_commits for commit in of_torch_npu),
         grades=dict(grades),
         tests=dict(run.counts[env]),
     )
