@@ -178,44 +178,32 @@ def _file(state: FileState) -> dict[str, object]:
 
 def report_csv(table: Table) -> str:
     contents, stream = Contents(table), io.StringIO()
-    writer = csv.DictWriter(stream, _CSV_COLUMNS)
-    writer.writeheader()
-    of_column = {env: _csv_of_column(table.run, env) for env in table.envs}
+    writer = csv.writer(stream)
+    writer.writerow(_CSV_COLUMNS)
+    evidence = {env: _inert(wording.banner(table.run, env)) for env in table.envs}
+    commits = {env: _commits(table.run, env) for env in table.envs}
     for cell in table.cells:
-        fields = _csv_of_cell(cell, contents) | of_column[cell.env]
-        writer.writerow(dict(zip(fields, map(_inert, fields.values()), strict=True)))
+        place = [_inert(cell.api), _inert(cell.env), cell.device]
+        failed = sum(cell.counts[outcome] for outcome in FAILURES)
+        judged = [cell.status, cell.proof, cell.counts["passed"], failed, cell.skips, cell.flaky]
+        worded = [contents.label(cell), _inert(cell.reason), evidence[cell.env]]
+        measured = [cell.grade, _pairs(cell.dtypes), _pairs(cell.gradient_dtypes), _inert(" ".join(cell.fallbacks))]
+        left_out = [cell.xfailed, cell.disabled, cell.deselected]
+        writer.writerow([*place, *judged, *worded, *measured, *left_out, wording.claim(cell.claim), *commits[cell.env]])
     return stream.getvalue()
 
 
-def _csv_of_column(run: Run, env: str) -> dict[str, object]:
-    commits = [f"{source.name}@{source.commit}" for source in run.sources_of(env) if source.commit]
-    return {
-        "evidence": wording.banner(run, env),
-        "wheel_commit": " ".join(wording.wheel_commits(run, env)),
-        "tests_commit": " ".join(commits),
-    }
-
-
-def _csv_of_cell(cell: Cell, contents: Contents) -> dict[str, object]:
-    copied = ("api", "env", "device", "status", "flaky", "reason", "grade", "xfailed", "disabled", "deselected")
-    return _fields_of(cell, copied) | {
-        "proof": cell.proof or "",
-        "passed": cell.counts["passed"],
-        "failed": sum(cell.counts[outcome] for outcome in FAILURES),
-        "skipped": cell.skips,
-        "label": contents.label(cell),
-        "dtypes": _pairs(cell.dtypes),
-        "gradient_dtypes": _pairs(cell.gradient_dtypes),
-        "fallbacks": " ".join(cell.fallbacks),
-        "docs": wording.claim(cell.claim),
-    }
+def _commits(run: Run, env: str) -> tuple[str, str]:
+    """Return the fields for the wheel's commit and for those of the tests."""
+    of_tests = [f"{source.name}@{source.commit}" for source in run.sources_of(env) if source.commit]
+    return _inert(" ".join(wording.wheel_commits(run, env))), _inert(" ".join(of_tests))
 
 
 def _pairs(verdicts: Mapping[str, str]) -> str:
-    return " ".join(f"{dtype}:{verdict}" for dtype, verdict in verdicts.items())
+    return _inert(" ".join(f"{dtype}:{verdict}" for dtype, verdict in verdicts.items()))
 
 
-def _inert(value: object) -> str:
+def _inert(text: str) -> str:
     """Return a field that a spreadsheet shows as it is."""
-    line = one_line(str(value))
+    line = one_line(text)
     return f"'{line}" if line.lstrip().startswith(_FORMULA_SIGNS) else line

@@ -201,6 +201,8 @@ class _FileLinker:
     def _named(self, test: Result) -> Sequence[str]:
         """Return the listed APIs that a test is named after."""
         listed, inferred = self._listed, self._inferred.of(test.id)
+        if test.calls is None and not inferred:
+            return listed.named(test.id)
         listed_subjects = [documented_name(api, listed.apis) for api in inferred]
         confirmed = _confirmed(list(filter(listed.apis.__contains__, listed_subjects)), test)
         # A word of the name means little in a catalogue, if the file's text says what the test is about.
