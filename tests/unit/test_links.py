@@ -91,6 +91,15 @@ def test_a_test_that_names_nothing_is_about_the_one_listed_api_that_it_calls():
     assert links_of(result("test_x", calls=["torch.sin"]), apis=CATALOGUE) == {}
 
 
+def test_a_test_about_an_unlisted_api_only_touches_the_listed_one():
+    assert links_of(result("test_tan", "failed", ["torch.cos"]), apis=SHORT, subjects={"test_tan": "torch.tan"}) == {}
+
+
+@pytest.mark.parametrize(("name", "direct"), [("test_result_ones", True), ("test_ones_everywhere", False)])
+def test_plumbing_is_not_linked_by_a_late_word_or_a_call_inside_torch(name, direct):
+    assert links_of(result(name, "failed", {"torch.ones": call("device", direct=direct)}), apis=SHORT) == {}
+
+
 def test_inferred_links_say_so():
     test = result("test_sin", calls=["torch.sin"])
     assert links_of(test, infers_apis=True, subjects={"test_sin": "torch.sin"}) == {"torch.sin": "inferred"}

@@ -91,7 +91,7 @@ def _by_target(patches: Sequence[Patch]) -> dict[str, Patch]:
 
 
 def _under_patch(api: str, file: str, source: bytes, patch: Patch, checkout: Checkout) -> Iterator[Use]:
-    report, changes = patching.attempt(patch, patching.reader_of(checkout.root))
+    report, changes = patching.attempt(patch, patching.reader_of(checkout.root), check_syntax=False)
     if report.error:
         for owner, place in _places(api, source).items():
             yield Use(file, place.line, owner, place.certain, f"patch fails: {patch.name}")

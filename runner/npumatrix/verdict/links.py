@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, cast
 
-from npumatrix.inside.linking import Group, Names, TestId, contains, is_named_after, leaf, words
+from npumatrix.inside.linking import Names, TestId, contains, is_named_after, leaf, words
 from npumatrix.messages.results import NO_TESTS
 from npumatrix.store.events import Call, Key, Linked, Result, SuitePlan, Unit
 from npumatrix.store.run import Run
@@ -106,19 +106,29 @@ class _ApiList:
         for reading in mentions.readings():
             apis: list[str] = []
             for group in reading:
-                is_leading = group == mentions.leading
+                candidates = [api for api in group if self._is_meant(api, test, group == mentions.leading)]
                 if calls is not None:
-                    group = tuple(api for api in group if self._bears_out(calls.get(api)))
-                if group and not self.is_short:
-                    group = _unmistakable(group, test, is_leading)
-                apis += _tell_apart(group, test)
+                    candidates = [api for api in candidates if self._is_borne_out(api, calls)]
+                apis += _tell_apart(candidates, test)
             if apis:
                 return apis
         return []
 
-    def _bears_out(self, call: Call | None) -> bool:
-        # What torch calls inside itself would match some word of most names in a catalogue.
-        return call is not None and (call.direct or self.is_short)
+    def _is_meant(self, api: str, test: str, leads_the_name: bool) -> bool:
+        """Return whether an API's words in an id are more than a coincidence."""
+        if self.is_short:
+            is_doubtful = plumbing.is_everyday(api) and not leads_the_name
+        else:
+            # In a catalogue, nearly every word is some API's name.
+            is_doubtful = plumbing.is_common_word(api) or (not leads_the_name and len(words(leaf(api))) == 1)
+        return not is_doubtful or is_named_after(api, test)
+
+    def _is_borne_out(self, api: str, calls: Mapping[str, Call]) -> bool:
+        """Return whether a test called an API in a way that can make it the subject."""
+        if api not in calls:
+            return False
+        # A test may reach its subject through torch, but torch calls much else inside itself.
+        return calls[api].direct or (self.is_short and not plumbing.is_everyday(api))
 
     def only_one_called(self, calls: Mapping[str, Call]) -> list[str]:
         """Return the API that a test's own code called, if it is the only likely subject that it called."""
@@ -181,10 +191,13 @@ class _FileLinker:
             return self._links(mapped, "map") + self._links(marked, "marker")
         if test.entry:
             return self._links(self._of_entry(test.entry, test.calls or {}), "entry")
+        inferred = self._inferred.of(test.id)
         if self._infers_apis:
-            return self._links(_confirmed(self._inferred.of(test.id), test), "inferred")
-        if named := self._named(test):
+            return self._links(_confirmed(inferred, test), "inferred")
+        if named := self._named(test, inferred):
             return self._links(named, "name")
+        if inferred:
+            return ()  # It is about something that the suite does not list, and only touches what it does.
         return self._links(self._listed.only_one_called(test.calls or {}), "observed")
 
     def _links(self, apis: Iterable[str], how: How) -> Links:
@@ -198,9 +211,9 @@ class _FileLinker:
             return forms
         return list(filter(self._listed.apis.__contains__, forms))
 
-    def _named(self, test: Result) -> Sequence[str]:
+    def _named(self, test: Result, inferred: Sequence[str]) -> Sequence[str]:
         """Return the listed APIs that a test is named after."""
-        listed, inferred = self._listed, self._inferred.of(test.id)
+        listed = self._listed
         if test.calls is None and not inferred:
             return listed.named(test.id)
         listed_subjects = [documented_name(api, listed.apis) for api in inferred]
@@ -235,14 +248,7 @@ def _confirmed(subjects: Sequence[str], test: Result) -> Sequence[str]:
     return subjects
 
 
-def _unmistakable(group: Group, test: str, is_leading: bool) -> Group:
-    """Keep the APIs that an id clearly names. In a catalogue, nearly every word is some API's name."""
-    if plumbing.is_common_word(group[0]) or (not is_leading and len(words(leaf(group[0]))) == 1):
-        return tuple(api for api in group if is_named_after(api, test))
-    return group
-
-
-def _tell_apart(group: Group, test: str) -> Sequence[str]:
+def _tell_apart(group: Sequence[str], test: str) -> Sequence[str]:
     """Choose among APIs that share a spelling. Each step is skipped if it would leave none."""
     if len(group) <= 1:
         return group
