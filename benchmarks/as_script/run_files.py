@@ -11,6 +11,8 @@ from pathlib import Path
 
 jobs, output, *files = sys.argv[1:]
 variables = {name: value for name, value in os.environ.items() if name != "PYTHONSAFEPATH"}
+# npumatrix spares itself the compile workers that only a CUDA build of torch starts, so its peer is spared them too.
+variables["TORCH_WARM_POOL"] = "0"
 variables["PYTHONPATH"] = f"{Path(__file__).parent}:{variables.get('PYTHONPATH', '')}".rstrip(":")
 
 

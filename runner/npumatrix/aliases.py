@@ -32,6 +32,7 @@ MOVED = {
     "plan.lists:disabled_on": "plan.disabled:disabled_on",
     "plan.lists:read_disabled": "plan.disabled:read_disabled",
     "plan.materials:Materials": "plan.checkouts:Checkouts",
+    "sources.git:Repository": "sources.repository:Repository",
     "store.junit_writer": "report.junit",
     "store.run:Run.problems": "verdict.status:problems",
     "store.run:Run.status": "verdict.status:exit_status",

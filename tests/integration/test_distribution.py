@@ -18,8 +18,9 @@ from support.project import PASSING, ROOT, commit
 def clone(tmp_path):
     folder = tmp_path / "clone"
     folder.mkdir()
-    for name in ("pyproject.toml", "README.md", "noxfile.py", "matrix.toml", "matrix.schema.json", ".gitignore"):
-        shutil.copy(ROOT / name, folder)
+    for file in (*ROOT.glob("*.toml"), *(ROOT / name for name in ("README.md", "noxfile.py", "matrix.schema.json"))):
+        shutil.copy(file, folder)
+    shutil.copy(ROOT / ".gitignore", folder)
     for name in ("runner", "suites", "images"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     return folder

@@ -15,6 +15,9 @@ def main() -> None:
 
     role, *arguments = sys.argv[1:]
     del sys.argv[1:]  # torch's test utilities parse these at import
+    # Where triton is installed, torch 2.7 would start inductor's workers at import. That costs a second import of
+    # torch, and rules out forking. They still start when a test compiles.
+    os.environ.setdefault("TORCH_WARM_POOL", "0")
     importlib.import_module("npumatrix_inside.testing.imports").install()
     importlib.import_module("npumatrix_inside.device.simulator").install()
     if role == "serve":

@@ -29,6 +29,7 @@ class FreshnessPlugin:
         self._channel = channel
         self._putenv, self._unsetenv = os.putenv, os.unsetenv
         self._has_preloaded_utilities = TEST_UTILITIES in sys.modules
+        self._has_preloaded_torch = "torch" in sys.modules
         self._is_collecting = False
 
     def start_watching(self) -> None:
@@ -74,6 +75,8 @@ class FreshnessPlugin:
             return False
         if setter.f_code.co_filename.startswith(self._root):
             return True
+        if self._is_collecting and not self._has_preloaded_torch:
+            return False  # a library, such as numpy, that sets a variable for itself
         # torch's own modules load after torch in any process, and pytest sets only variables of its own.
         package = setter.f_globals.get("__name__", "").partition(".")[0]
         return package not in ("torch", "torch_npu", "_pytest")
