@@ -138,6 +138,11 @@ def call_own_override(lib):
     Own().train()
 
 
+def call_a_sibling_stub(lib):
+    with contextlib.suppress(RuntimeError):
+        lib.Recursive().to_empty()
+
+
 def call_a_mock(lib):
     with mock.patch.object(lib, "outer"):
         lib.outer()
@@ -149,7 +154,7 @@ def skip_the_constant(lib):
 
 NEAR_MISSES = {
     "lib.first": lambda lib: lib.second(),
-    "lib.Script.xpu": lambda lib: pytest.raises(RuntimeError, lib.Recursive().to_empty),
+    "lib.Script.xpu": call_a_sibling_stub,
     "lib.Script.to_empty": lambda lib: lib.Base().to_empty(),
     "lib.Script.train": call_own_override,
     "lib.outer": call_a_mock,

@@ -41,7 +41,8 @@ def test_factory():
 
 @api("torch.ones")
 def test_factory_refuses():
-    pytest.raises(RuntimeError, torch.ones, -1, device="npu")
+    with pytest.raises(RuntimeError):
+        torch.ones(-1, device="npu")
 
 
 @api("torch.lgamma", "torch.cos")
@@ -123,7 +124,8 @@ def test_works_on_cpu_and_raises_on_device():
     module = torch.jit.script(torch.nn.Linear(1, 1))
     module.share_memory()
     outlast_the_hook()
-    pytest.raises(RuntimeError, module.npu().share_memory)
+    with pytest.raises(RuntimeError):
+        module.npu().share_memory()
 
 
 @api("torch.optim.SGD.step", "torch.optim.SGD", "torch.optim.lr_scheduler.StepLR.step")
@@ -146,7 +148,8 @@ def test_generator_of_parameters():
 
 @api("torch.nn.Linear")
 def test_module_is_built_but_never_works():
-    pytest.raises(RuntimeError, torch.nn.Linear(3, 3, device="npu"), on_device())
+    with pytest.raises(RuntimeError):
+        torch.nn.Linear(3, 3, device="npu")(on_device())
 
 
 @api("torch.nn.ELU")
