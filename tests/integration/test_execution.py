@@ -257,3 +257,10 @@ def test_shards_merge_into_the_whole_table(project):
     project.write("src/test_0.py", PASSING)
     other = project.run("--shard", "3/3", expect=None)
     assert "different commits" in project.call("merge", shards[0].folder, other.folder, expect=2).stderr
+
+
+def test_a_dry_run_shows_the_files_and_builds_nothing(project, own_cache):
+    project.suite({"test_a.py": PASSING})
+    assert "test_a.py" in project.run("--dry-run").stdout
+    assert not (project.root / "results").exists()
+    assert not (own_cache / "envs").exists()

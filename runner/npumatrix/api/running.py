@@ -5,7 +5,7 @@ import os
 import platform
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -20,6 +20,8 @@ from npumatrix.debug_log import DebugLog
 from npumatrix.errors import UsageError, require_known
 from npumatrix.execute import pipeline
 from npumatrix.execute.hosts import Host, LocalHost
+from npumatrix.plan import preview
+from npumatrix.plan.checkouts import Checkouts
 from npumatrix.store.events import Event, Selection
 from npumatrix.store.run import Run
 from npumatrix.verdict import waivers as waivers_file
@@ -122,6 +124,15 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
         with Cache(listener.say) as cache, _host(request, scope.config, cache) as host:
             stored = pipeline.execute(scope, host, cache, options, listener)
         return reading.conclude(stored, waivers)
+
+
+def dry_run(request: RunRequest, listener: Listener) -> preview.Preview:
+    """Describe what a request would run, without building an environment or recording a run."""
+    scope = request.scope()
+    with Cache(listener.say) as cache, _host(request, scope.config, cache) as host, closing(host):
+        recipes, _ = pipeline.choose_devices(scope, host)
+        checkouts = Checkouts(scope.config, cache, [request.results.root], scope.overlays)
+        return preview.dry_run(scope, recipes, checkouts, request.duration_runs())
 
 
 def _host(request: RunRequest, config: Config, cache: Cache) -> AbstractContextManager[Host]:

@@ -81,6 +81,7 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
 )
 @click.option("--ray", "ray_address", metavar="ADDRESS", help="Run the jobs on this Ray cluster.")
 @click.option("--disabled-only", is_flag=True, help="Run only the disabled tests, and list the entries to delete.")
+@click.option("--dry-run", is_flag=True, help="Show the files, their subjects and the environments, and run nothing.")
 @common.waivers_option
 @click.option("-v", "--verbose", is_flag=True, help="Also print the run's debug.log as it is written.")
 def command(
@@ -92,6 +93,7 @@ def command(
     durations: tuple[str, ...],
     ray_address: str | None,
     waivers_file: Path | None,
+    dry_run: bool,
     verbose: bool,
     **choices: Any,
 ) -> int:
@@ -108,6 +110,11 @@ def command(
         ray_address=ray_address or "",
         command=common.command_line(),
     )
+    if dry_run:
+        with Progress() as progress:
+            preview = running.dry_run(request, progress)
+        common.show(preview.text)
+        return preview.status
     # Standard output is for the table, whatever a library prints.
     with redirect_stdout(sys.stderr), Progress() as progress, stopping.stopping_on_signals():
         report = running.carry_out(request, progress, verbose=verbose)

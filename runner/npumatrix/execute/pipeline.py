@@ -123,6 +123,10 @@ def _plan(
     scope: Scope, run: Run, recipes: dict[str, Recipe], refusals: dict[str, str], checkouts: Checkouts, options: Options
 ) -> Generator[tuple[Plan, Planned], None, None]:
     """Yield the plan, in waves if a source is slow and the rest can start without it."""
+    # Sharding, resuming and reviewing the disabled lists each need the whole plan at once.
+    if not (scope.selection.shard or options.resume or scope.selection.disabled_only):
+        yield from planner.plan_in_waves(scope, run.header, recipes, refusals, checkouts)
+        return
     plan, planned = planner.make_plan(scope, run.header, recipes, refusals, checkouts)
     if scope.selection.shard:
         if run.plan:  # a resumed run keeps its files, whatever the durations say now
