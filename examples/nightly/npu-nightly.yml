@@ -1,4 +1,5 @@
-# Copy to .github/workflows/ of the repository that holds your matrix.toml. The runner needs uv.
+# Copy to .github/workflows/ of the repository that holds your matrix.toml and nightly.toml. The runner needs uv.
+# Known failures go in waivers.toml beside them: see `npumatrix waive`.
 name: NPU nightly
 
 on:
@@ -32,10 +33,11 @@ jobs:
           echo "$RUNNER_TEMP/npumatrix/bin" >> "$GITHUB_PATH"
           # Outside the workspace, which is wiped, so that earlier nights stay.
           echo "RESULTS=$HOME/npumatrix-results" >> "$GITHUB_ENV"
+          if [ -f waivers.toml ]; then echo "WAIVERS=--waivers=waivers.toml" >> "$GITHUB_ENV"; fi
           echo "LAST_NIGHT=$(readlink -e "$HOME/npumatrix-results/latest")" >> "$GITHUB_ENV"
 
       - name: Run the matrix
-        run: exec npumatrix run --device npu --results "$RESULTS"
+        run: exec npumatrix run -c nightly.toml --device npu --results "$RESULTS" $WAIVERS
 
       - name: Summarise
         id: tonight
@@ -50,7 +52,7 @@ jobs:
 
       - name: Compare with the previous night
         if: always() && steps.tonight.outputs.folder != '' && env.LAST_NIGHT != ''
-        run: npumatrix diff "$LAST_NIGHT" latest --results "$RESULTS" --format markdown >> "$GITHUB_STEP_SUMMARY"
+        run: npumatrix diff previous latest --results "$RESULTS" $WAIVERS --format markdown >> "$GITHUB_STEP_SUMMARY"
 
       - name: Keep the results
         if: always() && steps.tonight.outputs.folder != ''
