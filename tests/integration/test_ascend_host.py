@@ -1,10 +1,12 @@
-"""The NPU path, against a stand-in host."""
+"""Finding, sharing and losing chips, on a stand-in host. test_simulator.py has what needs the real wheels."""
 
 import json
+import os
+import shutil
 
 import pytest
 
-from support.project import PASSING, wait_for
+from support.project import PASSING, wait_for, wheel
 
 TELL = """
     import json, os, time
@@ -33,16 +35,56 @@ def toy_suite(project, toy_pair, files, **keys):
     project.suite(files, envs=[], extra=f"[env.one]\n{toy_pair}", **keys)
 
 
-def test_cann_is_sourced_and_each_job_has_its_own_places(project, ascend):
+def test_cann_is_sourced_without_the_users_pythonpath_or_shell_options(project, ascend):
+    project.suite({"test_a.py": TELL})
+    project.run(PYTHONPATH="/the/users/own", SHELLOPTS="nounset")
+    assert told(project)["PYTHONPATH"] == f"{ascend.cann}/python/site-packages"
+    assert "" not in told(project)["LD_LIBRARY_PATH"].split(":")
+
+
+def test_jobs_have_their_own_folders_but_share_the_compile_cache(project, ascend):
     project.suite({"test_a.py": TELL, "test_b.py": TELL})
-    run = project.run(PYTHONPATH="/the/users/own", SHELLOPTS="nounset")
+    project.run()
     first, second = told(project), told(project, "test_b")
-    assert first["PYTHONPATH"] == f"{ascend.cann}/python/site-packages"
-    assert "" not in first["LD_LIBRARY_PATH"].split(":")
-    for name in ("ASCEND_WORK_PATH", "ASCEND_CACHE_PATH", "ASCEND_PROCESS_LOG_PATH"):
+    for name in ("ASCEND_WORK_PATH", "ASCEND_PROCESS_LOG_PATH"):
         assert first[name] != second[name]
-    env = run.report["envs"]["one"]
-    assert (env["device"], env["cann"], env["hosts"][0]["driver"]) == ("npu", "9.0.0", "25.2.0")
+    assert first["ASCEND_CACHE_PATH"] == second["ASCEND_CACHE_PATH"]
+    assert os.path.isdir(first["ASCEND_CACHE_PATH"])
+
+
+def test_a_host_without_real_device_nodes_is_reported_as_simulated(project, ascend):
+    project.suite({"test_a.py": TELL})
+    env = project.run("--device", "npu").report["envs"]["one"]
+    assert (env["device"], env["cann"], env["hosts"][0]["driver"]) == ("sim", "9.0.0", "25.2.0")
+    assert (told(project)["NPUMATRIX_DEVICE"], told(project)["NPUMATRIX_SIMULATED"]) == ("npu", "1")
+
+
+def test_npu_smi_gets_canns_variables_when_it_needs_them(project, ascend):
+    script = ascend.install_cann("opt/cann", "9.0.0") / "set_env.sh"
+    ascend.smi.write_text(
+        ascend.smi.read_text().replace("\n", '\n[ -f "$ASCEND_HOME_PATH/set_env.sh" ] || exit 127\n', 1)
+    )
+    shutil.rmtree(ascend.cann)
+    project.suite({"test_a.py": PASSING}, extra=f'[cann]\nset_env = ["{script}"]\n')
+    assert project.run().outcomes == {"test_ok": "passed"}
+
+
+def test_one_failed_call_of_npu_smi_fails_nothing(project, ascend):
+    ascend.smi.write_text(ascend.smi.read_text().replace("\n", f'\n! mkdir "{ascend.state}/failed" || exit 1\n', 1))
+    project.suite({"test_a.py": PASSING})
+    assert project.run().outcomes == {"test_ok": "passed"}
+
+
+def test_a_port_that_is_fixed_in_vars_is_kept_with_a_warning(project, ascend):
+    project.suite({"test_a.py": TELL}, vars={"HCCL_IF_BASE_PORT": "29310"})
+    assert "HCCL_IF_BASE_PORT is fixed in vars" in project.run().stdout
+    assert told(project)["HCCL_IF_BASE_PORT"] == "29310"
+
+
+def test_a_wheel_for_another_cann_is_warned_of(project, ascend):
+    package = wheel(project.root, "torch_npu", "2.7.1", {"torch_npu/__init__.py": ""})
+    project.suite({"test_a.py": PASSING}, defaults={"packages": ["pytest==8.3.2", f"./{package.name}"]})
+    assert "torch_npu 2.7.1 was released for CANN 8.3.RC1, and this is CANN 9.0.0" in project.run().stdout
 
 
 def test_an_environment_can_have_an_older_cann_with_its_numpy(project, ascend):
@@ -138,30 +180,18 @@ def test_workers_can_share_a_chip_but_not_ports(project, ascend):
     assert len({port for _, port, _ in gathered(project)}) == 3
 
 
-def test_a_poisoned_process_is_replaced_and_canns_logs_are_kept(project, ascend, toy_pair):
+def test_a_fatal_error_in_the_output_ends_the_process(project, ascend, toy_pair):
     source = """
-        import os, pathlib, torch, torch_npu
-        def test_silently():
-            torch.ones(1, device="npu")
-            torch.poisoned = True
-            pathlib.Path(os.environ["ASCEND_PROCESS_LOG_PATH"], "plog-1.log").write_text("aicore error")
-            assert False
-        def test_after(): assert torch.ones(2, device="npu").sum().item() == 2
+        import os, torch, torch_npu
         def test_loudly():
+            torch.ones(1, device="npu")
             os.environ["SPOILED"] = "1"
             os.write(2, b"EZ9999: inner error")
             assert False
-        def test_last(): assert "SPOILED" not in os.environ
+        def test_after(): assert "SPOILED" not in os.environ
     """
     toy_suite(project, toy_pair, {"test_a.py": source})
-    run = project.run(expect=1)
-    assert run.outcomes == {
-        "test_silently": "failed",
-        "test_after": "passed",
-        "test_loudly": "failed",
-        "test_last": "passed",
-    }
-    assert (run.folder / "logs/one/main/test_a.py.cann/plog-1.log").read_text() == "aicore error"
+    assert project.run(expect=1).outcomes == {"test_loudly": "failed", "test_after": "passed"}
 
 
 def test_a_chip_that_stays_bad_leaves_the_pool(project, ascend, toy_pair):
@@ -182,27 +212,12 @@ def test_a_chip_that_stays_bad_leaves_the_pool(project, ascend, toy_pair):
     assert "computed a wrong result" in project.run(expect=3).stdout
 
 
-def test_forking_is_used_only_after_its_self_test(project, ascend, toy_pair):
+def test_files_start_fresh_on_a_host_where_a_forked_probe_fails(project, ascend, toy_pair):
     toy_suite(project, toy_pair, {"test_a.py": PASSING})
-    assert project.run().tests["test_ok"]["start"] == "forked"
     (ascend.state / "no-fork").touch()
     run = project.run()
     assert run.tests["test_ok"]["start"] == "fresh"
     assert "forking failed" in run.stdout
-
-
-def test_a_pass_on_cpu_tensors_is_told_from_one_on_the_npu(project, ascend, toy_pair):
-    source = """
-        import torch
-        def test_neg(): assert torch.neg(torch.ones(1, device="npu")).data == [-1]
-        def test_flip_on_npu(): assert torch.flip(torch.ones(1)).data == [1]
-    """
-    toy_suite(project, toy_pair, {"test_a.py": source}, apis=["torch.neg", "torch.flip"])
-    run = project.run()
-    assert run.column("proof") == {"torch.neg": "npu", "torch.flip": "cpu"}
-    for form in ("table", "markdown", "csv", "html", "pr"):
-        assert project.call("report", "--format", form).stdout.count("pass (CPU only)") == 1
-    assert "torch.flip on one: pass without proof" in project.call("signoff", expect=1).stdout
 
 
 def test_doctor_describes_a_sound_host(project, ascend, toy_pair):

@@ -1,5 +1,6 @@
 import functools
 import http.server
+import os
 import shutil
 import threading
 
@@ -52,6 +53,45 @@ def test_a_half_built_or_altered_environment_is_rebuilt(project, own_cache):
     assert "changed after it was built" in project.run().stderr
 
 
+def test_what_a_test_writes_into_a_package_reaches_no_other_column_or_run(project, own_cache, tmp_path):
+    package = wheel(project.root, "lib", "1", {"lib.py": "value = 1\n"})
+    source = """
+        import lib
+        def test_writes():
+            assert lib.value == 1
+            with open(lib.__file__, "a") as module: module.write("value = 2\\n")
+    """
+    project.suite({"test_a.py": source}, envs=["one", "two"], defaults={"packages": ["pytest==8.3.2", package.name]})
+    assert [line["outcome"] for line in project.run("-j1").lines] == ["passed", "passed"]
+    assert "changed after it was built" in project.run("--env", "one").stderr
+
+
+def test_bytecode_that_a_full_disk_cut_short_is_written_again(project, own_cache):
+    project.suite({"test_a.py": PASSING})
+    project.run()
+    bytecode = next(own_cache.glob("envs/*/venv/lib/*/site-packages/_pytest/__pycache__/main.*.pyc"))
+    bytecode.write_bytes(bytecode.read_bytes()[:4096])
+    assert "building" not in project.run().stderr
+
+
+@pytest.mark.parametrize("scheme", ["file", "http"])
+def test_a_wheel_that_is_replaced_behind_its_url_is_installed_again(project, own_cache, index, scheme):
+    folder, url, _ = index
+    package = wheel(folder, "lib", "1", {"lib.py": "value = 1\n"})
+    os.utime(package, (0, 0))
+    location = package.as_uri() if scheme == "file" else f"{url}/{package.name}"
+    source = "import lib\ndef test_a(): assert lib.value == 1\n"
+    project.suite({"test_a.py": source}, defaults={"packages": ["pytest==8.3.2", f"lib @ {location}"]})
+    project.run()
+    wheel(folder, "lib", "1", {"lib.py": "value = 2\n"})
+    assert project.run(expect=1).outcomes == {"test_a": "failed"}
+
+
+def test_an_inherited_variable_that_changes_tests_applies_with_a_warning(project):
+    project.suite({"test_a.py": "import os\ndef test_a(): assert os.environ['EXPECTTEST_ACCEPT'] == '1'\n"})
+    assert "change what tests do: EXPECTTEST_ACCEPT=1" in project.run(EXPECTTEST_ACCEPT="1").stdout
+
+
 def test_a_broken_environment_does_not_stop_the_others(project):
     broken = '[env.python]\npython = "3.99"\n[env.package]\npackages = ["pytest==8.3.2", "pytest==8.1.1"]\n'
     project.suite(
@@ -75,7 +115,15 @@ def test_only_torch_comes_from_the_cpu_index(project, toy_pair, index, own_cache
     assert env["torch_build"] == "CPU build"
     assert f"torch=={TORCH_VERSION}+cpu" in env["packages"]
     assert "six==99" not in env["packages"]
-    assert all(path.startswith("/torch/") for path in asked)
+    assert not any(path.startswith("/six") for path in asked)
+
+
+@pytest.mark.parametrize("variable", ["NPUMATRIX_TORCH_INDEX", "PIP_FIND_LINKS"])
+def test_torchs_cpu_build_can_come_from_a_flat_folder(project, index, own_cache, variable):
+    folder, url, _ = index
+    wheel(folder, "torch", f"{TORCH_VERSION}+cpu", {"torch/__init__.py": ""})
+    project.suite({"test_a.py": PASSING}, envs=[], extra=f'[env.one]\ntorch = "{TORCH_VERSION}"\n')
+    assert project.run(**{variable: url}).report["envs"]["one"]["torch_build"] == "CPU build"
 
 
 def test_the_ordinary_build_stands_in_when_the_cpu_index_fails(project, toy_pair, index, own_cache):

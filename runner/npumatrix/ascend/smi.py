@@ -1,6 +1,7 @@
 """Reading npu-smi's tables."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from npumatrix.ascend.causes import explained
@@ -28,58 +29,103 @@ class Chip:
     pids: tuple[int, ...] | None
 
     def is_busy(self, idle_memory_mb: int) -> bool:
-        """Another tenant's processes may be hidden, but their memory is not."""
+        """Return whether anyone uses it. Another tenant's processes may be hidden, but their memory is not."""
         return bool(self.pids) or (self.hbm_used_mb or 0) > idle_memory_mb
 
 
+Row = list[str]
+# A chip's card, and its place on that card.
+Place = tuple[int, int]
+
+
 def parse_info(text: str) -> list[Chip]:
-    """`npu-smi info`: two rows for each chip, then usually a table of processes."""
-    rows = [[cell.strip() for cell in line.strip().strip("|").split("|")] for line in text.splitlines() if "|" in line]
-    split = next((number for number, row in enumerate(rows) if "Process id" in row), len(rows))
-    chip_rows = rows[:split]
-    header = next((number for number, row in enumerate(chip_rows) if "Bus-Id" in row), None)
+    """Read `npu-smi info`: two rows for each chip, then usually a table of processes."""
     try:
-        if header is None or not chip_rows[header + 1 :]:
-            raise ValueError("no table of chips")
-        has_hbm, body = "HBM" in chip_rows[header][-1], chip_rows[header + 1 :]
-        pids = _processes(rows[split + 1 :]) if split < len(rows) else None
-        pairs = zip(body[::2], body[1::2], strict=True)
-        return [_chip(runtime, *pair, has_hbm, pids) for runtime, pair in enumerate(pairs)]
+        return _read_chips(_rows_of(text))
     except (ValueError, IndexError):
-        raise SetupError(messages.SMI_UNREADABLE(output=explained(last_lines(text, 30) or "(none)"))) from None
+        output = last_lines(text, 30) or "(none)"
+        raise SetupError(messages.SMI_UNREADABLE(output=explained(output))) from None
 
 
-def _chip(runtime: int, top: list[str], bottom: list[str], has_hbm: bool, pids: list[tuple[int, ...]] | None) -> Chip:
-    card, name = " ".join(top[:-2]).split(maxsplit=1)
-    ids = [int(number) for number in " ".join(bottom[:-2]).split()]
-    if top[-2] not in _HEALTH:
-        raise ValueError(f"unknown health {top[-2]}")
-    place, usage = (int(card), ids[0] if ids else 0), _USAGE.findall(bottom[-1])
-    return Chip(
-        *place,
-        physical=ids[1] if len(ids) > 1 else int(card),
-        runtime=runtime,
-        name=name,
-        health=top[-2],
-        hbm_used_mb=int(usage[-1]) if has_hbm and usage else None,
-        pids=None if pids is None else tuple(row[2] for row in pids if row[:2] == place),
-    )
+def _rows_of(text: str) -> list[Row]:
+    rows = []
+    for line in text.splitlines():
+        if "|" in line:
+            cells = line.strip().strip("|").split("|")
+            rows.append([cell.strip() for cell in cells])
+    return rows
 
 
-def _processes(rows: list[list[str]]) -> list[tuple[int, ...]]:
-    """Card, chip and pid."""
-    return [(*map(int, [*row[0].split(), "0"][:2]), int(row[1])) for row in rows if len(row) > 1]
+def _find_row(rows: list[Row], heading: str) -> int | None:
+    for number, row in enumerate(rows):
+        if heading in row:
+            return number
+    return None
 
 
-def parse_map(text: str) -> dict[tuple[int, int], int]:
-    """`npu-smi info -m`: (card, chip) -> logic id. Empty for a layout with no logic ids."""
+def _read_chips(rows: list[Row]) -> list[Chip]:
+    pids = None
+    process_header = _find_row(rows, "Process id")
+    if process_header is not None:
+        pids = _read_processes(rows[process_header + 1 :])
+        rows = rows[:process_header]
+
+    header = _find_row(rows, "Bus-Id")
+    if header is None or header == len(rows) - 1:
+        raise ValueError("no table of chips")
+    has_hbm = "HBM" in rows[header][-1]
+    body = rows[header + 1 :]
+    chips = []
+    for runtime, (top, bottom) in enumerate(zip(body[::2], body[1::2], strict=True)):
+        chip = _read_chip(runtime, top, bottom, has_hbm)
+        if pids is not None:
+            chip = replace(chip, pids=tuple(pids[chip.card, chip.index]))
+        chips.append(chip)
+    return chips
+
+
+def _read_chip(runtime: int, top: Row, bottom: Row, has_hbm: bool) -> Chip:
+    """Read a chip's two rows. Only their last two cells are in the same place on every kind of hardware."""
+    *naming, health, _ = top
+    card, name = " ".join(naming).split(maxsplit=1)
+    if health not in _HEALTH:
+        raise ValueError(f"unknown health {health}")
+
+    *numbering, _, usage = bottom
+    ids = list(map(int, " ".join(numbering).split()))
+    # The 950 gives no place on the card, and cards with one chip give no physical id.
+    index = ids[0] if ids else 0
+    physical = ids[1] if len(ids) > 1 else int(card)
+
+    hbm_used_mb = None
+    amounts = _USAGE.findall(usage)
+    if has_hbm and amounts:
+        hbm_used_mb = int(amounts[-1])
+    return Chip(int(card), index, physical, runtime, name, health, hbm_used_mb, pids=None)
+
+
+def _read_processes(rows: list[Row]) -> defaultdict[Place, list[int]]:
+    pids: defaultdict[Place, list[int]] = defaultdict(list)
+    for row in rows:
+        # A row of one cell says that a card has no process.
+        if len(row) > 1:
+            card, *index = map(int, row[0].split())
+            pids[card, index[0] if index else 0].append(int(row[1]))
+    return pids
+
+
+def parse_map(text: str) -> dict[Place, int]:
+    """Read `npu-smi info -m`, and return each chip's logic id. It is empty for a layout that has none."""
     if "Chip Logic ID" not in text:
         return {}
     rows = re.findall(r"^\s*(\d+)\s+(\d+)\s+(\d+)\s", text, re.MULTILINE)
     return {(int(card), int(chip)): int(logic) for card, chip, logic in rows}
 
 
-def with_logic_ids(chips: list[Chip], logic_ids: dict[tuple[int, int], int]) -> list[Chip]:
-    """The runtime counts from 0, so a map that does not is the host's, seen from inside a container."""
+def with_logic_ids(chips: list[Chip], logic_ids: dict[Place, int]) -> list[Chip]:
+    """Return the chips with their logic ids as their runtime ids, if the map is this process's own."""
     mapped = [replace(chip, runtime=logic_ids.get((chip.card, chip.index), -1)) for chip in chips]
-    return mapped if sorted(chip.runtime for chip in mapped) == list(range(len(chips))) else chips
+    # The runtime counts from 0, so a map that does not is the host's, seen from inside a container.
+    if sorted(chip.runtime for chip in mapped) != list(range(len(chips))):
+        return chips
+    return mapped

@@ -10,6 +10,7 @@ from npumatrix.locks import Lock
 
 # uv links each file to its cache, and so to every other venv. Larger files than this are binaries, and stay linked.
 _LARGEST_COPY = 2 << 20
+_BYTECODE_FOLDER = "__pycache__"
 _BYTECODE_CHECKED = "bytecode-checked"
 
 # Python notices no error when the disk fills while it writes bytecode, and from then on fails to import the module.
@@ -28,8 +29,8 @@ for path in open(sys.argv[1], errors="surrogateescape").read().splitlines():
 
 def unshare(venv: Path) -> None:
     """Give a new venv its own copy of each small file, so that a write to one reaches no other venv."""
-    for entry in _files_below(venv):
-        if entry.stat().st_nlink > 1 and _is_worth_copying(entry.path):
+    for entry in _installed_in(venv):
+        if entry.is_file() and entry.stat().st_nlink > 1 and _is_worth_copying(entry.path):
             draft = f"{entry.path}.draft"
             shutil.copy2(entry.path, draft)
             os.replace(draft, entry.path)
@@ -41,12 +42,13 @@ def copy(venv: Path, target: Path) -> None:
 
 
 def state(venv: Path) -> str:
-    """Return a digest that changes when any installed file is written to, added or removed."""
+    """Return a digest that changes when an installed file is written to, added or removed."""
     listing = []
-    for entry in _files_below(venv):
-        if not _is_bytecode(entry):
+    prefix = len(str(venv))
+    for entry in _installed_in(venv):
+        if entry.name != _BYTECODE_FOLDER:
             status = entry.stat()
-            listing.append((entry.path.removeprefix(str(venv)), status.st_size, status.st_mtime_ns))
+            listing.append((entry.path[prefix:], status.st_size, status.st_mtime_ns))
     has_interpreter = (venv / "bin/python").exists()
     return files.digest([sorted(listing), has_interpreter])
 
@@ -56,11 +58,7 @@ def remove_torn_bytecode(venv: Path) -> None:
     marker = venv.parent / _BYTECODE_CHECKED
     with Lock(venv.parent / f"{_BYTECODE_CHECKED}.lock") as lock:
         lock.take(wait=True)
-        checked_at = marker.stat().st_mtime_ns if marker.exists() else 0
-        unchecked = []
-        for entry in _files_below(venv):
-            if _is_bytecode(entry) and entry.name.endswith(".pyc") and entry.stat().st_mtime_ns >= checked_at:
-                unchecked.append(entry.path)
+        unchecked = _bytecode_since(venv, marker.stat().st_mtime_ns if marker.exists() else 0)
         if unchecked:
             draft = marker.with_suffix(".draft")
             draft.write_bytes(os.fsencode("\n".join(unchecked)))
@@ -69,8 +67,13 @@ def remove_torn_bytecode(venv: Path) -> None:
             draft.replace(marker)
 
 
-def _is_bytecode(entry: os.DirEntry[str]) -> bool:
-    return "/__pycache__/" in entry.path
+def _bytecode_since(venv: Path, time_ns: int) -> list[str]:
+    found: list[str] = []
+    for folder in _installed_in(venv):
+        # Python writes bytecode under another name and renames it, which changes the folder's time.
+        if folder.name == _BYTECODE_FOLDER and folder.stat().st_mtime_ns >= time_ns:
+            found += map(str, Path(folder).glob("*.pyc"))
+    return found
 
 
 def _is_worth_copying(path: str) -> bool:
@@ -88,14 +91,14 @@ def _copy_or_link(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def _files_below(folder: Path | str) -> Iterator[os.DirEntry[str]]:
-    """Yield the regular files. Links are not followed."""
+def _installed_in(folder: Path | str) -> Iterator[os.DirEntry[str]]:
+    """Yield the regular files, and the folders of bytecode without their content. Links are not followed."""
     try:
         entries = list(os.scandir(folder))
     except (FileNotFoundError, NotADirectoryError):
         return
     for entry in entries:
-        if entry.is_dir(follow_symlinks=False):
-            yield from _files_below(entry.path)
-        elif entry.is_file(follow_symlinks=False):
+        if entry.is_file(follow_symlinks=False) or entry.name == _BYTECODE_FOLDER:
             yield entry
+        elif entry.is_dir(follow_symlinks=False):
+            yield from _installed_in(entry.path)

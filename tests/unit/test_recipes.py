@@ -1,0 +1,101 @@
+"""What goes into an environment, where it comes from, and which variables its tests get."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from npumatrix.devices import Cann
+from npumatrix.envs import mirrors, variables
+from npumatrix.envs.recipe import Recipe, portable
+
+OLD_CANN = Cann((), "8.2.RC1", {})
+
+
+def requirements(*packages, cann=None, torch_npu=""):
+    recipe = Recipe("one", "npu", "venv", "3.11", "", "2.7.1", torch_npu, packages, (), Path("/"))
+    return recipe.requirements(cann)
+
+
+@pytest.mark.parametrize("asked", ["numpy", "NumPy>=1.24", "numpy==1.26.*", "numpy<3", "numpy!=1.25.0", "scipy"])
+def test_canns_limit_is_added_to_what_the_user_asks(asked):
+    assert {asked, "numpy<2"} <= set(requirements(asked, cann=OLD_CANN))
+
+
+@pytest.mark.parametrize("asked", ["numpy==2.1.0", "numpy>=2", "numpy~=2.0", "/wheels/numpy-2.1.0-py3-none-any.whl"])
+def test_canns_limit_gives_way_to_a_request_that_contradicts_it(asked):
+    assert "numpy<2" not in requirements(asked, cann=OLD_CANN)
+
+
+def test_cann_9_does_not_limit_numpy():
+    assert "numpy<2" not in requirements(cann=Cann((), "9.0.0", {}))
+
+
+def test_torch_npu_gets_a_setuptools_that_has_pkg_resources():
+    assert "setuptools<82" in requirements("setuptools", torch_npu="2.7.1")
+
+
+def test_a_file_url_stands_for_its_content(tmp_path):
+    wheel = tmp_path / "my lib-1-py3-none-any.whl"
+    names = set()
+    for content in ("monday", "tuesday", "monday"):
+        wheel.write_text(content)
+        names.add(portable(f"lib @ {wheel.as_uri()}"))
+    assert len(names) == 2
+
+
+@pytest.fixture
+def pip_conf(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("PIP_", "UV_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    return tmp_path / "pip.conf"
+
+
+def test_pips_extra_indexes_are_searched_as_pip_searches_them(pip_conf):
+    pip_conf.write_text("[global]\nextra-index-url =\n  http://a.invalid\n  http://b.invalid\n")
+    found = mirrors.uv_variables(pip_conf.parent)
+    assert found["UV_EXTRA_INDEX_URL"] == "http://a.invalid http://b.invalid"
+    assert found["UV_INDEX_STRATEGY"] == "unsafe-best-match"
+
+
+def test_pips_flat_folders_reach_a_container(pip_conf):
+    pip_conf.write_text("[install]\nfind_links = /wheels file:///more%20wheels\n")
+    found, paths = mirrors.for_container(pip_conf.parent)
+    assert found["UV_FIND_LINKS"] == "/wheels,file:///more%20wheels"
+    assert {Path("/wheels"), Path("/more wheels")} <= set(paths)
+
+
+@pytest.mark.parametrize(("value", "options"), [("true", ["--no-index"]), ("1", ["--no-index"]), ("no", [])])
+def test_pips_no_index_is_passed_on(pip_conf, monkeypatch, value, options):
+    monkeypatch.setattr(mirrors, "_uv_has_index", lambda project: False)
+    pip_conf.write_bytes(f"\ufeff[global]\r\nno-index = {value}\r\n".encode())
+    assert mirrors.index_options(pip_conf.parent) == options
+
+
+def test_what_is_set_for_uv_wins_over_pips_settings(pip_conf, monkeypatch):
+    pip_conf.write_text("[global]\nindex-url = http://pip.invalid\n")
+    monkeypatch.setenv("UV_INDEX_URL", "http://uv.invalid")
+    assert "UV_DEFAULT_INDEX" not in mirrors.uv_variables(pip_conf.parent)
+
+
+def test_variables_that_bear_on_torch_or_cann_are_recorded():
+    kept = {"ASCEND_LAUNCH_BLOCKING": "1", "PYTORCH_NPU_ALLOC_CONF": "a:b", "TASK_QUEUE_ENABLE": "2", "CI": "true"}
+    others = {"HOME": "/root", "ASCEND_RT_VISIBLE_DEVICES": "3", "ASCEND_HOME_PATH": "/cann"}
+    assert variables.to_record(kept | others, has_torch=True) == kept
+
+
+@pytest.mark.parametrize(
+    ("inherited", "own", "has_torch", "names"),
+    [
+        ({"PYTORCH_TEST_WITH_SLOW": "1", "OMP_NUM_THREADS": "1"}, {}, True, ("PYTORCH_TEST_WITH_SLOW",)),
+        ({"EXPECTTEST_ACCEPT": "1"}, {}, False, ("EXPECTTEST_ACCEPT",)),
+        ({"EXPECTTEST_ACCEPT": ""}, {}, True, ()),
+        ({"CI": "true"}, {}, True, ("CI",)),
+        ({"CI": "true"}, {"CI": ""}, True, ()),
+        ({"CI": "true"}, {}, False, ()),
+    ],
+)
+def test_inherited_variables_that_change_tests_are_named(inherited, own, has_torch, names):
+    assert variables.changing_tests(inherited, own, has_torch=has_torch) == names
