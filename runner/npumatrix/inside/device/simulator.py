@@ -29,7 +29,7 @@ _REFUSED_MODULES = {"torch_npu._inductor": "inductor"}
 _LIMITS_IN_ERRORS = {
     re.compile(r"(aclnn\w+) or \w+ not in libopapi\.so"): r"CANN's operator \1",
     re.compile(r"Failed to find function\s+(\w+)"): r"CANN's function \1",
-    re.compile(r"\(in the simulator, which computes (\S+) with the CPU's"): r"\1 with a dtype that the CPU lacks",
+    re.compile(r"\(in the simulator, which computes (\S+) with"): r"\1 with dtypes that the CPU does not take",
     re.compile(r"NPU out of memory"): "more than 4 GiB of device memory",
 }
 

@@ -14,6 +14,7 @@ enum AclError : int {
     ALREADY_INITIALISED = 100002,
     INVALID_DEVICE = 107001,
     NO_CONTEXT = 107002,
+    STREAM_IS_CAPTURED = 107027,
     NOT_SUPPORTED = 207000,
     OUT_OF_MEMORY = 207001,
     INTERNAL_ERROR = 500000,
@@ -27,6 +28,9 @@ AclError fail(AclError code, const std::string& message);
 
 // Makes sure that this thread has a current device.
 AclError require_context();
+
+// Whether a graph is being captured that was begun on this stream.
+bool is_captured(const void* stream);
 
 // For the stand-ins that the build generates for every function that is not simulated.
 AclError refuse(const char* limit);

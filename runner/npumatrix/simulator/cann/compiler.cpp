@@ -9,6 +9,8 @@
 
 namespace {
 
+const char* const COMPILED_OPERATOR = "an internal format, or an operator that CANN compiles";
+
 std::mutex options_lock;
 auto& options = *new std::map<int, std::string>;
 
@@ -55,11 +57,11 @@ AclError aclGetCompileopt(int option, char* value) {
 // A compiled operator describes its tensors before it enters torch_npu's task queue. To refuse it any later would
 // stop that queue for the rest of the process.
 void aclCreateTensorDesc() {
-    refuse_by_throwing("an operator that CANN compiles");
+    refuse_by_throwing(COMPILED_OPERATOR);
 }
 
 void aclopCreateAttr() {
-    refuse_by_throwing("an operator that CANN compiles");
+    refuse_by_throwing(COMPILED_OPERATOR);
 }
 
 }  // extern "C"

@@ -16,8 +16,13 @@ struct Step {
 using Graph = std::vector<Step>;
 
 Graph* open_graph = nullptr;
+const void* captured_stream = nullptr;
 
 }  // namespace
+
+bool is_captured(const void* stream) {
+    return open_graph != nullptr && stream == captured_stream;
+}
 
 extern "C" {
 
@@ -29,7 +34,8 @@ void simulator_add_graph_step(void* step, void (*run)(void*), void (*destroy)(vo
     open_graph->push_back({std::shared_ptr<void>(step, destroy), run});
 }
 
-AclError aclmdlRICaptureBegin() {
+AclError aclmdlRICaptureBegin(const void* stream) {
+    captured_stream = stream;
     open_graph = new Graph;
     return OK;
 }

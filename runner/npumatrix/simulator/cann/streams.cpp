@@ -1,6 +1,7 @@
 // Streams and events. All work is done at once, so every stream is always idle and every event complete.
 #include <atomic>
 #include <chrono>
+#include <thread>
 
 #include "../simulator.h"
 #include "acl.h"
@@ -75,16 +76,29 @@ AclError aclrtStreamQuery(const Stream*, int* status) {
 }
 
 AclError aclrtLaunchHostFunc(const Stream*, void (*function)(void*), void* argument) {
-    function(argument);
+    if (simulator_is_capturing()) {
+        simulator_add_graph_step(argument, function, [](void*) {});
+    } else {
+        function(argument);
+    }
     return OK;
 }
 
-AclError aclrtSynchronizeStream() {
+// A thread of torch_npu's calls this in a loop. To refuse it would mark every later test as having met a limit.
+AclError aclrtProcessReport(int timeout_ms) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(timeout_ms));
+    return OK;
+}
+
+AclError aclrtSynchronizeStream(const Stream* stream) {
+    if (is_captured(stream)) {
+        return fail(STREAM_IS_CAPTURED, "a stream cannot be synchronised while it is captured");
+    }
     return synchronise();
 }
 
-AclError aclrtSynchronizeStreamWithTimeout() {
-    return synchronise();
+AclError aclrtSynchronizeStreamWithTimeout(const Stream* stream) {
+    return aclrtSynchronizeStream(stream);
 }
 
 AclError aclrtSynchronizeDevice() {

@@ -24,6 +24,15 @@ void require_one_device(const OperatorHandle& op, const HostCall& call) {
     }
 }
 
+bool is_about_dtypes(const std::string& error) {
+    for (const char* sign : {"not implemented for", "expected scalar type", "LongTensor"}) {
+        if (error.find(sign) != std::string::npos) {
+            return true;
+        }
+    }
+    return false;
+}
+
 // Brings the device's memory up to date. Like a real chip, reports an earlier fault when data leaves for the host.
 void wait_for_device(const HostCall& call) {
     c10_npu::NPUStream stream = c10_npu::getCurrentNPUStream(call.device->index());
@@ -73,7 +82,7 @@ void compute(const OperatorHandle& op, Stack* stack) {
         run_on_cpu(op, stack, random);
     } catch (c10::Error& error) {
         // take_limits() looks for these words: what the CPU lacks, a chip may have.
-        if (error.msg().find("not implemented for") != std::string::npos) {
+        if (is_about_dtypes(error.msg())) {
             error.add_context("(in the simulator, which computes " + schema.name() + " with the CPU's kernel)");
         }
         throw;

@@ -1,0 +1,255 @@
+"""The real torch_npu wheels on the simulator. Nothing that passes here says anything about real hardware."""
+
+import json
+import shutil
+
+import pytest
+
+from support import real
+from support.ascend import StandInHost
+from support.project import PASSING, ROOT, Project
+
+REAL = [pytest.mark.real, pytest.mark.xdist_group("simulator")]
+
+# Each of these tests must pass on the simulator.
+WORKS = """
+    import os, pytest, torch, torch_npu
+    from npumatrix_inside.device import simulator
+
+    def test_computes():
+        weights = torch.tensor([1.0, 2.0], device="npu", requires_grad=True)
+        (weights * weights).sum().backward()
+        assert (weights.grad.device.type, weights.grad.tolist()) == ("npu", [2.0, 4.0])
+
+    def test_refuses_to_mix_devices():
+        with pytest.raises(RuntimeError, match="same device"): torch.ones(2, device="npu") + torch.ones(2)
+
+    def test_random_numbers_follow_the_devices_own_generator():
+        def draw(seed): return torch.rand(4, device="npu", generator=torch.Generator("npu").manual_seed(seed)).tolist()
+        on_cpu = torch.get_rng_state()
+        assert draw(1) == draw(1) != draw(2)
+        assert torch.equal(on_cpu, torch.get_rng_state())
+
+    def test_a_graph_computes_only_when_it_is_replayed():
+        counter, graph = torch.zeros(1, device="npu"), torch.npu.NPUGraph()
+        with torch.npu.graph(graph): counter += 1
+        assert counter.item() == 0
+        graph.replay()
+        graph.replay()
+        assert counter.item() == 2
+
+    def test_loads_no_cann_but_its_own():
+        torch.ones(1, device="npu")
+        libraries = {line.split(None, 5)[-1].strip() for line in open("/proc/self/maps") if "libascendcl" in line}
+        assert libraries == {os.environ["NPUMATRIX_SIMULATOR"] + "/lib64/libascendcl.so"}
+        assert "usr/local/Ascend" not in os.environ["LD_LIBRARY_PATH"] + os.environ["PYTHONPATH"]
+        assert (os.environ["NPUMATRIX_DEVICE"], os.environ["NPUMATRIX_SIMULATED"]) == ("npu", "1")
+
+    @pytest.fixture
+    def plant():
+        yield simulator.plant_faults
+        simulator.plant_faults("")
+
+    def differs(wrong, right): return bool(((wrong.cpu() - right).abs() >= right.abs().clamp(min=1) * 0.9).all())
+
+    DTYPES = ["bool", "uint8", "int8", "int32", "int64", "float16", "bfloat16", "float32", "complex64"]
+
+    @pytest.mark.parametrize("name", DTYPES)
+    def test_wrong_spoils_its_dtype_and_no_other(plant, name):
+        plant(f"flip:{name}=wrong")
+        for other in DTYPES:
+            values = torch.tensor([0, 1, 100]).to(getattr(torch, other))
+            result, right = values.npu().flip(0).cpu().to(torch.complex128), values.flip(0).to(torch.complex128)
+            assert differs(result, right) if other == name else torch.equal(result, right)
+
+    @pytest.mark.parametrize("operator, call", [
+        ("cosh", lambda x: x.cosh()),
+        ("cosh", lambda x: x.clone().cosh_()),
+        ("cosh", lambda x: torch.cosh(x, out=x.new_empty(0))),
+        ("matmul", lambda x: x @ x),
+        ("matmul", torch.inference_mode()(lambda x: x @ x)),
+        ("lgamma", lambda x: x.lgamma()),
+        ("reshape", lambda x: x.reshape(3, 1)),
+        ("arange", lambda x: torch.arange(3.0, device=x.device)),
+        ("_foreach_abs", lambda x: torch._foreach_abs([x])[0]),
+    ])
+    def test_wrong_reaches_every_form_of_an_operator(plant, operator, call):
+        values = torch.tensor([0.5, 1.5, 2.5])
+        on_device = values.npu()
+        plant(f"{operator}=wrong")
+        simulator.take_reached_faults()
+        right = call(values)
+        assert simulator.take_reached_faults() == []
+        assert differs(call(on_device), right)
+        assert simulator.take_reached_faults() == [f"{operator}=wrong"]
+        assert torch.equal(on_device.cpu(), values)
+"""
+LIMITS = """
+    import contextlib, os, torch, torch.distributed, torch_npu
+    def ones(): return torch.ones(4, device="npu")
+    PID = os.getpid()
+
+    def test_custom_operator(): torch_npu.npu_rms_norm(ones(), ones())
+    def test_caught():
+        with contextlib.suppress(RuntimeError): torch_npu.npu_rms_norm(ones(), ones())
+    def test_internal_format(): torch_npu.npu_format_cast(torch.ones(16, 16, device="npu"), 29).cpu()
+    def test_inductor(): torch.compile(torch.neg)(ones())
+    def test_torchair(): torch.compile(torch.abs, backend="npu")(ones())
+    def test_profiler():
+        with torch_npu.profiler.profile(): ones()
+    def test_memory(): torch.empty(5 << 30, dtype=torch.uint8, device="npu")
+    def test_hccl():
+        torch.distributed.init_process_group("hccl", store=torch.distributed.HashStore(), rank=0, world_size=1)
+        try: torch.distributed.all_reduce(ones())
+        finally: torch.distributed.destroy_process_group()
+    def test_after_the_limits(): assert (ones().sum().item(), os.getpid()) == (4, PID)
+"""
+PLANTED = "tan=raises,sinh=late,asin=crash,mm=wrong,sum=wrong"
+FAULTS = """
+    import os, pathlib, torch, torch_npu
+    def ones(): return torch.ones(1, device="npu")
+
+    def test_raises(): ones().tan()
+    def test_late():
+        pathlib.Path(os.environ["ASCEND_PROCESS_LOG_PATH"], "plog-1.log").write_text("aicore error")
+        ones().sinh()
+    def test_after_late(): assert ones().item() == 1
+    def test_crash(): ones().asin()
+    def test_after_crash(): assert ones().item() == 1
+"""
+TRANSFER = """
+    import torch
+    from torch_npu.contrib import transfer_to_npu
+    def test_transfer(): assert torch.ones(1).cuda().device.type == "npu"
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """One run on both pairs, started from a shell in which a CANN has been sourced."""
+    files = {"test_works.py": WORKS, "test_limits.py": LIMITS, "test_transfer.py": TRANSFER}
+    faulty = f'[suite.faults]\nsource = "src"\ntests = ["faults"]\nvars = {{NPUMATRIX_SIM_FAULTS = "{PLANTED}"}}\n'
+    project = real.project(tmp_path_factory, files | {"faults/test_faults.py": FAULTS}, tests=list(files), extra=faulty)
+    host = StandInHost(project.root.parent / "host")
+    host.write("usr/local/Ascend/cann/lib64/libascendcl.so", "a real CANN's")
+    leases = project.root.parent / "leases"
+    project.variables |= host.variables | {"NPUMATRIX_LEASES": str(leases)}
+    outcome = project.sh(f". '{host.cann}/set_env.sh'; python -m npumatrix run", expect=1)
+    outcome.leases = leases
+    return outcome
+
+
+@pytest.mark.parametrize("pair", real.PAIRS)
+class TestOnBothPairs:
+    pytestmark = REAL
+
+    @pytest.fixture
+    def tests(self, run, pair):
+        return real.tests_of(run, pair)
+
+    def test_the_wheel_computes_and_planted_faults_show(self, tests):
+        lines = [line for line in tests.values() if line["id"].startswith("test_works.py")]
+        assert len(lines) == 23
+        assert {line["id"]: line["message"] for line in lines if line["outcome"] != "passed"} == {}
+
+    @pytest.mark.parametrize(
+        ("name", "limit"),
+        [
+            ("test_custom_operator", "npu::npu_rms_norm"),
+            ("test_caught", "npu::npu_rms_norm"),
+            ("test_internal_format", "CANN"),
+            ("test_inductor", "inductor"),
+            ("test_torchair", "torchair"),
+            ("test_profiler", "the profiler"),
+            ("test_memory", "4 GiB"),
+            ("test_hccl", "HCCL"),
+        ],
+    )
+    def test_what_it_cannot_do_is_a_skip_with_that_reason(self, tests, name, limit):
+        assert tests[name]["outcome"] == "skipped", tests[name]["message"]
+        assert limit in tests[name]["message"]
+
+    def test_a_limit_does_not_spoil_later_tests(self, tests):
+        assert tests["test_after_the_limits"]["outcome"] == "passed"
+
+    @pytest.mark.parametrize(
+        ("name", "outcome"), [("test_raises", "failed"), ("test_late", "failed"), ("test_crash", "crashed")]
+    )
+    def test_a_planted_fault_lands_on_the_test_that_reached_it(self, tests, name, outcome):
+        assert tests[name]["outcome"] == outcome
+
+    def test_a_poisoned_process_is_replaced_and_canns_logs_are_kept(self, run, pair, tests):
+        assert (tests["test_after_late"]["outcome"], tests["test_after_crash"]["outcome"]) == ("passed", "passed")
+        assert [log.read_text() for log in (run.folder / "logs" / pair).rglob("plog-1.log")] == ["aicore error"]
+
+    def test_files_are_forked(self, tests):
+        assert tests["test_computes"]["start"] == "forked"
+
+    def test_transfer_to_npu_imports(self, tests):
+        assert tests["test_transfer"]["outcome"] == "passed"
+
+    def test_the_run_says_what_it_is_and_what_was_tested(self, run, pair):
+        events = map(json.loads, (run.folder / "journal.jsonl").read_text().splitlines())
+        prepared = next(event for event in events if event["event"] == "prepared" and event["env"] == pair)
+        assert (run.report["envs"][pair]["device"], prepared["host"]["simulated"]) == ("sim", True)
+        assert (len(prepared["torch_npu_commit"]), len(prepared["torch_npu_sha256"])) == (40, 64)
+        assert prepared.get("repairs", []) == (["transfer-to-npu"] if pair == "2.12.0rc1" else [])
+
+    def test_no_real_chip_is_leased(self, run, pair):
+        assert {lease.name.partition("-")[0] for lease in run.leases.iterdir()} == {"ports"}
+
+
+class TestWithTheNewestPair:
+    pytestmark = REAL
+
+    @pytest.fixture
+    def project(self, tmp_path_factory):
+        return real.project(tmp_path_factory, {"test_a.py": PASSING}, pairs=[real.NEWEST])
+
+    def test_a_fault_in_no_operator_is_a_usage_error(self, project):
+        assert 'Did you mean "cosh"' in project.run(expect=2, NPUMATRIX_SIM_FAULTS="cossh=wrong").stderr
+
+    def test_shell_says_that_its_chip_is_simulated(self, project):
+        shell = project.call("shell", real.NEWEST, "--", "python", "-c", "import tbe; print('under CANN')")
+        assert (shell.stdout, "simulated" in shell.stderr) == ("under CANN\n", True)
+
+    @pytest.mark.docker
+    def test_it_runs_in_a_container(self, project, base_image):
+        project.defaults |= {"isolation": "container", "image": base_image}
+        source = FAULTS + "    def test_inside(): assert os.path.exists('/opt/npumatrix/venv')\n"
+        project.suite({"test_a.py": source}, envs=(), extra=real.env_tables([real.NEWEST]))
+        run = project.run("-k", "raises or inside or after_late", expect=1, NPUMATRIX_SIM_FAULTS="tan=raises")
+        assert run.outcomes == {"test_raises": "failed", "test_after_late": "passed", "test_inside": "passed"}
+
+
+@pytest.mark.real
+@pytest.mark.xdist_group("simulator")
+def test_the_built_wheel_runs_the_bundled_suites_from_outside_the_checkout(tmp_path, tmp_path_factory):
+    project = Project(tmp_path / "elsewhere", real.variables(tmp_path_factory))
+    project.sh(f"uv build --quiet --wheel --out-dir '{tmp_path}/dist' '{ROOT}'")
+    command = f"env -u PYTHONPATH uvx --quiet --isolated --from '{next(tmp_path.glob('dist/*.whl'))}' npumatrix"
+    chosen = f"--env {real.OLDEST} --env {real.NEWEST} --suite bundled --suite bundled-patched"
+    run = project.sh(f"{command} init && {command} run --device sim {chosen}")
+    assert {line["outcome"] for line in run.lines} == {"passed"}
+    assert {(cell["env"], cell["status"]) for cell in run.cells.values()} == {(pair, "pass") for pair in real.PAIRS}
+
+
+def test_a_bad_fault_is_refused_before_anything_is_built(project, own_cache):
+    project.suite({"test_a.py": PASSING})
+    assert "no kind of fault" in project.run("--device", "sim", expect=2, NPUMATRIX_SIM_FAULTS="tan=breaks").stderr
+    assert not list(own_cache.glob("envs/*"))
+
+
+def test_no_compiler_is_an_error_with_its_remedy(project, toy_pair):
+    project.suite({"test_a.py": PASSING}, envs=[], extra=f"[env.one]\n{toy_pair}")
+    assert "apt install g++" in project.run("--device", "sim", expect=3, CXX="no-such-compiler").stdout
+    doctor = project.call("doctor", "--device", "sim", expect=3, CXX="no-such-compiler").stdout
+    assert "FAIL C++ compiler" in doctor
+
+
+def test_a_wheel_that_it_cannot_serve_is_an_error_with_its_remedy(project, toy_pair, unavailable):
+    if not shutil.which("c++"):
+        unavailable("no C++ compiler")
+    project.suite({"test_a.py": PASSING}, envs=[], extra=f"[env.one]\n{toy_pair}")
+    output = project.run("--device", "sim", expect=3).stdout
+    assert "the simulator cannot serve one: it has no torch_npu/lib/libtorch_npu.so" in output
