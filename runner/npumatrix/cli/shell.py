@@ -7,7 +7,7 @@ from npumatrix import devices
 from npumatrix.cache import Cache
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
-from npumatrix.contribute import shell
+from npumatrix.contribute import shell, workspace
 
 
 @click.command("shell")
@@ -20,6 +20,13 @@ from npumatrix.contribute import shell
     shell_complete=common.complete_suite,
     help="Start in an editable copy of this suite's patched source.",
 )
+@click.option(
+    "--set",
+    "patch_set",
+    metavar="NAME",
+    shell_complete=common.completing(lambda config: config.patches),
+    help="Start in an editable copy of the source that this patch set changes, with its patches applied.",
+)
 @click.option("--device", type=click.Choice(devices.CHOICES), help="Use this instead of the environment's device.")
 @click.option("--reset", is_flag=True, help="Throw away the edits in that copy first.")
 @overrides.source_option
@@ -29,13 +36,18 @@ def command(
     words: tuple[str, ...],
     config_file: Path | None,
     suite: str | None,
+    patch_set: str | None,
     device: str | None,
     reset: bool,
     sources: overrides.Pairs,
     refs: overrides.Pairs,
 ) -> int:
     """Open a shell, or run a command, in the tests' environment: CANN, patches and a leased chip."""
+    if suite and patch_set:
+        raise click.UsageError("--suite and --set each choose where to start. Give only one of them.")
     config = with_overrides(common.load_config(config_file, or_default=True), sources, refs)
+    if patch_set:
+        config, suite = workspace.with_suite_for(config, patch_set)
     with Cache(common.say) as cache, shell.opened(config, cache, env, suite, device or "", reset) as opened:
         common.say(opened.description)
         # Ctrl-C is for the command.

@@ -95,6 +95,10 @@ class Device:
         """Return the CANN on which a built environment's tests run."""
         return installed
 
+    def cann_for_building(self, installed: Cann | None, variables: Mapping[str, str], cache: Cache) -> Cann | None:
+        """Return the CANN under which torch_npu's wheel is built, in a process that would inherit `variables`."""
+        return installed
+
     def warnings(self, cann: Cann | None, torch_npu: str, variables: Mapping[str, str]) -> list[Message]:
         """Return what a user should know about running this version of torch_npu here, with these variables."""
         return []

@@ -63,9 +63,10 @@ class Simulator(NpuPath):
         if not identity:
             with open_wheel() as wheel:
                 identity = wheel.identity()
-        simulated = build.obtain(cache, pair.name, identity, open_wheel)
-        run = partial(cann_module.run_on_host, variables=without_real_cann(pair.variables))
-        return cann_module.source([str(simulated.set_env)], run)
+        return _source(build.obtain(cache, pair.name, identity, open_wheel), pair.variables)
+
+    def cann_for_building(self, installed: Cann | None, variables: Mapping[str, str], cache: Cache) -> Cann:
+        return _source(build.obtain_empty(cache), variables)
 
     def warnings(self, cann: Cann | None, torch_npu: str, variables: Mapping[str, str]) -> list[Message]:
         planted = variables.get(faults.VARIABLE, "").strip()
@@ -123,6 +124,11 @@ def without_real_cann(variables: Mapping[str, str]) -> dict[str, str]:
         elif not _INSTALL_VARIABLE.fullmatch(name):
             cleaned[name] = value
     return cleaned
+
+
+def _source(simulated: build.SimulatedCann, inherited: Mapping[str, str]) -> Cann:
+    run = partial(cann_module.run_on_host, variables=without_real_cann(inherited))
+    return cann_module.source([str(simulated.set_env)], run)
 
 
 def _home_of(cann: Cann | None) -> Path:

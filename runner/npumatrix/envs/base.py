@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from npumatrix.cache import Fingerprint
-from npumatrix.devices import Cann, Chip
+from npumatrix.cache import Cache, Fingerprint
+from npumatrix.devices import Cann, Chip, InstalledPair
 from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.envs.recipe import Recipe
 from npumatrix.envs.variables import inheritable
@@ -97,6 +97,13 @@ class Environment(ABC):
         if any(search_path):
             variables["PYTHONPATH"] = ":".join(filter(None, search_path))
         return variables | self.recipe.backend.variables(self.cann, variables, self.runtime_ids(chips))
+
+
+def cann_of(recipe: Recipe, pair: InstalledPair, installed: Cann | None, cache: Cache) -> Cann | None:
+    """Return the CANN that a built environment's processes get."""
+    if recipe.is_builder:
+        return recipe.backend.cann_for_building(installed, pair.variables, cache)
+    return recipe.backend.cann_for(pair, installed, cache)
 
 
 def patch_facts(facts: EnvironmentFacts, reports: Sequence[Report]) -> EnvironmentFacts:

@@ -21,7 +21,7 @@ from npumatrix import files, tools
 from npumatrix.cache import Cache
 from npumatrix.devices import Chip, InstalledPair, Shell
 from npumatrix.envs import docker_engine, images
-from npumatrix.envs.base import INSIDE, Connection, Environment, Launch
+from npumatrix.envs.base import INSIDE, Connection, Environment, Launch, cann_of
 from npumatrix.envs.recipe import Recipe
 from npumatrix.sources.diffs import Patch
 
@@ -140,7 +140,7 @@ def obtain(recipe: Recipe, cache: Cache, once: tools.Once) -> Containers:
                 yield Path(target)
 
         pair = InstalledPair(recipe.name, copy_out, inherited, identity=image.short_id)
-        cann = device.cann_for(pair, installed_cann, cache)
+        cann = cann_of(recipe, pair, installed_cann, cache)
     return Containers(recipe, cann, images.VENV, fingerprint, images.facts_of(image), inherited, cache, client, image)
 
 

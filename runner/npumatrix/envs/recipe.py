@@ -30,6 +30,38 @@ _LAYOUT = 2
 
 
 @dataclass(frozen=True)
+class WheelSource:
+    """Where torch_npu's code is, and how to build its wheel."""
+
+    # A repository with its ref, or a folder with none.
+    location: str
+    ref: str
+    command: str
+    # A glob for what the command leaves.
+    wheel: str
+    timeout: float
+    variables: tuple[tuple[str, str], ...]
+    # It is left out of a folder that holds it.
+    results_folder: Path
+
+    @classmethod
+    def of(cls, config: Config, name: str) -> "WheelSource | None":
+        env = config.env[name]
+        build = env.wheel_build
+        if build is None:
+            return None
+        return cls(
+            location=config.location_of(build.source, name),
+            ref=config.ref_of(build.source, name) if config.source[build.source].git else "",
+            command=build.build,
+            wheel=build.wheel,
+            timeout=build.timeout,
+            variables=tuple(sorted(env.vars.items())),
+            results_folder=config.path("results"),
+        )
+
+
+@dataclass(frozen=True)
 class Recipe:
     """An environment of the matrix, with its device chosen and its paths made absolute."""
 
@@ -47,6 +79,10 @@ class Recipe:
     # Where uv looks for the user's settings.
     project: Path
     repairs: tuple[str, ...] = ()
+    # Set instead of `torch_npu` until that wheel has been built.
+    wheel_source: WheelSource | None = None
+    # It is the environment in which such a wheel is built, and no test runs in it.
+    is_builder: bool = False
 
     @classmethod
     def of(cls, config: Config, name: str, device: Device, isolation: str = "") -> "Recipe":
@@ -70,6 +106,7 @@ class Recipe:
             set_env=tuple(map(absolute, env.set_env)),
             project=config.file.parent,
             repairs=tuple(env.repairs),
+            wheel_source=WheelSource.of(config, name),
         )
 
     @property

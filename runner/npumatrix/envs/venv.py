@@ -17,7 +17,7 @@ from npumatrix import devices, files, stopping, tools
 from npumatrix.cache import Build, Cache, Entry, Fingerprint
 from npumatrix.devices import Cann, InstalledPair
 from npumatrix.envs import integrity, mirrors, torch_npu_wheel
-from npumatrix.envs.base import Connection, Environment, Launch, patch_facts
+from npumatrix.envs.base import Connection, Environment, Launch, cann_of, patch_facts
 from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.envs.install import Pip, install, uv_binary
 from npumatrix.envs.recipe import Recipe
@@ -121,7 +121,7 @@ def obtain(recipe: Recipe, cache: Cache, once: tools.Once) -> Venv:
     entry = _obtain_entry(cache, recipe.name, fingerprint, build)
     venv = entry.path / "venv"
     pair = InstalledPair(recipe.name, open=lambda folders: nullcontext(_site_packages(venv)), variables=os.environ)
-    cann = device.cann_for(pair, installed_cann, cache)
+    cann = cann_of(recipe, pair, installed_cann, cache)
     return Venv(recipe, cann, venv, fingerprint, EnvironmentFacts.from_json(entry.facts), dict(os.environ), cache)
 
 

@@ -11,6 +11,7 @@ from npumatrix.envs.base import Environment
 from npumatrix.messages import Message
 from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import JobSetting
+from npumatrix.sources import patching
 from npumatrix.store.events import HostFacts, Notice, PatchRecord, Prepared
 
 _PORT_VARIABLES = ("HCCL_IF_BASE_PORT", "MASTER_PORT")
@@ -53,6 +54,8 @@ def warnings(environment: Environment, setting: JobSetting, prepared: Prepared) 
     all_variables = environment.variables(setting.variables, (), ())
     found = recipe.backend.warnings(environment.cann, environment.facts.version_of("torch-npu"), all_variables)
     found += _packages_past_limits(environment)
+    if fuzz := patching.fuzz_warning(environment.facts.patches):
+        found.append(fuzz)
     if prepared.inherited:
         assignments = ", ".join(f"{name}={prepared.variables[name]}" for name in prepared.inherited)
         found.append(messages.VARIABLES_INHERITED(assignments=assignments))

@@ -11,13 +11,13 @@ from npumatrix import devices, tools
 from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
 from npumatrix.devices import Chip, ChipPool
-from npumatrix.envs import venv
+from npumatrix.envs import venv, wheel_build
 from npumatrix.envs.base import Environment
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError
 from npumatrix.execute import description, tasks
-from npumatrix.execute.allocation import Allocation
-from npumatrix.execute.forking import Forking
+from npumatrix.execute.allocation import Allocation, Probe
+from npumatrix.execute.forking import WITH_TORCH, Forking
 from npumatrix.execute.server import Servers
 from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import JobSetting
@@ -74,6 +74,8 @@ class Machine:
         return self._once(setting.installation, lambda: pristine.with_patches(setting.site_patches))
 
     def _obtain(self, recipe: Recipe) -> Environment:
+        if recipe.wheel_source:
+            return wheel_build.obtain_with_wheel(recipe, recipe.wheel_source, self._cache, self._obtain)
         if recipe.isolation == "venv":
             return venv.obtain(recipe, self._cache, self._once)
         from npumatrix.envs import container  # the docker SDK is slow to import
@@ -141,13 +143,12 @@ class Machine:
         if not (allocation.chips and setting.recipe.torch):
             return True
         ids = tuple(chip.physical for chip in allocation.chips)
-        if setting.recipe.backend.chips_are_alike:
-            probe = self._once(("probe", setting.installation, len(ids)), allocation.probe)
-        else:
-            probe = self._once(("probe", setting.installation, ids), allocation.probe)
+        are_alike = setting.recipe.backend.chips_are_alike
+        probed = len(ids) if are_alike else ids
+        probe = self._once(("probe", setting.installation, probed), lambda: _first_probe(allocation))
         if not probe.failure:
             return True
-        if not probe.imported or setting.recipe.backend.chips_are_alike:
+        if are_alike or not probe.imported:
             raise SetupError(messages.PROBE_FAILED(failure=probe.failure))
         self._failed_probes[setting.installation].update(dict.fromkeys(ids, probe.failure))
         notice = messages.CHIP_FAILED_PROBE(chips=_ids_of(allocation), host=self.name, failure=headline(probe.failure))
@@ -182,6 +183,16 @@ class Machine:
 
     def close(self) -> None:
         self._servers.close()
+
+
+def _first_probe(allocation: Allocation) -> Probe:
+    """Probe from a forked process where tests will be forked, to spare an import of torch."""
+    if allocation.setting.suite.fork and not allocation.environment.confined:
+        forked = allocation.probe(WITH_TORCH)
+        if not forked.failure:
+            return forked
+    # Only a fresh process tells a bad chip from a host on which forking does not work.
+    return allocation.probe()
 
 
 def _health_fault(pool: ChipPool, chips: Sequence[Chip]) -> str:

@@ -75,6 +75,24 @@ DOWNLOAD_UNCHECKED = Template(
     "Check its URL in packages, or pin its content by ending the URL with #sha256=DIGEST.",
 )
 
+BUILD_FAILED = Template(
+    "wheel-build-failed",
+    "the command that builds torch_npu failed with status {status}. debug.log has all its output.\n{output}",
+)
+BUILD_TIMED_OUT = Template(
+    "wheel-build-timed-out",
+    "the command that builds torch_npu was ended after {seconds} s. Raise its timeout if it needs longer.\n{output}",
+)
+NO_WHEEL_BUILT = Template(
+    "no-wheel-built", "the command that builds torch_npu left no wheel at {glob}. Check the keys build and wheel."
+)
+SEVERAL_WHEELS_BUILT = Template(
+    "several-wheels-built", "{glob} matches more than one wheel ({wheels}). Make the key wheel name only torch_npu's."
+)
+WHEEL_OUTSIDE_SOURCE = Template(
+    "wheel-outside-source", 'wheel = "{glob}" leads out of the source. Have the command leave the wheel inside it.'
+)
+
 # Warnings.
 
 CANN_MISMATCH = Template(

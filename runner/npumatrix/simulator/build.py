@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npumatrix import files, simulator, tools
-from npumatrix.cache import Cache
+from npumatrix.cache import Cache, Fingerprint
 from npumatrix.errors import SetupError
 from npumatrix.messages import devices as messages
 from npumatrix.simulator.wheel import Wheel, symbols_of
@@ -73,14 +73,33 @@ def obtain(
             _Build(wheel, name, home, Path(scratch)).run()
         return {}
 
-    fingerprint = {"the simulator's code": _sources_digest(), "architecture": platform.machine()}
-    entry = cache.obtain(KIND, identity, fingerprint, build, state=_state, label=f"the simulator for {name}")
+    entry = cache.obtain(KIND, identity, _fingerprint(), build, state=_state, label=f"the simulator for {name}")
     return SimulatedCann(entry.path)
 
 
-def _sources_digest() -> str:
+def obtain_empty(cache: Cache) -> SimulatedCann:
+    """Return a simulated CANN with no libraries, for a process that runs before there is a wheel to serve."""
+
+    def build(home: Path) -> dict[str, object]:
+        _lay_out_install(home)
+        return {}
+
+    return SimulatedCann(cache.obtain(KIND, "empty", _fingerprint(), build, state=_state).path)
+
+
+def _lay_out_install(home: Path) -> None:
+    """Write the files and folders that torch_npu and the runner look for in an installed CANN."""
+    for folder in ("lib64", "opp", "runtime", "compiler"):
+        (home / folder).mkdir()
+    shutil.copy(_SOURCES / "set_env.sh", home)
+    files.write(home / "python/site-packages/tbe.py", "")
+    install_info = f"package_name=toolkit\nversion={simulator.CANN_VERSION}\n"
+    files.write(home / f"{platform.machine()}-linux/ascend_toolkit_install.info", install_info)
+
+
+def _fingerprint() -> Fingerprint:
     digests = [files.file_digest(_SOURCES / path) for path in files.walk(_SOURCES)]
-    return files.digest(digests)[:12]
+    return {"the simulator's code": files.digest(digests)[:12], "architecture": platform.machine()}
 
 
 def _state(home: Path) -> str:
@@ -101,19 +120,10 @@ class _Build:
         for part in (self._wheel.main_library, self._wheel.headers):
             if not part.exists():
                 raise self._cannot_serve(f"it has no {part.relative_to(self._wheel.site_packages)}")
-        self._lay_out_install()
+        _lay_out_install(self._home)
         self._build_runtime()
         self._build_operators()
         self._require_exports()
-
-    def _lay_out_install(self) -> None:
-        """Write the files and folders that torch_npu and the runner look for in an installed CANN."""
-        for folder in ("lib64", "opp", "runtime", "compiler"):
-            (self._home / folder).mkdir()
-        shutil.copy(_SOURCES / "set_env.sh", self._home)
-        files.write(self._home / "python/site-packages/tbe.py", "")
-        install_info = f"package_name=toolkit\nversion={simulator.CANN_VERSION}\n"
-        files.write(self._home / f"{platform.machine()}-linux/ascend_toolkit_install.info", install_info)
 
     def _build_runtime(self) -> None:
         refusals = self._scratch / "refusals.cpp"
