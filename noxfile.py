@@ -36,6 +36,8 @@ from npumatrix.config.load import load  # noqa: E402
 from npumatrix.config.models import Config  # noqa: E402
 from npumatrix.errors import UsageError  # noqa: E402
 
+HEAVY = "real or docker or ray or browser"
+
 nox.options.default_venv_backend = "uv"
 nox.options.reuse_venv = "yes"
 
@@ -49,6 +51,11 @@ def npumatrix(session: nox.Session, *arguments: str) -> None:
 
 def install(session: nox.Session, group: str) -> None:
     session.install("--editable", ".", "--group", group)
+
+
+def run_pytest(session: nox.Session, markers: str) -> None:
+    install(session, "test")
+    session.run("pytest", "--numprocesses=3", "--dist=loadgroup", "-m", markers, *session.posargs)
 
 
 @nox.session(python=False)
@@ -87,9 +94,14 @@ def report(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def tests(session: nox.Session) -> None:
-    """Run the project's own tests."""
-    install(session, "test")
-    session.run("pytest", "--numprocesses=3", "--dist=loadgroup", *session.posargs)
+    """Run the project's own tests, except the heavy ones."""
+    run_pytest(session, f"not ({HEAVY})")
+
+
+@nox.session(default=False)
+def heavy_tests(session: nox.Session) -> None:
+    """Run the tests that need real torch wheels, Docker, Ray or Chromium."""
+    run_pytest(session, HEAVY)
 
 
 @nox.session(default=False)

@@ -11,7 +11,7 @@ MATRIX = """
 [env.bench]
 torch = "{torch}"
 device = "cpu"
-packages = ["pytest==8.3.2", "pytest-xdist", "expecttest"]
+packages = ["{pytest}", "pytest-xdist", "expecttest"]
 [source.tests]
 path = "tests"
 [suite.all]
@@ -27,9 +27,9 @@ CASE = """
 """
 
 
-def write_project(folder: Path, torch: str, files: int) -> None:
+def write_project(folder: Path, torch: str, pytest: str, files: int) -> None:
     (folder / "tests").mkdir(exist_ok=True)
-    (folder / "matrix.toml").write_text(MATRIX.format(torch=torch))
+    (folder / "matrix.toml").write_text(MATRIX.format(torch=torch, pytest=pytest))
     for file in range(files):
         (folder / f"tests/test_{file}.py").write_text(HEAD + "".join(CASE.format(n=n) for n in range(50)))
 
@@ -37,12 +37,13 @@ def write_project(folder: Path, torch: str, files: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--torch", default="2.7.1")
+    parser.add_argument("--pytest", default="pytest==8.3.2")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="leave out the two slow measurements")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_project(folder, options.torch, 40)
+        write_project(folder, options.torch, options.pytest, 40)
         python = subprocess.check_output(
             [*NPUMATRIX, "shell", "bench", "which", "python"], cwd=folder, text=True
         ).strip()
@@ -58,7 +59,7 @@ def main() -> None:
         rows = [[name, cost.cpu, cost.wall, us.cpu / cost.cpu, us.wall / cost.wall] for name, cost in costs.items()]
         show(rows, ["Runner", "CPU s", "Wall s", "Our CPU ÷ its", "Our wall ÷ its"])
         if not options.quick:
-            write_project(folder, options.torch, 400)
+            write_project(folder, options.torch, options.pytest, 400)
             tenfold = cost_of(ours, folder)
             show([["20,000 cases in 400 files", tenfold.cpu / us.cpu, tenfold.wall / us.wall]], ["", "CPU ×", "Wall ×"])
 
