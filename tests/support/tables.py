@@ -29,8 +29,8 @@ def run_of(results, *, device="npu", envs=("one",), subjects=None, surface=None,
     columns = dict.fromkeys(envs, events.Column(device))
     header = events.Started(1, "id", "time", "tool", "run", columns, {"main": plan}, envs, config="matrix.toml")
     keys = list(dict.fromkeys((test.env, test.suite, test.file) for test in results))
-    by_test = tuple((test, (api,)) for test, api in (subjects or {}).items())
-    apis = tuple((subjects or {}).values())
+    by_test = tuple((test, tuple(names.split())) for test, names in (subjects or {}).items())
+    apis = tuple(" ".join((subjects or {}).values()).split())
     units = [events.Unit(*key, subjects=apis, subjects_by_test=by_test) for key in keys]
     run = Run(Path("results/id"), header)
     run.apply(events.Planned("digest", units, sources=list(sources), surface=surface or {}))

@@ -66,6 +66,16 @@ def test_apis_of_one_spelling_are_told_apart(name, expected):
     assert list(links_of(test, apis=CATALOGUE)) == [expected]
 
 
+def test_inferred_members_of_one_name_are_told_apart_by_their_class():
+    test = result("TestTracerCallModule::test_x", "skipped")
+    subjects = {"TestTracerCallModule.test_x": "fx.Tracer.call_module fx.Transformer.call_module"}
+    assert list(links_of(test, infers_apis=True, subjects=subjects)) == ["fx.Tracer.call_module"]
+
+
+def test_a_name_may_be_written_as_one_word():
+    assert Names(["nn.LayerNorm"], {}).candidates("test_a.py::test_layernorm_grad", ()) == {"nn.LayerNorm"}
+
+
 def test_the_longest_spelling_counts():
     assert Names(["a.to", "a.to_empty"], {}).candidates("test_a.py::test_to_empty_keeps", ()) == {"a.to_empty"}
 

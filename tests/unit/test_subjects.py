@@ -59,6 +59,29 @@ def test_a_class_named_after_a_function_makes_the_rest_its_inputs():
     assert infer(source) == {"autograd.gradcheck"}
 
 
+def test_a_class_that_names_a_function_in_several_words_outweighs_the_first_word_of_a_test():
+    source = """
+        import torch
+        from torch_npu.passes import fold_div
+        class TestFoldDivPass:
+            def test_div_by_one(self): fold_div(torch.div)
+    """
+    assert infer(source) == {"torch_npu.passes.fold_div"}
+
+
+def test_a_member_of_a_class_that_is_named_like_a_function():
+    source = '''
+        """Validates torch.autograd.grad_mode.set_grad_enabled.clone."""
+        import torch
+        def test_set_grad_enabled_clone(): torch.set_grad_enabled(True).clone()
+    '''
+    assert infer(source) == {"autograd.grad_mode.set_grad_enabled.clone"}
+
+
+def test_a_file_named_after_a_device_is_not_about_moving_to_it():
+    assert infer("import torch\nclass TestNpu:\n  def test_x(self): torch.tensor(1).npu()", "test_tensor.py") == set()
+
+
 def test_a_method_of_an_unknown_object_is_a_tensor_s_only_if_tensors_have_it():
     source = """
         import torch

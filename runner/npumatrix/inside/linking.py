@@ -106,7 +106,12 @@ def is_named_after(api: str, test: str) -> bool:
     """
     spelling = words(leaf(api))
     may_precede = _FILLERS.union(words(api.rpartition(".")[0].replace(".", "_")))
-    for name in TestId.of(test):
+    parts = TestId.of(test)
+    names: Sequence[str] = parts
+    # TestNpu and test_tensor.py name a whole field, not Tensor.npu and torch.tensor.
+    if spelling == ("tensor",) or _DEVICE_OR_DTYPE.fullmatch(leaf(api)):
+        names = [parts.function]
+    for name in names:
         spoken = title(name)
         while spoken[-1:] != spelling[-1:] and spoken[-1:] and spoken[-1] in _FILLERS:
             spoken = spoken[:-1]
@@ -145,6 +150,9 @@ class Names:
         for api in apis:
             if spelling := words(leaf(api)):
                 self._groups[spelling] = (*self._groups.get(spelling, ()), api)
+        # Tests often write a name as one word, as in test_layernorm.
+        for spelling, group in list(self._groups.items()):
+            self._groups.setdefault(("".join(spelling),), group)
 
         # The lengths of the spellings that start with each word, longest first.
         self._lengths: dict[str, list[int]] = defaultdict(list)

@@ -144,13 +144,15 @@ class Inference:
 
     def _among_documented(self, touched: list[str], test_id: str) -> list[str]:
         """Choose what a test is about among the documented APIs that it uses."""
+        spoken = words(TestId.of(test_id).function)
+        if with_owner := [api for api in touched if contains(spoken, words("_".join(api.split(".")[-2:])))]:
+            return _best_reading(with_owner, test_id) or with_owner
         if named := _best_reading(touched, test_id):
             return named
         if len(touched) == 1:
             return touched
         # In test_worker_signal_handlers, a part of the name is enough to tell _set_worker_signal_handlers.
-        spoken = set(words(TestId.of(test_id).function))
-        shared = {api: len(spoken.intersection(words(leaf(api)))) for api in touched}
+        shared = {api: len(set(spoken).intersection(words(leaf(api)))) for api in touched}
         most = max(shared.values())
         return [api for api in touched if most and shared[api] == most]
 
@@ -185,23 +187,34 @@ def _member_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
 def _function_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
     """In TestGradcheck.test_sum, return gradcheck, of which sum is only an input."""
     without_function = test_id.rpartition("::")[0] + "::test"
-    return [api for api in apis if not is_class(api) and is_named_after(api, without_function)]
+    class_name = words(TestId.of(test_id).classes)
+    functions = []
+    for api in apis:
+        spelling = words(leaf(api))
+        is_in_class_name = len(spelling) > 1 and contains(class_name, spelling) and not plumbing.is_everyday(api)
+        if not is_class(api) and (is_in_class_name or is_named_after(api, without_function)):
+            functions.append(api)
+    return _best_reading(functions, test_id)
 
 
 def _would_advertise(test_id: str, api: str, uses: Uses) -> bool:
     """Return whether it would mean something to find an API's words in the id of a test."""
+    spelling, parts = words(leaf(api)), TestId.of(test_id)
+    spoken = title(parts.function)
+    leads_the_name = spoken[: len(spelling)] == spelling or spoken[:1] == ("".join(spelling),)
+    # A base class that a helper checks for is no subject, even of a class of tests that is named after it.
+    if is_class(api) and leaf(api) not in uses.called and not leads_the_name:
+        return False
     if is_named_after(api, test_id):
         return True
     if plumbing.is_everyday(api) or plumbing.is_common_word(api):
         return False
-    spelling, parts = words(leaf(api)), TestId.of(test_id)
-    spoken = title(parts.function)
-    if spoken[: len(spelling)] == spelling:
+    if leads_the_name:
         return True
     # Further in, a single word or a name that is only read is too often a coincidence.
     if leaf(api) not in uses.called:
         return False
-    return len(spelling) > 1 or spoken[1:] == spelling or contains(words(parts.classes), spelling)
+    return len(spelling) > 1 or spoken[1:] == spelling or title(parts.classes)[-1:] == spelling
 
 
 def _best_reading(apis: Sequence[str], test_id: str) -> list[str]:

@@ -10,8 +10,8 @@ _TEST_SUPPORT = (
     "torch._dynamo.test_case.",
     "torch._dynamo.testing.",
     "torch._inductor.test_case.",
-    "unittest.",
-    "pytest.",
+    *("unittest.", "pytest.", "numpy.testing."),
+    *("os.", "sys.", "subprocess.", "shutil.", "tempfile.", "pathlib.", "importlib.", "types.", "time.", "warnings."),
 )
 
 # How tests make their inputs, move them, and look at their results.

@@ -39,7 +39,7 @@ class Uses:
     attributes: dict[str, int] = field(default_factory=dict)
     # Of those, the ones whose object's class is not known.
     untyped: dict[str, int] = field(default_factory=dict)
-    # The last parts of those names and attributes that are called, and not only read.
+    # The last parts of those names and attributes that are called or subclassed, and not only read.
     called: set[str] = field(default_factory=set)
     # The file's own functions, classes and constants.
     helpers: set[str] = field(default_factory=set)
@@ -218,6 +218,7 @@ class _Reader(ast.NodeVisitor):
         self.generic_visit(node)
         if node.bases and (base := syntax.dotted_name(node.bases[0], self._aliases)):
             self._locals[node.name] = base
+            self._uses.called.add(leaf(base))
 
     def visit_Return(self, node: ast.Return) -> None:
         self.generic_visit(node)

@@ -22,6 +22,7 @@ from npumatrix.store.events import Call, Key, Linked, Result, SuitePlan, Unit
 from npumatrix.store.run import Run
 from npumatrix.subjects import plumbing
 from npumatrix.subjects.inference import documented_name
+from npumatrix.subjects.uses import is_class
 
 How = Literal["map", "marker", "entry", "name", "observed", "inferred", "file"]
 
@@ -241,11 +242,20 @@ def _was_watched(test: Result) -> bool:
 def _confirmed(subjects: Sequence[str], test: Result) -> Sequence[str]:
     """Return those of a test's inferred subjects that its calls bear out."""
     if test.calls and (called := list(filter(test.calls.__contains__, subjects))):
-        return called
+        return _by_owner(called, test.id)
     if test.outcome == "passed" and _was_watched(test):
         return []
     # It was not watched, or it ended before it reached its subject.
-    return subjects
+    return _by_owner(subjects, test.id)
+
+
+def _by_owner(apis: Sequence[str], test: str) -> list[str]:
+    """Of members that share a name, keep those whose class the test's id names, if it names any."""
+    parts = TestId.of(test)
+    spoken = words(f"{parts.classes}_{parts.function}")
+    owned = [api for api in apis if contains(spoken, _owner(api)) and is_class(api.rpartition(".")[0])]
+    settled = set(map(leaf, owned))
+    return [api for api in apis if api in owned or leaf(api) not in settled]
 
 
 def _tell_apart(group: Sequence[str], test: str) -> Sequence[str]:
