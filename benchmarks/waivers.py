@@ -57,6 +57,7 @@ def seconds_to_report(original: Path, file: Path | None) -> float:
 
 
 def main(repeats: int = REPEATS) -> None:
+    """The one optional argument is the number of rounds."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_inputs(folder, RESULTS)

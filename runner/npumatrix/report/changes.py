@@ -7,6 +7,7 @@ from npumatrix.errors import Exit
 from npumatrix.report import markdown, terminal, wording
 from npumatrix.store.run import Run
 from npumatrix.text import one_line
+from npumatrix.verdict import proof
 from npumatrix.verdict.diff import BAD_KINDS, EVERY_TEST, KINDS, SURROUNDINGS, WAIVED, Change, Diff
 
 _HEADERS = ("Environment", "What", "Before", "After")
@@ -98,4 +99,4 @@ def _records(found: Sequence[Change]) -> list[dict[str, str]]:
 def _side(run: Run | None) -> dict[str, object] | None:
     if run is None:
         return None
-    return {"run": run.header.id, "devices": {env: column.device for env, column in run.header.columns.items()}}
+    return {"run": run.header.id, "devices": {env: proof.device_of(run, env) for env in run.header.columns}}

@@ -20,7 +20,7 @@ from npumatrix.store.events import Result
 from npumatrix.store.junit_format import ABOUT, COPIED_FIELDS, ELEMENTS, EXTRAS, About, Extras, dotted, home_of
 from npumatrix.store.run import Run
 from npumatrix.text import headline, printable
-from npumatrix.verdict import evidence, status
+from npumatrix.verdict import proof, status
 
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
@@ -38,23 +38,21 @@ _NOTHING_TO_COPY = _copied_fields(Extras())
 def junit(run: Run, env: str, banner: str) -> Iterator[str]:
     """Yield the text of one environment's file. `banner` says what the run is evidence of."""
     tests = [test for test in run.tests if test.env == env]
-    is_simulated = evidence.is_simulated(run, env)
     opening, closing = _tags(_element("testsuites", name=f"{env}: {banner}"))
     yield _DECLARATION + opening
-    yield _serialise(_about(run, env, is_simulated))
+    yield _serialise(_about(run, env))
     # Most viewers show the names of suites, and nothing above them.
-    column = f"{env} (simulated)" if is_simulated else env
+    column = f"{env} (simulated)" if proof.device_of(run, env) == "sim" else env
     for (suite, file), of_file in groupby(tests, attrgetter("suite", "file")):
         yield _testsuite(column, suite, file, list(of_file))
     yield closing
 
 
-def _about(run: Run, env: str, is_simulated: bool) -> "Element":
+def _about(run: Run, env: str) -> "Element":
     """Return the first <testsuite>: what the column ran on, and an error for each reason why it is incomplete."""
     header = run.header
-    column = header.columns[env]
     about = About(
-        column=replace(column, device="sim") if is_simulated else column,
+        column=replace(header.columns[env], device=proof.device_of(run, env)),
         suites={name: suite for name, suite in header.suites.items() if env in suite.envs},
         missing=run.missing[env],
         problems=_problems_that_no_test_shows(run, env),

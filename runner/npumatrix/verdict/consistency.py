@@ -14,6 +14,7 @@ from npumatrix.messages import signoff as messages
 from npumatrix.store.events import HostFacts, Selection, SourceRecord
 from npumatrix.store.results import read_report
 from npumatrix.store.run import Run
+from npumatrix.verdict import proof
 from npumatrix.verdict.table import Table
 
 _DAMAGED = "that file is damaged"
@@ -77,8 +78,8 @@ def _in_report(table: Table, file: Path) -> Iterator[str]:
 
 def _in_column(run: Run, env: str, reported: _Env) -> Iterator[str]:
     builds = run.prepared[env]
-    if reported.device != run.header.columns[env].device:
-        yield f"{env} ran on {run.header.columns[env].device} in the journal, and on {reported.device} in the report"
+    if reported.device != (device := proof.device_of(run, env)):
+        yield f"{env} ran on {device} in the journal, and on {reported.device} in the report"
     if set(reported.hosts) != {build.host for build in builds}:
         yield f"they differ in the hosts of {env}"
     if builds and reported.torch_npu_commit not in (None, builds[0].torch_npu_commit):

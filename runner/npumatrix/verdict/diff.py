@@ -143,7 +143,7 @@ class _Column:
 
     def __init__(self, table: Table, env: str) -> None:
         self.table, self.run, self.env = table, table.run, env
-        self.device = table.run.header.columns[env].device
+        self.device = proof.device_of(table.run, env)
         self.tests: dict[str, Result] = {}
         # The names of the rows that each test is in.
         self.rows: dict[str, list[str]] = defaultdict(list)

@@ -55,7 +55,7 @@ def faults_of_column(table: Table, env: str, commits: Commits, *, rehearsal: boo
             yield messages.ON_CPU(env=env)
     elif not any(result.env == env and _worked_on_device(result) for result in run.tests):
         yield messages.NOTHING_ON_DEVICE(env=env)
-    if is_simulated(run, env) and not rehearsal:
+    if proof.device_of(run, env) == "sim" and not rehearsal:
         yield messages.SIMULATED(env=env)
     if names := status.inherited_variables(run, env):
         yield messages.INHERITED(env=env, names=", ".join(names))
@@ -68,14 +68,6 @@ def faults_of_column(table: Table, env: str, commits: Commits, *, rehearsal: boo
             yield messages.UNCOMMITTED(source=source.name, origin=source.origin)
     for name, commit in commits:
         yield from _faults_of_commit(run, env, name, commit)
-
-
-def is_simulated(run: Run, env: str) -> bool:
-    """Whether any of a column ran on the simulator, or on a host that only looks like an Ascend one."""
-    device = run.header.columns[env].device
-    if device == "npu":
-        return any(build.host.simulated for build in run.prepared[env])
-    return device == "sim"
 
 
 def _worked_on_device(result: Result) -> bool:

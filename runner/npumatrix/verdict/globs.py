@@ -12,7 +12,7 @@ T = TypeVar("T")
 _KEEP_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 _WILDCARD_OR_SET = re.compile(r"[*?]|\[.*\]")
 # Runs of a glob's text that touch no wildcard, and so are whole in every name that it matches.
-_WHOLE_WORD = re.compile(r"(?<![\w*?])\w+(?![\w*?])", re.ASCII)
+_WHOLE_WORD = re.compile(rb"(?<![\w*])\w+(?![\w*])")
 
 
 def has_wildcards(glob: str) -> bool:
@@ -61,18 +61,22 @@ class GlobIndex(Generic[T]):
         self._exact: dict[str, list[T]] = defaultdict(list)
         self._by_word: dict[bytes, list[tuple[str, T]]] = defaultdict(list)
         self._wordless: list[tuple[str, T]] = []
+        # Splitting names at their underscores doubles the cost, and most lists of globs can do without it.
+        self._needs_parts = False
         required = []
         frequency: Counter[bytes] = Counter()
         for glob, value in globs:
             if has_wildcards(glob) or "[" in glob:
-                words = _required_words(glob)
-                required.append((glob, value, words))
-                frequency.update(words)
+                words, parts = _required_words(glob)
+                required.append((glob, value, words, parts))
+                frequency.update({*words, *parts})
             else:
                 self._exact[glob].append(value)
-        for glob, value, words in required:
-            if words:
-                self._by_word[min(words, key=frequency.__getitem__)].append((glob, value))
+        for glob, value, words, parts in required:
+            if words or parts:
+                rarest = min(words + parts, key=frequency.__getitem__)
+                self._by_word[rarest].append((glob, value))
+                self._needs_parts |= rarest not in words
             else:
                 self._wordless.append((glob, value))
 
@@ -80,7 +84,7 @@ class GlobIndex(Generic[T]):
         found = list(self._exact.get(name, ()))
         candidates = list(self._wordless)
         if self._by_word:
-            for word in self._by_word.keys() & _words_in(name):
+            for word in self._by_word.keys() & self._words_in(name):
                 candidates += self._by_word[word]
         for glob, value in candidates:
             if matches(glob, name):
@@ -94,17 +98,17 @@ class GlobIndex(Generic[T]):
         found = self._exact.keys() & names
         if self._by_word:
             is_unrelated = self._by_word.keys().isdisjoint
-            found.update(name for name in names if not is_unrelated(_words_in(name)))
+            found.update(name for name in names if not is_unrelated(self._words_in(name)))
         return found
 
+    def _words_in(self, name: str) -> list[bytes]:
+        spaced = name.encode(errors="replace").translate(_KEEP_WORDS)
+        if self._needs_parts:
+            return spaced.split() + spaced.replace(b"_", b" ").split()
+        return spaced.split()
 
-def _words_in(name: str) -> list[bytes]:
-    spaced = name.encode(errors="replace").translate(_KEEP_WORDS)
-    return spaced.split() + spaced.replace(b"_", b" ").split()
 
-
-def _required_words(glob: str) -> list[bytes]:
-    """Return the words that every match holds. The longest come first, as they are likely to be the rarest."""
-    plain = _WILDCARD_OR_SET.sub("*", glob)
-    words = _WHOLE_WORD.findall(plain) + _WHOLE_WORD.findall(plain.replace("_", " "))
-    return sorted(map(str.encode, words), key=len, reverse=True)
+def _required_words(glob: str) -> tuple[list[bytes], list[bytes]]:
+    """Return the words that every match holds: those with their underscores, and the parts between underscores."""
+    plain = _WILDCARD_OR_SET.sub("*", glob).encode(errors="replace")
+    return _WHOLE_WORD.findall(plain), _WHOLE_WORD.findall(plain.replace(b"_", b" "))

@@ -11,7 +11,7 @@ from npumatrix.messages import results as run_messages
 from npumatrix.messages import signoff as messages
 from npumatrix.store.events import WaiverRecord
 from npumatrix.store.run import Run
-from npumatrix.verdict import consistency, diff, evidence, globs, status
+from npumatrix.verdict import consistency, diff, evidence, globs, proof, status
 from npumatrix.verdict.evidence import Commits
 from npumatrix.verdict.known import Known
 from npumatrix.verdict.signoff_scope import ColumnScope, scope_of
@@ -215,7 +215,7 @@ def _flaws_of_baseline(release: Table, decision: Decision) -> Iterator[str]:
             yield f"without {env}"
         elif run.header.columns[env].device == "cpu":
             yield f"a CPU run on {env}"
-        elif evidence.is_simulated(run, env) and not decision.rehearsal:
+        elif proof.device_of(run, env) == "sim" and not decision.rehearsal:
             yield f"simulated on {env}"
 
 

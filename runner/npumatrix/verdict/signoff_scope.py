@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from npumatrix.store.events import Device
-from npumatrix.verdict import evidence
+from npumatrix.verdict import evidence, proof
 from npumatrix.verdict.cell import Grade
 from npumatrix.verdict.table import Table
 
@@ -49,7 +49,7 @@ def scope_of(table: Table, env: str) -> ColumnScope:
 
     return ColumnScope(
         env=env,
-        device="sim" if evidence.is_simulated(run, env) else run.header.columns[env].device,
+        device=proof.device_of(run, env),
         chips=_distinct([build.host.chips for build in builds]),
         cann=_distinct([build.cann for build in builds]),
         wheel=_distinct(versions or [run.header.columns[env].torch_npu]),

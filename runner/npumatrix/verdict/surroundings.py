@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from npumatrix.store.events import Prepared
 from npumatrix.store.run import Run
+from npumatrix.verdict import proof
 
 # How much of a commit or a digest is shown.
 SHORT = 12
@@ -19,7 +20,7 @@ def changes(old: Run, old_env: str, new: Run, new_env: str) -> Iterator[tuple[st
 
 def facts(run: Run, env: str) -> dict[str, str]:
     column = run.header.columns[env]
-    found = {"device": column.device, "isolation": column.isolation}
+    found = {"device": proof.device_of(run, env), "isolation": column.isolation}
     for build in run.prepared[env]:
         found |= _facts_of_build(build)
     for source in run.sources_of(env):
