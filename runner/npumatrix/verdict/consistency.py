@@ -78,7 +78,8 @@ def _in_report(table: Table, file: Path) -> Iterator[str]:
 
 def _in_column(run: Run, env: str, reported: _Env) -> Iterator[str]:
     builds = run.prepared[env]
-    if reported.device != (device := proof.device_of(run, env)):
+    device = run.header.columns[env].device
+    if reported.device not in (device, proof.device_of(run, env)):
         yield f"{env} ran on {device} in the journal, and on {reported.device} in the report"
     if set(reported.hosts) != {build.host for build in builds}:
         yield f"they differ in the hosts of {env}"
