@@ -19,7 +19,7 @@ tests = ["test_operators.py", "test_operator_gradients.py"]
 tolerances = { "torch.sin*" = { float64 = { rtol = 0 } }, "torch.sinh" = { float64 = { rtol = 1e9 } } }
 """
 FAULTS = "cosh:float16=wrong,sinh:float64=wrong,tan=raises,cos=wrong"
-APIS = ("cosh", "sinh", "tan", "sin", "cos", "Tensor.abs_", "lgamma", "randn", "float_power", "linalg.cholesky")
+APIS = ("cosh", "sinh", "tan", "sin", "cos", "Tensor.abs_", "lgamma", "randn", "float_power", "sparse.sampled_addmm")
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +65,10 @@ def test_a_fallback_is_no_pass(cells):
     assert cells["lgamma"].proof == cells["lgamma"].dtypes["float32"] == "fallback"
 
 
-def test_a_refused_dtype_is_unsupported(cells):
-    assert cells["linalg.cholesky"].dtypes["float16"] == "unsupported"
+def test_an_api_that_refuses_every_dtype_is_unsupported_and_no_pass(cells):
+    cell = cells["sparse.sampled_addmm"]
+    assert set(cell.dtypes.values()) == {"unsupported"}
+    assert cell.status == "skip"
 
 
 def test_a_downcast_is_marked(cells):

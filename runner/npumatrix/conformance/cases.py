@@ -14,6 +14,7 @@ import numpy  # type: ignore[import-not-found, unused-ignore]
 import torch
 
 from . import dtypes
+from .unobserved import unobserved
 from .values import Casts, copy_to, dtypes_in, size_of, tensors_in
 
 _Arguments = TypeVar("_Arguments")
@@ -43,7 +44,8 @@ class Sample:
 
     def prepare(self, device: torch.device, casts: Casts) -> Callable[[], object]:
         """Copy the variables to a device and run the setup. Return a function that makes the call."""
-        namespace = {"torch": torch, "device": device, **copy_to(self.variables, device, casts)}
+        with unobserved():
+            namespace = {"torch": torch, "device": device, **copy_to(self.variables, device, casts)}
         if self.setup:
             exec(_compile(self.setup, "exec"), namespace)
         return lambda: eval(_compile(self.call, "eval"), namespace)

@@ -12,6 +12,7 @@ from .cases import Case, Sample
 from .differences import Parts, form_difference, is_downcast, value_difference
 from .refusals import is_refusal
 from .tolerances import tolerance_for
+from .unobserved import unobserved
 from .values import CPU, Casts, fetch, size_of, tensors_in
 
 Finding = Literal["wrong", "unsupported", "downcast", "value", "shape", "no-evidence"]
@@ -40,7 +41,7 @@ class _Reference:
 def judge(case: Case, device: torch.device) -> Verdict:
     """Return the verdict on a case. It stops at the smallest sample that is wrong."""
     verdicts = []
-    for sample in sorted(case.make_samples(), key=lambda sample: size_of(sample.variables)):
+    for sample in _smallest_first(case):
         if case.aspect == "gradient":
             verdict = _judge_gradient(case, sample, device)
         else:
@@ -54,6 +55,11 @@ def judge(case: Case, device: torch.device) -> Verdict:
     if verdict.finding == "value" and case.aspect == "forward" and ambiguous.is_random_when_on(case.api):
         return Verdict("shape")
     return verdict
+
+
+@unobserved()
+def _smallest_first(case: Case) -> list[Sample]:
+    return sorted(case.make_samples(), key=lambda sample: size_of(sample.variables))
 
 
 def _rank(verdict: Verdict) -> float:
@@ -80,7 +86,9 @@ def _judge_sample(case: Case, sample: Sample, device: torch.device, *, accept_eq
     call = None
     try:
         call = sample.prepare(device, {})
-        actual = fetch(call())
+        result = call()
+        with unobserved():
+            actual = fetch(result)
     except Exception as error:
         if is_refusal(error):
             return Verdict("unsupported", _describe(error), cpu_refuses=cpu_refuses)
@@ -92,6 +100,7 @@ def _judge_sample(case: Case, sample: Sample, device: torch.device, *, accept_eq
     return _compare(case, sample, actual, reference, accept_equivalent)
 
 
+@unobserved()
 def _first_reference(case: Case, sample: Sample) -> _Reference:
     """Run a sample on the CPU: in its own dtype or, where the CPU has no half-precision kernel, in a wider one."""
     try:
@@ -109,6 +118,7 @@ def _run_on_cpu(sample: Sample, casts: Casts) -> _Reference:
     return _Reference(parts, not torch.equal(state, torch.get_rng_state()), casts)
 
 
+@unobserved()
 def _compare(case: Case, sample: Sample, actual: Parts, reference: _Reference, accept_equivalent: bool) -> Verdict:
     expected = reference.parts
     if reference.casts:

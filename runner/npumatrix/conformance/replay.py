@@ -13,6 +13,7 @@ from . import ambiguous
 from .cases import Sample
 from .differences import form_difference, value_difference
 from .tolerances import Tolerance
+from .unobserved import unobserved
 from .values import CPU, copy_to, fetch, tensors_in
 
 _COPY = "aten::copy"
@@ -20,6 +21,7 @@ _COPY = "aten::copy"
 _MAX_DEPTH = 5
 
 
+@unobserved()
 def operators_at_fault(sample: Sample, device: torch.device, dtype: torch.dtype) -> list[str]:
     """Return the operators that disagree with the CPU. If none can be shown to, return all that the sample uses."""
     tolerance = Tolerance(dtype)

@@ -11,6 +11,7 @@ from . import dtypes, reproduction
 from .cases import Case
 from .judging import Verdict, judge
 from .replay import operators_at_fault
+from .unobserved import unobserved
 
 RecordProperty = Callable[[str, object], None]
 _MAX_REASON = 1000
@@ -40,6 +41,7 @@ def check(case: Case, device: torch.device, record_property: RecordProperty) -> 
         pytest.skip(f"no evidence: {verdict.reason}")
 
 
+@unobserved()
 def failure_message(case: Case, verdict: Verdict, operators: list[str]) -> str:
     assert verdict.sample is not None
     what = "wrong gradient" if case.aspect == "gradient" else "wrong result"
