@@ -22,14 +22,18 @@ _OPERATORS = f"{_HOME}/lib64/libsimulated_operators.so"
 # The simulator appends a line to this file for each thing that it refuses, in whichever process.
 _LIMIT_LOG_VARIABLE = "NPUMATRIX_SIM_LIMIT_LOG"
 
+_REFUSAL = "the simulator cannot do this: "
 # Modules whose import would patch torch for the rest of the process, in order to drive compilers that are not there.
 _REFUSED_MODULES = {"torch_npu._inductor": "inductor"}
+# torch_npu imports these for anything that looks at their placeholders in sys.modules, so only a failure counts.
+_LAZY_REFUSED_MODULES = {"torch_npu.dynamo.torchair": "torchair", "torch_npu.dynamo.npugraph_ex": "npugraph_ex"}
 
 # Limits that show only in an error's text -> how to name them.
 _LIMITS_IN_ERRORS = {
     re.compile(r"(aclnn\w+) or \w+ not in libopapi\.so"): r"CANN's operator \1",
     re.compile(r"Failed to find function\s+(\w+)"): r"CANN's function \1",
     re.compile(r"\(in the simulator, which computes (\S+) with"): r"\1 with dtypes that the CPU does not take",
+    re.compile(_REFUSAL + r"(torchair|npugraph_ex)\b"): r"\1",
     re.compile(r"NPU out of memory"): "more than 4 GiB of device memory",
 }
 
@@ -114,6 +118,12 @@ def _limit_log() -> int | None:
     return _limit_logs[process]
 
 
+def _log_limit(limit: str) -> None:
+    log = _limit_log()
+    if log is not None:
+        write(log, f"{limit}\n".encode())
+
+
 def _take_logged_limits() -> list[str]:
     log = _limit_log()
     if log is None:
@@ -128,10 +138,8 @@ def _take_logged_limits() -> list[str]:
 
 class _RefusingFinder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        limit = _REFUSED_MODULES.get(name)
-        if limit is None:
-            return
-        log = _limit_log()
-        if log is not None:
-            write(log, f"{limit}\n".encode())
-        raise ImportError(f"the simulator cannot do this: {limit}", name=name)
+        if name in _REFUSED_MODULES:
+            _log_limit(_REFUSED_MODULES[name])
+            raise ImportError(_REFUSAL + _REFUSED_MODULES[name], name=name)
+        if name in _LAZY_REFUSED_MODULES:
+            raise ImportError(_REFUSAL + _LAZY_REFUSED_MODULES[name], name=name)
