@@ -11,7 +11,7 @@ FALLBACK = Template("proof-fallback", "torch_npu computed {operators} on the CPU
 BACKWARD_FALLBACK = Template(
     "proof-backward-fallback", "in the backward pass, torch_npu computed {operators} on the CPU"
 )
-ONLY_RAISES = Template("proof-raises", "it only ever raised, and no suite lists it in `unsupported`")
+ONLY_RAISES = Template("proof-raises", "on this device it only ever raised, and no suite lists it in `unsupported`")
 DECLARED_UNSUPPORTED = Template("proof-unsupported", "it only ever raised, as its suite declares in `unsupported`")
 ONLY_ON_CPU = Template("proof-cpu", "it was called only with objects on the CPU")
 DOWNCAST = Template("proof-downcast", "a test asked for float64 and got float32")

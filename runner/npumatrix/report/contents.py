@@ -128,9 +128,8 @@ class Contents:
         """All rows if they fit, or else those that have tests if they do, or else the most urgent."""
         if len(self.all_rows) <= self.limits.rows:
             return self.all_rows
-        tested = {api: row for api, row in self.all_rows.items() if wording.has_tests(row)}
-        if len(tested) <= _SMALL_TABLE:
-            return tested
+        if len(self._rows_with_tests) <= _SMALL_TABLE:
+            return self._rows_with_tests
         urgencies = {api: max(map(self._urgency, row.values())) for api, row in self.all_rows.items()}
         urgent = sorted(filter(urgencies.__getitem__, urgencies), key=urgencies.__getitem__, reverse=True)
         return {api: self.all_rows[api] for api in urgent[: self.limits.rows]}
@@ -140,10 +139,17 @@ class Contents:
         """Say how to see the rows that are not shown. Empty if all are."""
         if len(self.rows) == len(self.all_rows):
             return ""
+        which = "those that need attention most"
+        if len(self.rows) == len(self._rows_with_tests):
+            which = "those that have a test"
         return (
-            f"This is {len(self.rows)} of {counted(len(self.all_rows), 'row')}: those that need attention most. "
+            f"These are {len(self.rows)} of {counted(len(self.all_rows), 'row')}: {which}. "
             "report.html and `npumatrix report --all` have them all."
         )
+
+    @cached_property
+    def _rows_with_tests(self) -> dict[str, Row]:
+        return {api: row for api, row in self.all_rows.items() if wording.has_tests(row)}
 
     def _urgency(self, cell: Cell) -> int:
         if self.is_known(cell):

@@ -107,7 +107,7 @@ def report_json(table: Table) -> str:
         "warnings": contents.warnings,
         "waivers": contents.waiver_notices,
         "summary": _summary(table),
-        "envs": {env: _environment(run, env) for env in table.envs},
+        "envs": {env: _environment(table, env) for env in table.envs},
         "cells": [_cell(cell, contents) for cell in table.cells],
         "causes": list(map(_cause, causes.group(run.troubled))),
         "suspects": [_fields_of(suspect, _SUSPECT_FIELDS) for suspect in suspects(run.troubled)],
@@ -136,9 +136,11 @@ def _totals(counts: Totals) -> dict[str, object]:
     }
 
 
-def _environment(run: Run, env: str) -> dict[str, object]:
+def _environment(table: Table, env: str) -> dict[str, object]:
+    run = table.run
     builds = run.prepared[env]
     facts: dict[str, object] = msgspec.structs.asdict(run.header.columns[env])
+    facts["device"] = table.devices[env]
     facts["counts"] = run.counts[env]
     if builds:
         facts |= _fields_of(builds[0], _BUILD_FIELDS)

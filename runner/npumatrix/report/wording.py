@@ -18,7 +18,7 @@ CPU_RUN = "CPU reference run: no evidence about the NPU"
 SIMULATED_RUN = "Simulator run: the chip was simulated, so this is no evidence about the NPU"
 LEGEND = {
     "(fallback)": "the tests passed, but torch_npu computed it on the CPU",
-    "raises": "the tests passed, but the API only ever raised",
+    "raises": "the tests passed, but on this device the API only ever raised",
     "unsupported": "the API only ever raised, as its suite declares",
     "(CPU only)": "the tests passed on an NPU run, but called the API only with objects on the CPU",
     "(unproven)": "the tests passed, but the API was not seen at work",

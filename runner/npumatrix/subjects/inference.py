@@ -130,10 +130,12 @@ class Inference:
 
     def _subjects_of(self, test: str) -> Sequence[str]:
         test_id, uses = self._tests[test], self._uses.reached_from(test)
-        if touched := list(filter(uses.touches, self.documented)):
-            return self._among_documented(touched, test_id)
-        if leading := self._documented_names.mentions(test_id).leading:
+        touched = list(filter(uses.touches, self.documented))
+        leading = self._documented_names.mentions(test_id).leading
+        if leading and set(leading).isdisjoint(touched):
             return leading  # It reaches its subject through others.
+        if touched:
+            return self._among_documented(touched, test_id)
 
         apis = list(dict.fromkeys(filter(self._is_api, self._used_apis(uses))))
         if members := _member_of_its_class(apis, test_id):
@@ -149,7 +151,8 @@ class Inference:
             return _best_reading(with_owner, test_id) or with_owner
         if named := _best_reading(touched, test_id):
             return named
-        if len(touched) == 1:
+        # In a file about many methods, each test may well call `to` on its way.
+        if len(touched) == 1 and (len(self.documented) == 1 or not plumbing.is_common_word(touched[0])):
             return touched
         # In test_worker_signal_handlers, a part of the name is enough to tell _set_worker_signal_handlers.
         shared = {api: len(set(spoken).intersection(words(leaf(api)))) for api in touched}
