@@ -24,7 +24,7 @@ from ..channel import RunnerChannel
 from . import preloading, tasks, tree
 from .supervisor import Supervisor
 
-# An import may take as long as its file's timeout, but no longer than this.
+# An import is given up after this many seconds, or sooner if it has stood still for its file's timeout.
 _LONGEST_IMPORT = 300
 # Each server holds memory of its own, so one that no file has needed for this long is let go.
 _LONGEST_IDLE = 180
@@ -65,6 +65,22 @@ def _guard(server: int) -> NoReturn:
     os._exit(0)
 
 
+class _Watchdog:
+    """Tells a process that hangs from one that is only slow, as an import of torch is on a busy host."""
+
+    def __init__(self, pid: int, patience: float) -> None:
+        self._pid = pid
+        self._patience = patience
+        self._started = self._last_progress = time.monotonic()
+        self._cpu_ticks = 0
+
+    def has_expired(self) -> bool:
+        now, cpu_ticks = time.monotonic(), tree.cpu_ticks(self._pid)
+        if cpu_ticks != self._cpu_ticks:
+            self._cpu_ticks, self._last_progress = cpu_ticks, now
+        return now > self._last_progress + self._patience or now > self._started + _LONGEST_IMPORT
+
+
 @dataclass
 class _Branch:
     """A server's child that imports one more module."""
@@ -74,8 +90,10 @@ class _Branch:
     # Where its requests are written, and the file in which it reports on its import.
     requests: int
     report: int
-    # While it imports, when to give up. After that, when to let it go for being idle.
-    deadline: float
+    # Tells whether its import hangs.
+    watchdog: _Watchdog
+    # When to let it go for being idle.
+    deadline: float = 0.0
     # None while it imports.
     imported: preloading.Report | None = None
     # The requests that wait for the import, and the numbers of those that were passed on.
@@ -181,8 +199,7 @@ class _Server:
             _import_and_report(module, report)
             raise _Forked(_Server(its_requests, self._runner, [*self._modules, module]))
         os.close(its_requests)
-        limit = min(timeout, _LONGEST_IMPORT)
-        branch = self._branches[module] = _Branch(module, pid, requests, report, time.monotonic() + limit)
+        branch = self._branches[module] = _Branch(module, pid, requests, report, _Watchdog(pid, timeout))
         self._children[pid] = branch.passed_on
         return branch
 
@@ -201,16 +218,15 @@ class _Server:
     def _check_import(self, branch: _Branch, has_died: bool) -> None:
         """If a branch's import has ended, for good or ill, route the requests that waited for it."""
         written = os.pread(branch.report, os.fstat(branch.report).st_size, 0)
-        now = time.monotonic()
         if written.endswith(b"\n"):
             branch.imported = preloading.Report(**json.loads(written))
         elif has_died:
             branch.imported = preloading.Report(f"importing {branch.module} ended the process")
-        elif now > branch.deadline:
+        elif branch.watchdog.has_expired():
             branch.imported = preloading.Report(f"importing {branch.module} did not end")
         else:
             return
-        branch.deadline = now + _LONGEST_IDLE
+        branch.deadline = time.monotonic() + _LONGEST_IDLE
         if branch.imported.obstacle:
             self._obstacles[branch.module] = branch.imported.obstacle
             self._forget(branch)

@@ -51,13 +51,25 @@ def descendants(ancestor: int) -> list[int]:
     """Return the pids of a process's children, of their children, and so on."""
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
-            _state, parent, *_ = stat.read().rpartition(b")")[2].split()
+        with suppress(OSError, ValueError):
+            _state, parent, *_ = _status_fields(int(name))
             children.setdefault(int(parent), []).append(int(name))
     found = list(children.get(ancestor, []))
     for pid in found:
         found.extend(children.get(pid, []))
     return found
+
+
+def cpu_ticks(pid: int) -> int:
+    """Return the CPU time that a child, living or not yet reaped, has used."""
+    user, system = _status_fields(pid)[11:13]
+    return int(user) + int(system)
+
+
+def _status_fields(pid: int) -> list[bytes]:
+    """Return the fields of /proc/PID/stat that follow the program's name."""
+    with open(f"/proc/{pid}/stat", "rb") as stat:
+        return stat.read().rpartition(b")")[2].split()
 
 
 def kill(pids: list[int]) -> None:
