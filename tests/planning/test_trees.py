@@ -90,10 +90,18 @@ def test_a_submodule_that_cannot_be_fetched_is_an_error_only_where_it_is_needed(
 
 
 @pytest.mark.usefixtures("with_submodule")
-@pytest.mark.parametrize("keys", [{"submodules": ["third_party/ops"]}, {"pythonpath": ["third_party/ops"]}])
+@pytest.mark.parametrize("keys", [{"submodules": ["third_party/ops"]}, {"pythonpath": ["third_party"]}])
 def test_a_submodule_that_tests_import_from_is_fetched(project, plan, keys):
     suite(project, "bare", tests=["test"], **keys)
     assert (plan().root() / "third_party/ops/test/test_inner.py").exists()
+
+
+@pytest.mark.usefixtures("with_submodule")
+def test_a_test_that_names_a_submodule_that_was_left_out_gets_a_warning(project, plan):
+    project.write("repo/test/test_data.py", 'CASES = glob("../third_party/ops/*.json")\n')
+    commit(project.root / "repo")
+    suite(project, tests=["test"])
+    assert plan().notices == [("one", "submodule-left-out", False)]
 
 
 @pytest.mark.usefixtures("with_submodule")

@@ -74,7 +74,8 @@ class Workspace:
         checkout.fence(self._folder)
         patches = counted(len(self._patched.patches), "patch")
         self._cache.say(f"{self._env}: copying {self._suite.source} with {patches}")
-        for report in self._patched.write(self.root).reports:
+        # A patch that breaks its file's syntax is applied all the same, so that it can be fixed here.
+        for report in self._patched.write(self.root, check_syntax=False).reports:
             if report.error:
                 self._cache.say(f"patch {report.name} is not applied: {report.error}")
         start = _Start(self._unpatched.digest, self._patched.digest, _digests(self.root))

@@ -46,6 +46,10 @@ SUBMODULE_LACKING = Template(
     "the submodule {path} is needed, but could not be fetched. Run `git submodule update --init` in a clone and name "
     "that with --source, or leave it out with exclude.\n{cause}",
 )
+SUBMODULE_LEFT_OUT = Template(
+    "submodule-left-out",
+    "suite {suite}: the submodule {path} was left out, but is named in {files}. If needed, add it to submodules.",
+)
 SUBMODULE_HAS_NO_URL = Template("submodule-has-no-url", ".gitmodules gives no URL for {path} that can be used.")
 NO_SUCH_SUBMODULE = Template("no-such-submodule", '{origin} has no submodule "{path}". Check submodules.{hint}')
 NO_SUCH_FOLDER = Template("no-such-folder", '{origin} has no folder "{folder}". Check cwd and pythonpath.')
@@ -73,6 +77,7 @@ NOT_COMPILED = Template("not-compiled", "{path} could not be checked: this Pytho
 # Choosing tests
 NEEDS_NPU = Template("needs-npu", 'the suite needs an NPU (needs = "npu"), and this is a CPU run')
 ENTRY_ABSENT = Template("entry-absent", 'suite {suite}: "{entry}" is not in this version, so it did not run here')
+NO_PATCHES = Template("no-patches", "suite {suite}: this version has no patches, so there are no patched tests to run")
 ENTRY_ELSEWHERE = Template(
     "entry-elsewhere", 'suite {suite}: "{entry}" matches no test in the chosen environments. {env} has it.'
 )

@@ -20,14 +20,23 @@ class Assembly:
     unfetched: dict[str, Message] = field(default_factory=dict)
     warnings: list[Message] = field(default_factory=list)
 
+    @property
+    def left_out(self) -> list[str]:
+        """The submodules that nothing in the suite's keys leads into."""
+        parts = [part for part in self.blueprint.all_parts if part.only is None]
+        every = {part.prefix + path for part in parts for path in part.snapshot.submodules}
+        return sorted(every - {part.prefix.removesuffix("/") for part in parts} - self.unfetched.keys())
+
 
 def assemble(checkouts: Checkouts, name: str, suite: Suite, env: str) -> Assembly:
     """Return the blueprint of a suite's tree: its source, submodules, included files and patches."""
     patches = tuple(checkouts.patches(suite.patches, suite.source, env))
     blueprint = replace(checkouts.blueprint(suite.source, env), patches=patches)
     needed = [*suite.submodules, *(path for patch in patches for path in patch.targets)]
-    # A folder such as "." is only imported from or run in. That does not call for the submodules inside it.
+    # A folder that is imported from or run in needs the submodule that it lies in, but not all those below it.
     needed += [f"{folder}/*" for folder in [*suite.pythonpath, suite.cwd] if folder]
+    importable = {posixpath.normpath(folder) for folder in suite.pythonpath}
+    needed += [path for path in blueprint.base.submodules if (posixpath.dirname(path) or ".") in importable]
     assembly = Assembly(checkouts.with_submodules(blueprint, map(posixpath.normpath, needed)))
     if suite.tests != PATCHED:
         _add_submodules_with_tests(assembly, checkouts, suite)

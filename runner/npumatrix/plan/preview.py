@@ -1,5 +1,6 @@
 """`--dry-run`: the environments, files and subjects of a run, with nothing built and no test run."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +15,9 @@ from npumatrix.plan import order
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.planner import make_plan
 from npumatrix.plan.scope import Pair, Scope
-from npumatrix.store.events import FORMAT, Blocked, Column, Key, Planned, Started, Unit
+from npumatrix.store.events import FORMAT, Blocked, Column, Key, Notice, Planned, Started, Unit
 from npumatrix.store.results import now
-from npumatrix.text import counted, headline, one_line
+from npumatrix.text import Redactor, counted, headline, one_line
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,21 @@ def dry_run(
         by_pair[unit.env, unit.suite].append(unit)
 
     lines = ["Dry run: no environment was built, and no test was run."]
+    has_errors = False
     for env in scope.envs:
         lines += ["", *_environment(env, scope.config.env[env], recipes[env], planned)]
         for suite in (suite for own, suite in scope.pairs() if own == env):
             is_skipped = scope.suites[suite].needs == "npu" and not recipes[env].on_npu
             lines += _suite(suite, by_pair[env, suite], blocked, is_skipped=is_skipped)
+            has_errors |= not is_skipped and any(unit.key in blocked for unit in by_pair[env, suite])
     lines += ["", f"{counted(len(units), 'file')} in {counted(len(scope.envs), 'environment')}."]
-    for notice in plan.notices:
-        where = f"{notice.env}: " if notice.env else ""
-        lines.append(f"{'Problem' if notice.problem else 'Warning'}: {where}{notice.text}")
+    lines += map(_notice, plan.notices)
 
-    has_errors = any(unit.key in blocked and blocked[unit.key].outcome == "error" for unit in units)
-    is_incomplete = has_errors or any(notice.problem for notice in plan.notices) or not planned.units
-    return Preview("\n".join(map(one_line, lines)), Exit.INCOMPLETE if is_incomplete else Exit.GOOD)
+    # A source's URL may hold a password.
+    text = Redactor([os.environ])("\n".join(map(one_line, lines)))
+    if has_errors or not planned.units or any(notice.problem for notice in plan.notices):
+        return Preview(text, Exit.INCOMPLETE)
+    return Preview(text, Exit.GOOD)
 
 
 def _listing_local_suites(scope: Scope, checkouts: Checkouts) -> Scope:
@@ -97,3 +100,8 @@ def _suite(name: str, units: list[Unit], blocked: Mapping[Key, Blocked], *, is_s
             yield f"      tests: {messages.listed(tests)}"
         if unit.subjects:
             yield f"      subjects: {', '.join(unit.subjects)}"
+
+
+def _notice(notice: Notice) -> str:
+    kind = "Problem" if notice.problem else "Warning"
+    return f"{kind}: {notice.env}: {notice.text}" if notice.env else f"{kind}: {notice.text}"

@@ -83,7 +83,8 @@ class SuitePlanner:
     def _plan_files(self, surface: Collection[str], now: float) -> None:
         env, suite, checkouts = self._env, self._suite, self._checkouts
         if suite.tests == PATCHED and not checkouts.patches(suite.patches, suite.source, env):
-            self._plan.absent[PATCHED] = ""  # and there is no need to fetch the source
+            # Its patch sets are optional, then, and there is no need to fetch the source.
+            self._warn(messages.NO_PATCHES(suite=self._name))
             return
         assembled = assembly.assemble(checkouts, self._name, suite, env)
         # Each column has a tree of its own, so that what its tests write reaches no other.
@@ -102,6 +103,7 @@ class SuitePlanner:
             if self._may_be_wanted(unit, setting):
                 self._add_file(unit, picks[file], setting, tree, failures)
         self._block_missing_content(tree, assembled.unfetched)
+        self._warn_of_named_submodules(assembled.left_out, setting)
         for warning in [*assembled.warnings, *failures.warnings(chosen)]:
             self._warn(warning)
 
@@ -234,6 +236,14 @@ class SuitePlanner:
             is_among_tests = any(entries.holds(entry, path) for entry in asked)
             if is_among_tests and not entries.is_excluded(path, self._suite.exclude):
                 self._block(self._unit(path), "error", "source", tree.explain_lacking(path))
+
+    def _warn_of_named_submodules(self, left_out: list[str], setting: JobSetting) -> None:
+        """A test that finds a submodule empty may skip, or loop over nothing, and so hide that it needed it."""
+        texts = {job.unit.file: setting.text_of(job.unit.file) for job in self._plan.jobs} if left_out else {}
+        for path in left_out:
+            in_text_or_import = re.compile(rf"""(["'/]|\b(import|from) ){re.escape(path)}\b""")
+            if naming := [file for file, text in texts.items() if path in text and in_text_or_import.search(text)]:
+                self._warn(messages.SUBMODULE_LEFT_OUT(suite=self._name, path=path, files=messages.listed(naming)))
 
     def _block(
         self, unit: Unit, outcome: Outcome, phase: Phase, why: Message, marks: tuple[str, ...] | None = None

@@ -61,7 +61,7 @@ class Blueprint:
         changes += [patch.identity for patch in self.patches]
         return files.digest([self.base.digest, changes]) if changes else self.base.digest
 
-    def write(self, root: Path, only: Collection[str] | None = None) -> Written:
+    def write(self, root: Path, only: Collection[str] | None = None, *, check_syntax: bool = True) -> Written:
         """Write the tree, or `only` some of its files, below `root`."""
         written = Written()
         if only is not None and self._leads_through_link(only):
@@ -71,7 +71,7 @@ class Blueprint:
         for path, content in self.overlay.items():
             patching.require_inside(root, path)
             patching.write_file(root / path, content)
-        written.reports = [patching.apply_to(root, patch) for patch in self.patches]
+        written.reports = [patching.apply_to(root, patch, check_syntax=check_syntax) for patch in self.patches]
         written.lacking = [path for path in written.lacking if not (root / path).exists()]
         written.pointers = [path for path in written.pointers if not (root / path).exists()]
         return written
