@@ -24,7 +24,9 @@ class TestB(unittest.TestCase):
 
 def test_plain(): pass
 
+DEVICES = ["npu"]
 instantiate(TestA)
+generate(TestB, DEVICES)
 
 if __name__ == "__main__":
     unittest.main()
@@ -51,6 +53,8 @@ ALL = None
         ("instantiate(TestA)", "instantiate(TestA, only_for='npu')", ALL),
         ("import unittest", "import unittest\nfrom torch_npu.contrib import transfer_to_npu", ALL),
         ("LIMIT = 1", "LIMIT = 1\npytestmark = slow", ALL),
+        ('["npu"]', '["npu", "cpu"]', ALL),
+        ("def test_plain", "class TestOnNpu(other.GenericTests): pass\ndef test_plain", ALL),
         ("LIMIT = 1", "LIMIT = (", ALL),
     ],
 )

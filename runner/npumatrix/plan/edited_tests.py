@@ -127,7 +127,7 @@ class _File:
     def with_dependants(self, changed: list[_Part]) -> list[_Part]:
         """Return the changed parts, and all that name one of them, directly or through helpers."""
         found = list(changed)
-        others = [part for part in self.parts if part.kind is not _Kind.STATEMENT and part not in changed]
+        others = [part for part in self.parts if part not in changed]
         for helper in found:  # grows as it is read
             if helper.kind is _Kind.HELPER:
                 users = [part for part in others if self._uses(part, helper)]
@@ -212,6 +212,8 @@ def _kind_of(node: ast.stmt, names: tuple[str, ...], owner: str) -> _Kind:
             return _Kind.TEST
         if any("autouse" in ast.dump(decorator) for decorator in node.decorator_list):
             return _Kind.SHARED
+    if isinstance(node, ast.ClassDef) and any(map(_may_hold_tests, node.bases)):
+        return _Kind.SHARED  # which tests it inherits from another file is not known here
     if not names:
         return _Kind.SHARED if owner else _Kind.STATEMENT
     if any(map(_HOOK.fullmatch, names)):
@@ -220,6 +222,11 @@ def _kind_of(node: ast.stmt, names: tuple[str, ...], owner: str) -> _Kind:
     if owner and not isinstance(node, ast.ClassDef) and names[0].startswith("test_") and _is_call(node):
         return _Kind.TEST
     return _Kind.HELPER
+
+
+def _may_hold_tests(base: ast.expr) -> bool:
+    name = ast.unparse(base).rpartition(".")[2]
+    return "Test" in name and not name.endswith("TestCase")
 
 
 def _is_call(node: ast.stmt) -> bool:
