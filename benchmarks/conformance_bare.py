@@ -14,6 +14,7 @@ import simulator
 import torch
 from conformance.judging import judge
 from conformance.replay import operators_at_fault
+from torch.autograd import profiler_legacy
 
 from conformance import ambiguous, distributions, extras, modules, operators, optimizers
 
@@ -78,7 +79,7 @@ def cases_by_operator():
         calls = []
         for sample in family[0].make_samples():
             calls.append(sample.gradient() if family[0].aspect == "gradient" else sample)
-        with torch.autograd.profiler_legacy.profile() as profile:
+        with profiler_legacy.profile() as profile:
             for sample in calls[:3]:
                 try:
                     sample.prepare(DEVICE, {})()

@@ -34,6 +34,7 @@ def problems(checkout, page, results, *options, **run):
         ({"float32": "pass", "float16": "unsupported"}, ["listed for these dtypes, but it refuses float16"]),
         ({"float32": "pass", "int8": "pass"}, ["works in int8, which its entry does not list"]),
         ({"float32": "pass", "float64": "downcast"}, []),
+        ({"int8": "fail"}, ["listed as supported, but its tests fail"]),
     ],
 )
 def test_listed_dtypes_are_compared_with_measured_ones(checkout, verdicts, expected):

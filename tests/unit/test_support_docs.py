@@ -3,6 +3,7 @@
 import pytest
 
 from npumatrix import support_docs
+from npumatrix.errors import UsageError
 from npumatrix.store.events import Claim
 from support.docs import FOLDER, rows, section
 
@@ -87,6 +88,12 @@ def test_names_get_back_the_module_that_they_drop(claims):
 def test_a_page_saved_on_windows_reads_the_same(claims, page):
     saved = page.lstrip().replace("\n", "\r\n")
     assert claims(saved, encoding="utf-8-sig") == {"torch.abs": Claim(True, ("float16",))}
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "utf-16"])
+def test_a_page_in_another_encoding_is_named(claims, encoding):
+    with pytest.raises(UsageError, match=r"page\.md is not UTF-8"):
+        claims(section("torch.abs"), encoding=encoding)
 
 
 @pytest.mark.parametrize(("version", "count"), [("2.7.1+cpu", 1), ("2.7.1rc1", 1), ("2.9.0", 0), ("nightly", 0)])

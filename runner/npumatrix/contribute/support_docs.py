@@ -31,18 +31,25 @@ class Finding(NamedTuple):
 def contradictions(cell: Cell, claim: Claim) -> Iterator[str]:
     """Yield each way in which a cell from real hardware contradicts what the docs claim for that hardware."""
     measured = measure(cell)
-    if claim.supported is False and measured.works and not measured.only_falls_back:
-        yield "listed as unsupported, but its tests pass"
-    if not claim.supported:
-        return
-    if fails_without_dtype(cell):
-        yield "listed as supported, but its tests fail"
-    elif cell.only_raises:
-        yield "listed as supported, but its tests only show it raising"
-    yield from _dtype_contradictions(cell, claim, measured)
-    if measured.falls_back and not claim.falls_back:
+    about_dtypes = list(_dtype_contradictions(cell, claim, measured)) if claim.supported else []
+    # A failure in a dtype that the entry does not claim is no contradiction, unless nothing else works either.
+    fails = fails_without_dtype(cell) or (cell.status == "fail" and measured.works is False and not about_dtypes)
+    if problem := _mark_contradiction(cell, claim.supported, measured, fails):
+        yield problem
+    yield from about_dtypes
+    if claim.supported and measured.falls_back and not claim.falls_back:
         operators = f" ({', '.join(cell.fallbacks)})" if cell.fallbacks else ""
         yield f"falls back to the CPU{operators}, and its entry has no note of that"
+
+
+def _mark_contradiction(cell: Cell, supported: bool | None, measured: Measurement, fails: bool) -> str | None:
+    if supported and fails:
+        return "listed as supported, but its tests fail"
+    if supported and cell.only_raises:
+        return "listed as supported, but its tests only show it raising"
+    if supported is False and measured.works and not measured.only_falls_back:
+        return "listed as unsupported, but its tests pass"
+    return None
 
 
 def _dtype_contradictions(cell: Cell, claim: Claim, measured: Measurement) -> Iterator[str]:
@@ -89,15 +96,12 @@ def read(folder: Path) -> Support:
 
 
 def compare(cell: Cell, support: Support, chips: str) -> Finding | None:
-    """Return the first problem with a cell's mark. `chips` is empty unless the cell comes from a run on the NPU."""
+    """Return the problem with a cell's mark. `chips` is empty unless the cell comes from a run on the NPU."""
     if cell.api not in support:
         return Finding(cell.env, cell.api, NO_ENTRY)
     if not chips or cell.device == "sim":
         return None
     marks = [Mark(hardware, supported, None) for hardware, supported in support[cell.api].items()]
     supported = Entry(cell.api, marks=marks).claim(hardware_of(chips)).supported
-    # `support` holds no notes, so the claim is made to agree with the cell on those.
-    claim = Claim(supported, in_docs_order(set(measure(cell).working_dtypes)), falls_back=True)
-    for problem in contradictions(cell, claim):
-        return Finding(cell.env, cell.api, problem)
-    return None
+    problem = _mark_contradiction(cell, supported, measure(cell), cell.status == "fail")
+    return Finding(cell.env, cell.api, problem) if problem else None

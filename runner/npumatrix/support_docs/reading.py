@@ -4,6 +4,7 @@ import html
 import re
 from pathlib import Path
 
+from npumatrix.errors import UsageError
 from npumatrix.support_docs.entries import ANY_HARDWARE, Docs, Entry, Mark, Page, Span, decode
 from npumatrix.support_docs.names import NAME, full_name
 from npumatrix.support_docs.notes import read_notes
@@ -22,6 +23,7 @@ _STATEMENT = re.compile(r"\W*是否支持\W*([是否])(.*)")
 _NOTES_LABEL = re.compile(r"\W*限制与说明\**[:：]\**")
 _CELL = re.compile(r"\|[ \t]*((?:\\.|[^|\\\r\n])*?)[ \t]*(?=\||\r?$)")
 _LINE = re.compile(r"^\ufeff?(.*?)\r?$", re.MULTILINE)
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _MARKUP = re.compile(r"</?[a-z][^>]*>|\*\*|\\|_`|`_|`")
 
 
@@ -29,7 +31,11 @@ def read_docs(folder: Path) -> Docs:
     """Read the folder of one torch version."""
     pages = []
     for path in sorted(folder.rglob("*.md")):
-        pages.append(read_page(path, decode(path.read_bytes())))
+        page = read_page(path, decode(path.read_bytes()))
+        # A stray byte does no harm, but in another encoding none of the Chinese labels can be found.
+        if not page.entries and _UNDECODED_BYTE.search(page.text):
+            raise UsageError(f"{path} is not UTF-8, so its entries cannot be read. Save it as UTF-8.")
+        pages.append(page)
     return Docs(pages)
 
 
