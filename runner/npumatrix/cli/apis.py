@@ -17,7 +17,7 @@ _MOST_OTHERS = 20
 def command(paths: tuple[Path, ...]) -> None:
     """Print the APIs that some test files or folders are about, as `apis = "auto"` infers them.
 
-    Names that exist in none of the environments built so far are left out.
+    A name is left out if neither the oldest nor the newest torch among the built environments has it.
     """
     found = list(proposals.propose(paths, common.say))
     subjects: set[str] = set()
@@ -30,7 +30,7 @@ def command(paths: tuple[Path, ...]) -> None:
         common.say("No environment with torch has been built yet, so whether these names exist was not checked.")
         absent = set()
     for api in sorted(subjects & absent):
-        common.say(f"{api} was left out, as it exists in none of the environments built so far.")
+        common.say(f"{api} was left out, as neither the oldest nor the newest torch built here has it.")
 
     lines = list(_subjects(found, absent))
     lines += [f'    # "{api}",  # also used' for api in others if api not in absent]

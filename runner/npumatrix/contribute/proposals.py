@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
 from npumatrix import files, tools
 from npumatrix.cache import Cache
 from npumatrix.contribute import usage
@@ -51,7 +53,7 @@ def _test_files(folder: Path) -> list[Path]:
 
 
 def absent_from_torch(apis: Collection[str], cache: Cache) -> set[str] | None:
-    """Return the APIs that none of the cached builds of torch has, or None if there is no such build to ask."""
+    """Return the APIs that the cached builds of torch lack, or None if there is no such build to ask."""
     # What torch_npu adds cannot be imported without CANN.
     absent = {api for api in apis if api.startswith("torch.") and "npu" not in api and "hccl" not in api.lower()}
     was_asked = False
@@ -69,8 +71,10 @@ def absent_from_torch(apis: Collection[str], cache: Cache) -> set[str] | None:
 
 
 def _pythons_with_torch(cache: Cache) -> list[Path]:
-    """Return an interpreter for each version of torch among the cached environments."""
+    """Return the interpreters of the newest and the oldest torch in the cache. Each costs an import of torch."""
     by_version = {}
-    for metadata in sorted(cache.root.glob("envs/*/venv/lib/python*/site-packages/torch-*.dist-info")):
-        by_version[metadata.name] = metadata.parents[3] / "bin/python"
-    return list(by_version.values())
+    for metadata in cache.root.glob("envs/*/venv/lib/python*/site-packages/torch-*.dist-info"):
+        by_version[Version(metadata.stem.removeprefix("torch-"))] = metadata.parents[3] / "bin/python"
+    if not by_version:
+        return []
+    return list(dict.fromkeys([by_version[max(by_version)], by_version[min(by_version)]]))
