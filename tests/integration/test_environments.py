@@ -44,6 +44,14 @@ def test_an_environment_is_reused_until_its_fingerprint_changes(project, own_cac
     assert "requirements changed (+six)" in project.run().stderr
 
 
+def test_a_wheel_that_is_named_by_path_is_not_kept_in_uvs_cache(project, own_cache, tmp_path):
+    package = wheel(project.root, "nightly", "1", {"nightly.py": ""})
+    project.suite({"test_a.py": PASSING}, defaults={"packages": ["pytest==8.3.2", package.name]})
+    project.run(UV_CACHE_DIR=str(tmp_path / "uv"))
+    assert list(own_cache.rglob("nightly.py"))
+    assert not list((tmp_path / "uv").rglob("nightly.py"))
+
+
 def test_a_half_built_or_altered_environment_is_rebuilt(project, own_cache):
     project.suite({"test_a.py": PASSING})
     project.run()

@@ -30,6 +30,12 @@ def test_cann_is_found_in_both_layouts_and_under_both_prefixes(tmp_path, monkeyp
         source_cann([])
 
 
+def test_a_script_with_windows_line_ends_is_named_as_such(tmp_path):
+    (tmp_path / "set_env.sh").write_bytes(b"export ASCEND_HOME_PATH=/opt/cann\r\n")
+    with pytest.raises(SetupError, match="Windows line ends"):
+        source_cann([str(tmp_path / "set_env.sh")])
+
+
 def test_the_disk_is_checked_before_the_large_torch_is_fetched(project, own_cache, toy_pair, monkeypatch, capsys):
     project.suite({"test_a.py": PASSING}, envs=[], extra=f"[env.one]\n{toy_pair}")
     for name, value in project.variables.items():

@@ -96,6 +96,8 @@ def source(scripts: Sequence[str], run: Run, *, in_container: bool = False) -> C
         scripts = [_find_script(run, in_container)]
     named = " and ".join(scripts)
     output = run(["bash", "-c", _SOURCE, "bash", *scripts])
+    if _shows_windows_line_ends(output):
+        raise SetupError(messages.SCRIPT_HAS_CRLF(scripts=named))
     if output.status:
         failure = messages.SOURCING_FAILED(scripts=named, status=output.status, output=last_lines(output.stderr))
         raise SetupError(failure)
@@ -105,6 +107,13 @@ def source(scripts: Sequence[str], run: Run, *, in_container: bool = False) -> C
         raise SetupError(messages.NOT_A_CANN(scripts=named))
     version = re.search(r"^version=(\S+)", install_info, re.MULTILINE)
     return Cann(tuple(scripts), version[1] if version else "unknown", variables)
+
+
+def _shows_windows_line_ends(output: tools.Output) -> bool:
+    """bash takes a carriage return for part of a word: of a command that it then cannot find, or of a value."""
+    if output.status and re.search(r"\$'.*\\r'", output.stderr):
+        return True
+    return bool(re.search(r"\0ASCEND_HOME_PATH=[^\0]*\r", output.stdout))
 
 
 def _find_script(run: Run, in_container: bool) -> str:

@@ -14,11 +14,11 @@ _KNOWN = {
         'torchair needs pkg_resources, which new releases of setuptools lack. Put "setuptools<82" in packages.'
     ),
     r"Two accelerators cannot be used": f"torch's CUDA build has made CUDA the accelerator. {_USE_CPU_BUILD}",
-    r"(?s)torch_npu/_inductor/.*(?:Import|Attribute|ModuleNotFound)Error[^\n]*triton": (
+    r"(?s)torch_npu/_inductor/.*(?:\d active drivers|(?:Import|ModuleNotFound)Error[^\n]*triton)": (
         "torch_npu's inductor needs triton-ascend, and not the triton that comes with torch's CUDA build. "
         f"Put triton-ascend in packages. {_USE_CPU_BUILD}"
     ),
-    r"(?s)Fatal Python error: Aborted.*torch_npu/.*in _import_device_backends": (
+    r'(?s)(?:SIGABRT|Aborted).*torch_npu/__init__\.py", line \d+ in <module>': (
         f"torch aborted while it loaded torch_npu, as the CUDA build of torch 2.14 does. {_USE_CPU_BUILD}"
     ),
     r"the simulator's operators do not load|simulators/\S+: version `\w+_[\d.]+' not found": (

@@ -13,6 +13,8 @@ from npumatrix.ascend.smi import Chip
 from npumatrix.cache import Cache
 from npumatrix.errors import SetupError
 from npumatrix.messages import Message
+from npumatrix.messages import devices as messages
+from npumatrix.simulator import faults
 from npumatrix.store.events import Device as DeviceName
 
 Level = Literal["ok", "note", "FAIL"]
@@ -101,6 +103,8 @@ class Device:
 
     def warnings(self, cann: Cann | None, torch_npu: str, variables: Mapping[str, str]) -> list[Message]:
         """Return what a user should know about running this version of torch_npu here, with these variables."""
+        if variables.get(faults.VARIABLE, "").strip():
+            return [messages.FAULTS_IGNORED()]
         return []
 
     def variables(self, cann: Cann | None, given: Mapping[str, str], runtime_ids: Sequence[int]) -> dict[str, str]:

@@ -65,9 +65,10 @@ class Npu(NpuPath):
 
     def warnings(self, cann: Cann | None, torch_npu: str, variables: Mapping[str, str]) -> list[Message]:
         assert cann is not None
+        found = super().warnings(cann, torch_npu, variables)
         if expected := compatibility.expected_cann(torch_npu, cann.version):
-            return [messages.CANN_MISMATCH(torch_npu=torch_npu, expected=expected, cann=cann.version)]
-        return []
+            found.append(messages.CANN_MISMATCH(torch_npu=torch_npu, expected=expected, cann=cann.version))
+        return found
 
     def container_access(self, cann: Cann | None, chips: Sequence[Chip]) -> ContainerAccess:
         """Pass devices by hand even where Ascend Docker Runtime is installed, so that there is one path to trust."""

@@ -27,6 +27,11 @@ _HOME_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ATB_HOME_PATH")
 _LIBRARY_LISTS = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
+def _idle_chip(number: int) -> Chip:
+    ids = {"card": number, "index": 0, "physical": number, "runtime": number}
+    return Chip(**ids, name=simulator.CHIP_NAME, health="OK", hbm_used_mb=0, pids=())
+
+
 class SimulatedHost:
     """The simulator's chips. They belong to one run, so their leases are in that run's scratch folder."""
 
@@ -34,7 +39,7 @@ class SimulatedHost:
 
     def __init__(self, lease_folder: Path) -> None:
         self.lease_folder = lease_folder
-        self.chips = [Chip(n, 0, n, n, simulator.CHIP_NAME, "OK", 0, ()) for n in range(simulator.CHIPS)]
+        self.chips = list(map(_idle_chip, range(simulator.CHIPS)))
 
     def read_chips(self) -> list[Chip]:
         return self.chips

@@ -67,6 +67,11 @@ def install(recipe: Recipe, cann: Cann | None, uv: Uv, venv: Path, scratch: Path
     for requirement in filter(downloads.is_replaceable, requirements):
         arguments.append(f"--refresh-package={package_name(requirement)}")
 
+    # uv would keep an unpacked copy of every night's wheel for good. It does not unpack one that is installed already.
+    local_wheels = [path for path in requirements if path.startswith("/") and path.endswith(".whl")]
+    if local_wheels:
+        pip.install("--no-deps", "--no-cache", *local_wheels).checked("installing packages")
+
     torch_build = ""
     if recipe.torch:
         torch_build = _install_with_torch(recipe, arguments, pip, scratch, say)

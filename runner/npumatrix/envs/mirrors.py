@@ -110,8 +110,8 @@ def _pip_settings() -> dict[str, str]:
     for file in _pip_config_files():
         parser = configparser.RawConfigParser()
         # pip itself reports a broken file.
-        with suppress(configparser.Error, UnicodeDecodeError):
-            parser.read(file, encoding="utf-8-sig")
+        with suppress(configparser.Error, OSError):
+            parser.read_string(file.read_text(encoding="utf-8-sig", errors="replace"))
         for section in filter(parser.has_section, settings):
             for key, value in parser.items(section):
                 settings[section][key.replace("_", "-")] = value

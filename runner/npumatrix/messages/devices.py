@@ -24,6 +24,9 @@ SIMULATOR_SOURCED = Template(
 
 NO_CANN = Template("no-cann", "CANN was not found at {places}. Name its set_env.sh in [cann] set_env.")
 SOURCING_FAILED = Template("sourcing-failed", "sourcing {scripts} failed with status {status}:\n{output}")
+SCRIPT_HAS_CRLF = Template(
+    "script-has-crlf", "{scripts} has Windows line ends (CRLF), which bash cannot read. Save it with LF."
+)
 NOT_A_CANN = Template(
     "not-a-cann", "sourcing {scripts} did not set ASCEND_HOME_PATH. Name CANN's own set_env.sh in [cann] set_env."
 )
@@ -114,4 +117,5 @@ PORT_SHARED = Template(
     "{variable} is fixed in vars, so jobs that run side by side share that port. "
     "Leave it out, and each job gets ports of its own.",
 )
+FAULTS_IGNORED = Template("faults-ignored", "NPUMATRIX_SIM_FAULTS is set, but only --device sim plants faults.")
 FAULTS_PLANTED = Template("faults-planted", "faults are planted in the simulator: {faults}")
