@@ -17,11 +17,12 @@ Key = tuple[str, str, str]
 # Where one call of an API worked:
 #   device   on the run's NPU or simulator
 #   cpu      on CPU tensors only
+#   named    no tensor was involved, but the call named the device, as torch.autocast("npu") does
 #   nowhere  no tensor, module or generator was involved
 #   meta     on meta or fake tensors only
 #   stub     the API had been replaced by one that does nothing
 #   unknown  its arguments could not be inspected
-Place = Literal["device", "cpu", "nowhere", "meta", "stub", "unknown"]
+Place = Literal["device", "cpu", "named", "nowhere", "meta", "stub", "unknown"]
 
 TEST_PHASES = frozenset({"setup", "call", "teardown"})
 FAILURES = frozenset({"failed", "error", "crashed", "timeout"})
