@@ -7,7 +7,7 @@ from datetime import date
 
 import pytest
 
-from npumatrix.report import data, explanation, markdown, page, pull_request, terminal, wording
+from npumatrix.report import data, details, explanation, markdown, page, pull_request, terminal, wording
 from npumatrix.store.events import (
     Claim,
     Comparison,
@@ -157,7 +157,7 @@ def test_a_pull_request_says_which_apis_need_an_entry_in_the_docs():
 def test_explain_sets_the_docs_claim_beside_each_measured_dtype():
     test = result("test_sin", "failed", ["torch.sin"], dtype="float16")
     table = table_of([test], apis=("torch.sin",), surface={"one": {"torch.sin": Claim(True, ("float16", "int8"))}})
-    assert explanation.dtype_rows(table.rows["torch.sin"]["one"]) == [
+    assert details.dtype_rows(table.rows["torch.sin"]["one"]) == [
         ("float16", "fail", "-", "supported"),
         ("int8", "not measured", "-", "supported"),
     ]

@@ -32,6 +32,7 @@ def cell_of(*tests, **options):
         ("npu", [call("cpu"), call("device")], "npu", "pass"),
         ("npu", [call("device"), call(raised="device")], "npu", "pass"),
         ("npu", [call("nowhere")], "called", "pass"),
+        ("npu", [call("named"), call(raised="device")], "called", "pass"),
         ("npu", [call("cpu")], "cpu", "pass (CPU only)"),
         ("npu", [call("cpu"), call("nowhere")], "cpu", "pass (CPU only)"),
         ("npu", [call(raised="cpu")], "cpu", "pass (CPU only)"),

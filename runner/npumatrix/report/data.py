@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import msgspec
 
-from npumatrix.report import wording
+from npumatrix.report import details, wording
 from npumatrix.report.contents import Contents
 from npumatrix.store.events import FAILURES, Call, Comparison, Result
 from npumatrix.store.run import FileState, Run
@@ -191,7 +191,7 @@ def report_csv(table: Table) -> str:
         worded = [contents.label(cell), _inert(cell.reason), evidence[cell.env]]
         measured = [cell.grade, _pairs(cell.dtypes), _pairs(cell.gradient_dtypes), _inert(" ".join(cell.fallbacks))]
         left_out = [cell.xfailed, cell.disabled, cell.deselected]
-        writer.writerow([*place, *judged, *worded, *measured, *left_out, wording.claim(cell.claim), *commits[cell.env]])
+        writer.writerow([*place, *judged, *worded, *measured, *left_out, details.claim(cell.claim), *commits[cell.env]])
     return stream.getvalue()
 
 

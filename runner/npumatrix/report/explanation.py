@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from npumatrix.report import terminal, wording
+from npumatrix.report import details, terminal, wording
 from npumatrix.report.contents import Contents
 from npumatrix.store.run import counted_as
 from npumatrix.text import headline
@@ -21,16 +21,6 @@ def render(table: Table, api: str, envs: Sequence[str]) -> str:
     return "\n\n".join(paragraphs)
 
 
-def dtype_rows(cell: Cell) -> list[tuple[str, str, str, str]]:
-    """Return each dtype with what was measured forward and in the gradient, and what the docs say of it."""
-    listed = cell.claim.dtypes if cell.claim else ()
-    rows = []
-    for dtype in dict.fromkeys([*cell.dtypes, *cell.gradient_dtypes, *listed]):
-        measured, gradient = cell.dtypes.get(dtype, "not measured"), cell.gradient_dtypes.get(dtype, "-")
-        rows.append((dtype, measured, gradient, wording.claim_of_dtype(cell.claim, dtype)))
-    return rows
-
-
 def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     run = contents.run
     place = f"{cell.api} on {wording.heading(run, cell.env)}"
@@ -40,7 +30,7 @@ def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     if tested := wording.what_was_tested(run, cell.env):
         yield tested
     if cell.claim is not None:
-        yield f"The support docs say: {wording.claim(cell.claim)}."
+        yield f"The support docs say: {details.claim(cell.claim)}."
     yield from _waivers(contents, cell)
     for suspect in contents.suspects:
         if suspect.env == cell.env and cell.api in suspect.forward + suspect.gradient:
@@ -48,7 +38,7 @@ def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     if cell.grade == "exercised":
         yield f"It was called by {wording.some_of(_callers(contents, cell))}."
     if cell.dtypes or cell.gradient_dtypes:
-        yield terminal.grid(dtype_rows(cell), ("Dtype", "Measured", "Gradient", "Docs")) + "\n"
+        yield terminal.grid(details.dtype_rows(cell), ("Dtype", "Measured", "Gradient", "Docs")) + "\n"
     if cell.tests:
         yield terminal.grid(_tests(contents.table, cell), ("Test", "Suite", "Outcome", "Link", "Seen", "Message"))
 
@@ -75,4 +65,4 @@ def _tests(table: Table, cell: Cell) -> Iterator[tuple[str, ...]]:
         if id(test) in in_cell:
             how = dict(links).get(cell.api, "-")
             message = headline(message_of(test), _MESSAGE_WIDTH)
-            yield test.id, test.suite, counted_as(test), how, wording.seen(test, cell) or "-", message
+            yield test.id, test.suite, counted_as(test), how, details.seen(test, cell) or "-", message

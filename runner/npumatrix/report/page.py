@@ -13,9 +13,8 @@ import msgspec
 
 from npumatrix import files
 from npumatrix.errors import Exit
-from npumatrix.report import wording
+from npumatrix.report import details, wording
 from npumatrix.report.contents import Contents, in_brief
-from npumatrix.report.explanation import dtype_rows
 from npumatrix.store.events import Result
 from npumatrix.store.run import Run, counted_as
 from npumatrix.text import one_line, printable
@@ -143,7 +142,9 @@ def _details(run: Run, cell: Cell, history: History) -> _Details:
             tests.append(test.id)
         else:
             tests.append(_test(run, test, cell))
-    return _Details(list(_facts(cell, history)), dtype_rows(cell), wording.claim_of_dtype(cell.claim, ""), tests)
+    return _Details(
+        list(_facts(cell, history)), details.dtype_rows(cell), details.claim_of_dtype(cell.claim, ""), tests
+    )
 
 
 def _facts(cell: Cell, history: History) -> Iterator[str]:
@@ -151,7 +152,7 @@ def _facts(cell: Cell, history: History) -> Iterator[str]:
         yield cell.reason
     yield f"Grade: {cell.grade}. Proof: {cell.proof or 'none'}."
     if cell.claim is not None:
-        yield f"The support docs say: {wording.claim(cell.claim)}."
+        yield f"The support docs say: {details.claim(cell.claim)}."
     if since := history.failing_since(cell):
         yield f"Failing since {since}"
     if earlier := history.of(cell)[-_RUNS_IN_A_CELL:]:
@@ -160,7 +161,7 @@ def _facts(cell: Cell, history: History) -> Iterator[str]:
 
 def _test(run: Run, test: Result, cell: Cell) -> _Test:
     command = wording.reproduce(run, test)
-    return _Test(test.id, counted_as(test), message_of(test), wording.seen(test, cell), test.process.log, command)
+    return _Test(test.id, counted_as(test), message_of(test), details.seen(test, cell), test.process.log, command)
 
 
 def _log_tails(run: Run) -> dict[str, str]:

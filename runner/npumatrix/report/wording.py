@@ -7,7 +7,7 @@ from pathlib import Path
 
 from npumatrix import files, messages
 from npumatrix.messages import table as texts
-from npumatrix.store.events import Call, Claim, Notice, Result, SourceRecord
+from npumatrix.store.events import Notice, Result, SourceRecord
 from npumatrix.store.run import Run
 from npumatrix.text import counted
 from npumatrix.verdict import proof, status
@@ -32,13 +32,6 @@ LEGEND = {
     "(no API)": "tests of this file that are about no known API",
     "(NPU used)": "the NPU did some work in those tests",
     "(NPU unused)": "the NPU did no work in those tests",
-}
-_PLACES = {
-    "cpu": "on the CPU",
-    "nowhere": "with no tensor involved",
-    "meta": "on meta or fake tensors",
-    "stub": "as a stub that does nothing",
-    "unknown": "with arguments that could not be inspected",
 }
 _SHORT_COMMIT = 12
 _MOST_NAMES = 3
@@ -291,68 +284,6 @@ def suspicion(suspect: Suspect) -> str:
     elif suspect.gradient:
         extent += f", {len(suspect.gradient)} more only in the gradient"
     return f"{suspect.operator}{dtypes} on {suspect.env}: {extent}: {some_of(suspect.forward + suspect.gradient)}"
-
-
-def claim(documented: Claim | None) -> str:
-    """Say what the support docs claim of an API."""
-    if documented is None:
-        return ""
-    parts = [{True: "supported", False: "not supported", None: "listed"}[documented.supported]]
-    if documented.dtypes:
-        parts.append(f"with {', '.join(documented.dtypes)}")
-    if documented.falls_back:
-        parts.append("may fall back to the CPU")
-    return ", ".join(parts)
-
-
-def claim_of_dtype(documented: Claim | None, dtype: str) -> str:
-    """Say what the support docs claim of an API with one dtype."""
-    if documented is None:
-        return "no entry"
-    if documented.supported is False:
-        return "not supported"
-    if not documented.dtypes:
-        return "no dtypes given"
-    return "supported" if dtype in documented.dtypes else "not listed"
-
-
-def seen(test: Result, cell: Cell) -> str:
-    """Say what a test was seen to do with a cell's API or, in a file's row, with the device."""
-    if cell.is_file:
-        remarks = list(_of_whole_test(test))
-    elif test.calls is None:
-        return ""
-    elif cell.api in test.calls:
-        remarks = list(_of_call(test.calls[cell.api], cell))
-    elif test.blind_spot:
-        remarks = [texts.BLIND_SPOT(blind_spot=test.blind_spot).text]
-    else:
-        remarks = ["not observed"]
-    if test.downcast or (test.calls and cell.api in test.calls and test.calls[cell.api].downcast):
-        remarks.append("downcast float64 to float32")
-    return "; ".join(remarks)
-
-
-def _of_whole_test(test: Result) -> Iterator[str]:
-    if test.used_device is not None:
-        yield "used the NPU" if test.used_device else "did not use the NPU"
-    if test.fallbacks:
-        yield f"fallback to the CPU: {', '.join(test.fallbacks)}"
-
-
-def _of_call(call: Call, cell: Cell) -> Iterator[str]:
-    places = _PLACES | {"device": "on the simulated NPU" if cell.device == "sim" else "on the NPU"}
-    returned_on, raised_on = proof.places(call)
-    if returned_on:
-        yield f"returned {' and '.join(places[place] for place in returned_on)}"
-    if raised_on:
-        yield f"raised {' and '.join(places[place] for place in raised_on)}"
-    if not call.direct:
-        yield "called indirectly"
-    if call.fallbacks:
-        yield f"fallback to the CPU: {', '.join(call.fallbacks)}"
-    if call.backward_fallbacks:
-        yield f"fallback to the CPU in the backward pass: {', '.join(call.backward_fallbacks)}"
 
 
 def reproduce(run: Run, test: Result) -> str:

@@ -8,6 +8,7 @@ import ast
 import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from npumatrix.inside.linking import Names, TestId, contains, is_named_after, leaf, title, words
 from npumatrix.subjects import plumbing, syntax
@@ -84,13 +85,18 @@ class Inference:
         self._documented_names = Names(self.documented, {})
 
     def subjects(self, functions: Collection[str] = ()) -> Subjects:
-        by_test = {test: self._subjects_of(test) for test in self._tests if not functions or test in functions}
+        """Return the subjects of the whole file or, if some `functions` are given, of those alone."""
         found = [] if functions else list(self.documented)
-        for of_test in by_test.values():
-            found.extend(of_test)
-        apis = _without_displaced(list(dict.fromkeys(found)))
-        kept = set(apis).__contains__
-        return Subjects(tuple(apis), tuple((test, tuple(filter(kept, own))) for test, own in by_test.items()))
+        of_tests = {}
+        for test in self._tests:
+            if not functions or test in functions:
+                of_tests[test] = self._subjects_of(test)
+                found.extend(of_tests[test])
+        apis = dict.fromkeys(_without_displaced(found))
+        by_test = []
+        for test, own in of_tests.items():
+            by_test.append((test, tuple(api for api in own if api in apis)))
+        return Subjects(tuple(apis), tuple(by_test))
 
     def used(self) -> list[str]:
         """Return the APIs that the file uses by their full names."""
@@ -147,8 +153,11 @@ class Inference:
     def _among_documented(self, touched: list[str], test_id: str) -> list[str]:
         """Choose what a test is about among the documented APIs that it uses."""
         spoken = words(TestId.of(test_id).function)
-        if with_owner := [api for api in touched if contains(spoken, words("_".join(api.split(".")[-2:])))]:
-            return _best_reading(with_owner, test_id) or with_owner
+        # test_set_grad_enabled_clone is about the member, although it starts with the name of the class.
+        for api in touched:
+            owner, _, name = api.rpartition(".")
+            if contains(spoken, words(leaf(owner)) + words(name)):
+                return _best_reading([other for other in touched if other.startswith(f"{owner}.")], test_id) or [api]
         if named := _best_reading(touched, test_id):
             return named
         # In a file about many methods, each test may well call `to` on its way.
@@ -162,7 +171,9 @@ class Inference:
     def _used_apis(self, uses: Uses) -> Iterator[str]:
         """Yield the names that some code uses. Inherited members go by the class that the support docs list."""
         # Tests define operators of their own below torch.ops.
-        yield from (name for name in uses.names if not name.startswith("torch.ops."))
+        for name in uses.names:
+            if not name.startswith("torch.ops."):
+                yield name
         for member in uses.members:
             owner, _, name = member.rpartition(".")
             if not is_class(owner):
@@ -184,7 +195,8 @@ def _member_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
     for group in Names(apis, {}).mentions(test_id).in_class:
         classes.update(api for api in group if is_class(api) and not plumbing.is_everyday(api))
     members = [api for api in apis if api.rpartition(".")[0] in classes]
-    return next(iter(Names(members, {}).mentions(test_id).in_function), ())
+    named = Names(members, {}).mentions(test_id).in_function
+    return named[0] if named else ()
 
 
 def _function_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
@@ -222,11 +234,10 @@ def _would_advertise(test_id: str, api: str, uses: Uses) -> bool:
 
 def _best_reading(apis: Sequence[str], test_id: str) -> list[str]:
     """Return those of some APIs that a test's id most likely speaks of."""
-    best: list[str] = []
-    for reading in Names(apis, {}).mentions(test_id).readings()[:1]:
-        for group in reading:
-            best.extend(group)
-    return best
+    readings = Names(apis, {}).mentions(test_id).readings()
+    if not readings:
+        return []
+    return list(chain.from_iterable(readings[0]))
 
 
 def _without_displaced(apis: Sequence[str]) -> list[str]:
@@ -236,6 +247,7 @@ def _without_displaced(apis: Sequence[str]) -> list[str]:
     kept = []
     for api in apis:
         is_namesake = plumbing.is_everyday(api) and leaf(api) in leaves
-        if api not in owners and not is_namesake:
+        is_displaced_class = is_class(api) and api in owners
+        if not is_displaced_class and not is_namesake:
             kept.append(api)
     return kept

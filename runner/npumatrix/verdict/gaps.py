@@ -1,9 +1,10 @@
 """Finds the APIs that still need a test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.table import Cell, Table
 from npumatrix.verdict.totals import module_of
 
 
@@ -24,25 +25,27 @@ def gaps(table: Table, envs: Sequence[str]) -> list[Gap]:
     """Return the documented APIs that no test is about, and any API tested on some branches only, by module."""
     found = []
     for api, row in table.rows.items():
-        cells = [row[env] for env in envs]
-        untested = [cell for cell in cells if cell.status == "untested" and not cell.missing]
-        if not untested or cells[0].is_file:
+        if gap := _gap_in(api, row, envs):
+            found.append(gap)
+    return sorted(found, key=attrgetter("module", "api"))
+
+
+def _gap_in(api: str, row: Mapping[str, Cell], envs: Sequence[str]) -> Gap | None:
+    tested_on, untested_on = [], []
+    is_documented = is_exercised = is_unsupported = False
+    for env, cell in row.items():
+        if cell.tests:
+            tested_on.append(env)
+        if env not in envs or cell.status != "untested" or cell.missing or cell.is_file:
             continue
-        tested_on = tuple(cell.env for cell in row.values() if cell.tests)
-        claims = [cell.claim for cell in untested if cell.claim is not None]
-        if not claims and not tested_on:
-            continue
-        found.append(
-            Gap(
-                api,
-                module_of(api),
-                untested_on=tuple(cell.env for cell in untested),
-                tested_on=tested_on,
-                exercised=any(cell.grade == "exercised" for cell in untested),
-                documented_as_unsupported=any(claim.supported is False for claim in claims),
-            )
-        )
-    return sorted(found, key=lambda gap: (gap.module, gap.api))
+        untested_on.append(env)
+        is_exercised |= cell.grade == "exercised"
+        if cell.claim is not None:
+            is_documented = True
+            is_unsupported |= cell.claim.supported is False
+    if not untested_on or not (is_documented or tested_on):
+        return None
+    return Gap(api, module_of(api), tuple(untested_on), tuple(tested_on), is_exercised, is_unsupported)
 
 
 def needs_no_entry(api: str) -> bool:

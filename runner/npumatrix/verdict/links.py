@@ -14,6 +14,7 @@ From 3 on, a test that was watched must really have called the API.
 import fnmatch
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import filterfalse
 from typing import Literal, NamedTuple, cast
 
 from npumatrix.inside.linking import Names, TestId, contains, is_named_after, leaf, words
@@ -28,7 +29,7 @@ How = Literal["map", "marker", "entry", "name", "observed", "inferred", "file"]
 
 # A list of up to this many APIs says what its tests are about. A longer one is a catalogue, and says nothing.
 _SHORT_LIST = 50
-# An interrupted nightly leaves thousands of files, each of which could be about any of thousands of APIs.
+# An interrupted nightly leaves thousands of files, and each may mention hundreds of APIs.
 _MOST_FILE_LINKS = 100_000
 
 
@@ -314,22 +315,31 @@ def _link_files(run: Run, subjects: Mapping[Key, Sequence[str]], links: list[Lin
     links_made = 0
     for place in places:
         result = run.tests[place]
-        suite = run.header.suites[result.suite]
         apis = set(in_file[result.suite, result.file])
         # A crash at exit comes after the tests, which have shown what the file is about.
-        if result.phase != "exit" or not apis:
-            apis.update(_mapped_into(suite, result.file))
+        is_unknown = result.phase != "exit" or not apis
+        if is_unknown and links_made < _MOST_FILE_LINKS:
             of_file = subjects[result.env, result.suite, result.file]
-            if suite.infers_apis:
-                apis.update(of_file)
-            elif len(suite.apis) <= _SHORT_LIST:
-                apis.update(result.marks, set(suite.apis) - in_env[result.suite, result.env])
-            elif of_file:
-                apis.update(set(of_file).intersection(suite.apis))
-            elif links_made < _MOST_FILE_LINKS and result.marks != suite.apis:
-                apis.update(api for api in result.marks if not plumbing.is_common_word(api))
+            apis |= _might_have_tested(
+                result, run.header.suites[result.suite], of_file, in_env[result.suite, result.env]
+            )
         links[place] = tuple(Link(api, "file") for api in sorted(apis))
         links_made += len(apis)
+
+
+def _might_have_tested(file: Result, suite: SuitePlan, subjects: Sequence[str], have_tests: set[str]) -> set[str]:
+    """Return the APIs that a file's tests may be about. `have_tests` are those that other files did test."""
+    mapped = set(_mapped_into(suite, file.file))
+    if suite.infers_apis:
+        return mapped.union(subjects)
+    if len(suite.apis) <= _SHORT_LIST:
+        return mapped.union(file.marks, set(suite.apis) - have_tests)
+    if subjects:
+        return mapped.union(set(subjects).intersection(suite.apis))
+    # A file whose text could not be read is marked with the whole catalogue, which says nothing.
+    if file.marks == suite.apis:
+        return mapped
+    return mapped.union(filterfalse(plumbing.is_common_word, file.marks))
 
 
 def _mapped_into(suite: SuitePlan, file: str) -> Iterable[str]:

@@ -119,6 +119,9 @@ def of_api(api: str, device: Device, passed: Sequence[Result], *, on_cpu: bool =
     home: Place = "cpu" if device == "cpu" else "device"
     if home in returned:
         return Finding(device)
+    # With no tensor to show for it, it did accept the device by name, as torch.autocast("npu") does.
+    if "named" in returned:
+        return Finding("called")
     if "cpu" in returned and (on_cpu or api in BELONGS_ON_CPU):
         return Finding("called")
     # A return anywhere else does not.
