@@ -140,6 +140,12 @@ def test_a_file_that_cannot_be_collected_takes_its_tests_with_it(night, waivers)
     assert diff(old, new, waivers=waivers('test = "b.py"')).exit_status == 0
 
 
+def test_a_known_crash_at_exit_does_not_excuse_a_test_that_is_gone(night, waivers):
+    at_exit = result("", "error", phase="exit")
+    found = diff(night([PASS, *x(), at_exit]), night([PASS, at_exit]), waivers=waivers('test = "test_a.py"'))
+    assert kinds(found) == {"removed": [TEST_X]}
+
+
 def test_a_file_that_is_collected_again_is_a_fix(night):
     old = night([PASS, result("", "error", file="b.py", phase="collection")])
     assert diff(old, night([PASS, result("test_b", file="b.py")])).exit_status == 0

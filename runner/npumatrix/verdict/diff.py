@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from npumatrix.errors import Exit
+from npumatrix.messages import results as messages
 from npumatrix.store.events import Notice, Result, WaiverRecord
 from npumatrix.store.run import Run, counted_as
 from npumatrix.verdict import causes, proof, status, surroundings
@@ -90,6 +91,7 @@ class Diff:
 
 
 def pair_by_name(old: Table, new: Table) -> list[Pair]:
+    """Pair each environment with the one of the same name."""
     pairs: list[Pair] = []
     for env in old.envs:
         pairs.append((env, env if env in new.envs else None))
@@ -164,7 +166,8 @@ class _Column:
 
     def in_place_of(self, test: Result) -> Result | None:
         """Return the result of the file, or of a suite's whole entry, that kept a test from having its own."""
-        if own_file := self.tests.get(test.file):
+        # A crash at exit comes after the tests, and keeps none from running.
+        if (own_file := self.tests.get(test.file)) and own_file.phase != "exit":
             return own_file
         if test.file in self.files:
             return None
@@ -260,6 +263,8 @@ class _Comparison:
             if before.file in self._new.files:
                 return _Found(FIXES, before.id, _state(before), "ran") if before.troubled else None
             if before.phase in ("environment", "source", "patch") and not before.file.endswith(".py"):
+                return None
+            if before.code == messages.NO_TESTS.code:
                 return None
         elif stand_in := self._new.in_place_of(before):
             return self._changed(before, stand_in) if before.outcome == "passed" else None
