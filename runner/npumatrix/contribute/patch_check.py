@@ -1,8 +1,9 @@
 """Trying every patch on every version, without running a test or changing a file."""
 
 import fnmatch
+import itertools
 import multiprocessing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -120,7 +121,7 @@ class Checker:
         steps += self._steps_of(name, env)
         groups = [group for group in _by_target(steps) if any(step.shown for step in group)]
         if groups:
-            root = self._root(to, env, [step for group in groups for step in group])
+            root = self._root(to, env, itertools.chain(*groups))
             for group in groups:
                 yield Chain(env, root, group)
 
@@ -155,10 +156,13 @@ class Checker:
         self._has_compared = True
         return Blueprint(snapshots.of_commit(source.repository, commit)).read(paths) if commit else {}
 
-    def _root(self, to: str, env: str, steps: list[_Step]) -> Path | None:
+    def _root(self, to: str, env: str, steps: Iterable[_Step]) -> Path | None:
         """Return a folder with the files that the patches need. Of a source, only those are written."""
-        patches = [step.patch for step in steps] + [step.earlier for step in steps if step.earlier]
-        paths = {path for patch in patches for path in patch.paths}
+        paths: set[str] = set()
+        for step in steps:
+            paths |= step.patch.paths
+            if step.earlier:
+                paths |= step.earlier.paths
         try:
             if to == SITE_PACKAGES:
                 return venv.obtain(Recipe.of(self._config, env, "cpu", "venv"), self._cache, self._once).site_packages

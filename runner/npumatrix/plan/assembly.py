@@ -10,6 +10,7 @@ from npumatrix.messages import planning as messages
 from npumatrix.plan import entries, lists
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.sources.blueprint import Blueprint, Part
+from npumatrix.sources.diffs import targets_of
 from npumatrix.text import counted
 
 
@@ -23,21 +24,15 @@ class Assembly:
     @property
     def left_out(self) -> list[str]:
         """The submodules that nothing in the suite's keys leads into."""
-        parts = [part for part in self.blueprint.all_parts if part.only is None]
-        every = {part.prefix + path for part in parts for path in part.snapshot.submodules}
-        return sorted(every - {part.prefix.removesuffix("/") for part in parts} - self.unfetched.keys())
+        submodules = self.blueprint.submodules
+        return sorted(path for path, is_held in submodules.items() if not is_held and path not in self.unfetched)
 
 
 def assemble(checkouts: Checkouts, name: str, suite: Suite, env: str) -> Assembly:
     """Return the blueprint of a suite's tree: its source, submodules, included files and patches."""
     patches = tuple(checkouts.patches(suite.patches, suite.source, env))
     blueprint = replace(checkouts.blueprint(suite.source, env), patches=patches)
-    needed = [*suite.submodules, *(path for patch in patches for path in patch.targets)]
-    # A folder that is imported from or run in needs the submodule that it lies in, but not all those below it.
-    needed += [f"{folder}/*" for folder in [*suite.pythonpath, suite.cwd] if folder]
-    importable = {posixpath.normpath(folder) for folder in suite.pythonpath}
-    needed += [path for path in blueprint.base.submodules if (posixpath.dirname(path) or ".") in importable]
-    assembly = Assembly(checkouts.with_submodules(blueprint, map(posixpath.normpath, needed)))
+    assembly = Assembly(checkouts.with_submodules(blueprint, _paths_needed(suite, blueprint)))
     if suite.tests != PATCHED:
         _add_submodules_with_tests(assembly, checkouts, suite)
     _require_named_submodules(assembly.blueprint, suite)
@@ -46,18 +41,30 @@ def assemble(checkouts: Checkouts, name: str, suite: Suite, env: str) -> Assembl
     return assembly
 
 
+def _paths_needed(suite: Suite, blueprint: Blueprint) -> list[str]:
+    """Return the paths without which none of a suite's tests can be trusted."""
+    needed = [*suite.submodules, *targets_of(blueprint.patches)]
+    # A folder that is imported from or run in needs the submodule that it lies in, but not all those below it.
+    for folder in [*suite.pythonpath, suite.cwd or "."]:
+        needed.append(f"{folder}/*")
+    importable = set(map(posixpath.normpath, suite.pythonpath))
+    for path in blueprint.submodules:
+        if posixpath.normpath(posixpath.dirname(path)) in importable:
+            needed.append(path)
+    return list(map(posixpath.normpath, needed))
+
+
 def _add_submodules_with_tests(assembly: Assembly, checkouts: Checkouts, suite: Suite) -> None:
     """Add each submodule that `tests` leads into. One that cannot be had does not stop the suite's other tests."""
     parts = assembly.blueprint.all_parts
     for part in parts:  # grows as it is read
-        for own_path in part.snapshot.submodules:
-            path = part.prefix + own_path
-            if any(known.prefix == f"{path}/" for known in parts) or not _may_hold_tests(path, part, suite):
+        for path in part.submodules:
+            if assembly.blueprint.submodules.get(path) or not _may_hold_tests(path, part, suite):
                 continue
             try:
-                parts.append(Part(checkouts.submodule(part.snapshot, own_path), f"{path}/"))
+                parts.append(checkouts.submodule(part, path))
             except SetupError as error:
-                assembly.unfetched[path] = messages.SUBMODULE_LACKING(path=path, cause=message_of(error))
+                assembly.unfetched[path] = message_of(error)
     assembly.blueprint = replace(assembly.blueprint, parts=tuple(parts[1:]))
 
 
@@ -67,12 +74,14 @@ def _may_hold_tests(submodule: str, parent: Part, suite: Suite) -> bool:
         leads_to = posixpath.normpath(posixpath.join(posixpath.dirname(parent.prefix + link), target))
         if f"{leads_to}/".startswith(f"{submodule}/") or submodule.startswith(f"{leads_to}/"):
             ways_in.append(parent.prefix + link)
-    open_ways = [path for path in ways_in if not entries.is_excluded(path, suite.exclude)]
-    return any(entries.reaches(entry, path) for entry in suite.entries for path in open_ways)
+    for path in ways_in:
+        if entries.any_reaches(suite.entries, path) and not entries.any_holds(suite.exclude, path):
+            return True
+    return False
 
 
 def _require_named_submodules(blueprint: Blueprint, suite: Suite) -> None:
-    known = [part.prefix + path for part in blueprint.all_parts for path in part.snapshot.submodules]
+    known = list(blueprint.submodules)
     # A path source holds the files of the submodules that are checked out.
     present = [*known, *blueprint.base.files]
     for path in suite.submodules:

@@ -85,22 +85,25 @@ class Checkouts:
             self.used[env, name] = record
         return blueprint
 
-    def submodule(self, parent: Snapshot, path: str) -> Snapshot:
-        return self._once(("submodule", parent, path), lambda: submodules.fetch(parent, path))
+    def submodule(self, parent: Part, path: str) -> Part:
+        """Fetch the submodule of a part that lies at this path of the tree."""
+        snapshot, own_path = parent.snapshot, parent.submodules[path]
+        try:
+            fetched = self._once(("submodule", snapshot, own_path), lambda: submodules.fetch(snapshot, own_path))
+        except SetupError as error:
+            raise SetupError(messages.SUBMODULE_LACKING(path=path, cause=error)) from None
+        return Part(fetched, f"{path}/")
 
     def with_submodules(self, blueprint: Blueprint, paths: Iterable[str]) -> Blueprint:
         """Add the submodules that lie on the way to some files or folders, or inside them."""
         wanted = [f"{path}/".removeprefix("./") for path in paths]
         parts = blueprint.all_parts
         for part in parts:  # grows as it is read, since a submodule may have submodules
-            for path in part.snapshot.submodules if part.only is None else ():
-                prefix = f"{part.prefix}{path}/"
+            for path in part.submodules:
+                prefix = f"{path}/"
                 is_wanted = any(own.startswith(prefix) or prefix.startswith(own) for own in wanted)
-                if is_wanted and not any(known.prefix == prefix for known in parts):
-                    try:
-                        parts.append(Part(self.submodule(part.snapshot, path), prefix))
-                    except SetupError as error:
-                        raise SetupError(messages.SUBMODULE_LACKING(path=prefix[:-1], cause=error)) from None
+                if is_wanted and not blueprint.submodules.get(path):
+                    parts.append(self.submodule(part, path))
         return replace(blueprint, parts=tuple(parts[1:]))
 
     def tree(self, blueprint: Blueprint, user: str = "", label: str = "") -> Checkout:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from operator import attrgetter
 
 from npumatrix.subjects import syntax
 
@@ -97,11 +98,11 @@ def _transfers_to_npu(tree: ast.Module) -> bool:
 
 def _changed_parts(old: list[_Part], new: list[_Part]) -> list[_Part]:
     """Return the parts that only one side has. Texts are compared first, since that is quick."""
-    same_text = {(part.owner, part.text) for part in old} & {(part.owner, part.text) for part in new}
-    old = [part for part in old if (part.owner, part.text) not in same_text]
-    new = [part for part in new if (part.owner, part.text) not in same_text]
-    same_code = {(part.owner, part.code) for part in old} & {(part.owner, part.code) for part in new}
-    return [part for part in old + new if (part.owner, part.code) not in same_code]
+    for identity in (attrgetter("owner", "text"), attrgetter("owner", "code")):
+        shared = set(map(identity, old)) & set(map(identity, new))
+        old = [part for part in old if identity(part) not in shared]
+        new = [part for part in new if identity(part) not in shared]
+    return old + new
 
 
 class _File:
@@ -112,7 +113,11 @@ class _File:
         self.parts = list(self._parts_of(tree.body, ""))
 
     def all_tests(self) -> set[str]:
-        return {name for part in self.parts if part.kind is _Kind.TEST for name in self.names_of(part)}
+        found = set()
+        for part in self.parts:
+            if part.kind is _Kind.TEST:
+                found.update(self.names_of(part))
+        return found
 
     def names_of(self, test: _Part) -> list[str]:
         """Return a test's name in its own class, and in each that inherits it."""
@@ -127,12 +132,14 @@ class _File:
     def with_dependants(self, changed: list[_Part]) -> list[_Part]:
         """Return the changed parts, and all that name one of them, directly or through helpers."""
         found = list(changed)
-        others = [part for part in self.parts if part not in changed]
+        seen = set(changed)
         for helper in found:  # grows as it is read
-            if helper.kind is _Kind.HELPER:
-                users = [part for part in others if self._uses(part, helper)]
-                others = [part for part in others if part not in users]
-                found += users
+            if helper.kind is not _Kind.HELPER:
+                continue
+            for part in self.parts:
+                if part not in seen and self._uses(part, helper):
+                    seen.add(part)
+                    found.append(part)
         return found
 
     def _uses(self, part: _Part, helper: _Part) -> bool:
@@ -152,8 +159,9 @@ class _File:
                 yield self._part(_Kind.SHARED, owner, (), node.test)
                 yield from self._parts_of([*node.body, *node.orelse], owner)
             elif isinstance(node, ast.Try):
-                handled = [statement for handler in node.handlers for statement in handler.body]
-                yield from self._parts_of([*node.body, *handled, *node.orelse, *node.finalbody], owner)
+                yield from self._parts_of([*node.body, *node.handlers, *node.orelse, *node.finalbody], owner)
+            elif isinstance(node, ast.ExceptHandler):
+                yield from self._parts_of(node.body, owner)
             elif isinstance(node, ast.stmt) and not _has_no_effect(node):
                 names = _names_defined(node)
                 yield self._part(_kind_of(node, names, owner), owner, names, node)

@@ -70,8 +70,17 @@ def reaches(entry: str, folder: str) -> bool:
     return len(pattern) > len(names)
 
 
-def is_excluded(path: str, exclude: Iterable[str]) -> bool:
-    return any(holds(entry, path) for entry in exclude)
+def any_holds(entries: Iterable[str], path: str) -> bool:
+    return any(holds(entry, path) for entry in entries)
+
+
+def any_reaches(entries: Iterable[str], folder: str) -> bool:
+    return any(reaches(entry, folder) for entry in entries)
+
+
+def paths_of(entries: Iterable[str]) -> list[str]:
+    """Return the paths that some entries name, each once."""
+    return list(dict.fromkeys(split(entry)[0] for entry in entries))
 
 
 def pick(

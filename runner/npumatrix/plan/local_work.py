@@ -114,7 +114,7 @@ class _Work:
 
     def _lists(self, suite: Suite, source: str, path: str, node: str) -> bool:
         """Return whether a suite would run all of a target, here and for the APIs that were named."""
-        if suite.source != source or suite.tests == PATCHED or entries.is_excluded(path, suite.exclude):
+        if suite.source != source or suite.tests == PATCHED or entries.any_holds(suite.exclude, path):
             return False
         if set(self._config.envs_of(suite)).isdisjoint(self._scope.envs):
             return False
@@ -124,10 +124,11 @@ class _Work:
 
     def _lay_helper(self, top: Path, path: str, tests: list[str]) -> None:
         """Lay a changed file that lives beside the changed tests over the branches too, since they may need it."""
+        if top not in self._sources or path in tests or not (top / path).is_file():
+            return
         folder = path.partition("/")[0]
-        source = self._sources.get(top)
-        if source and path not in tests and (top / path).is_file() and any(t.startswith(f"{folder}/") for t in tests):
-            self._scope.overlays[source].paths.append(path)
+        if any(test.startswith(f"{folder}/") for test in tests):
+            self._scope.overlays[self._sources[top]].paths.append(path)
 
     def _add_patch(self, file: Path) -> None:
         source, path = self._locate(file)

@@ -14,7 +14,7 @@ from npumatrix.plan.edited_tests import edited_tests
 from npumatrix.sources import git, snapshots
 from npumatrix.sources.blueprint import Blueprint, Part
 from npumatrix.sources.checkout import Checkout
-from npumatrix.sources.diffs import PATCH_SUFFIXES, Patch
+from npumatrix.sources.diffs import Patch, patches_among, targets_of
 from npumatrix.sources.snapshots import Commit, Snapshot
 from npumatrix.subjects import syntax
 
@@ -42,22 +42,23 @@ class History:
         return self._changed(files, tree)
 
     def _added(self, files: Collection[str]) -> list[str]:
-        older: set[str] = set()
-        if then := self._then[self._suite.source]:
-            for part in Blueprint(then, self._parts_then(then)).all_parts:
-                older.update(part.files)
+        then = self._then[self._suite.source]
+        older = Blueprint(then, self._parts_then(then)).files if then else set()
         return [file for file in files if file not in older]
 
     def _changed(self, files: Collection[str], tree: Checkout) -> dict[str, Functions]:
         patches_then = self._patches_then()
-        repatched = {path for patch in set(patches_then) ^ set(self._blueprint.patches) for path in patch.targets}
-        edited = self._edited(files)
-        candidates = [file for file in files if file in repatched or file in edited]
-        failed = {path for report in tree.patches if report.error for path in report.targets}
+        repatched = targets_of(set(patches_then) ^ set(self._blueprint.patches))
+        candidates = sorted(repatched.intersection(files) | self._edited(files))
         before = self._contents_then(candidates, patches_then)
+        # These are chosen so that their errors show.
+        unusable = set(tree.lacking)
+        for report in tree.patches:
+            if report.error:
+                unusable.update(report.targets)
         found: dict[str, Functions] = {}
         for file in candidates:
-            if file not in before or file in failed or file in tree.lacking:
+            if file not in before or file in unusable:
                 found[file] = ()
                 continue
             old, new = before[file], tree.read(file)
@@ -101,10 +102,15 @@ class History:
         if self._suite.source not in self._then:
             return set()
         now, then = self._blueprint.base, self._then[self._suite.source]
-        # Included files have no history in this source.
-        unedited = {path for part in self._blueprint.parts if part.only is not None for path in part.files}
+        unedited = set()
         if isinstance(now, Commit) and isinstance(then, Commit):
-            unedited.update(path for path, _ in now.items.items() & then.items.items())
+            for path, item in now.items.items():
+                # What a link leads to may have changed, though the link has not.
+                if then.items.get(path) == item and path not in now.links:
+                    unedited.add(path)
+        for part in self._blueprint.parts:
+            if part.is_included:
+                unedited.update(part.files)  # they have no history in this source
         return set(files) - (unedited - self._blueprint.overlay.keys())
 
     def _patches_then(self) -> list[Patch]:
@@ -114,8 +120,7 @@ class History:
             if source not in self._then:
                 patches += self._checkouts.patch_set(name, self._env)
             elif then := self._then[source]:
-                prefix = "" if folder == "." else f"{folder}/"
-                paths = sorted(path for path in then.files if path.startswith(prefix) and path.endswith(PATCH_SUFFIXES))
+                paths = patches_among(then.files, folder)
                 contents = Blueprint(then).read(paths)
                 patches += [Patch(path, contents.get(path, b"")) for path in paths]
         return patches
@@ -130,17 +135,18 @@ class History:
         parts = []
         for part in self._blueprint.parts:
             folder = part.prefix.removesuffix("/")
-            if part.only is not None or then is self._blueprint.base:
+            if part.is_included or then is self._blueprint.base:
                 parts.append(part)
             elif folder in then.submodules:
                 # If the earlier commit is not to be had, the submodule's files count as new.
                 with suppress(SetupError):
-                    parts.append(Part(self._checkouts.submodule(then, folder), part.prefix))
+                    parts.append(self._checkouts.submodule(Part(then), folder))
         return tuple(parts)
 
 
 def _changes_imports(old: bytes, new: bytes) -> bool:
     """Return whether the imports differ. A patch may run a whole file on the NPU by changing nothing else."""
-    trees = [syntax.parse(old), syntax.parse(new)]
-    before, after = (syntax.imported_names(tree) if tree else {} for tree in trees)
-    return before != after
+    before, after = syntax.parse(old), syntax.parse(new)
+    if before is None or after is None:
+        return False
+    return syntax.imported_names(before) != syntax.imported_names(after)

@@ -73,6 +73,13 @@ class Scope:
             )
         return plans
 
+    def listed_apis(self) -> list[str]:
+        """Return the APIs of all the suites' lists."""
+        listed = []
+        for suite in self.suites.values():
+            listed += suite.apis
+        return listed
+
     def wanted_apis(self, suite: Suite) -> list[str]:
         """Return the APIs of a suite's list that `--api` asks for."""
         return matching(suite.apis, self.selection.apis)
@@ -81,7 +88,7 @@ class Scope:
         """Apply `--api`. A suite that finds its own APIs stays, since they are not known yet."""
         if not self.selection.apis:
             return
-        listed = [api for suite in self.suites.values() for api in suite.apis]
+        listed = self.listed_apis()
         self.suites = {name: suite for name, suite in self.suites.items() if self._may_have_wanted_apis(suite)}
         if any(suite.finds_its_apis for suite in self.suites.values()):
             return

@@ -17,10 +17,10 @@ from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.disabled import read_disabled
 from npumatrix.plan.entries import Pick
 from npumatrix.plan.jobs import Job, JobSetting
+from npumatrix.plan.patch_failures import PatchFailures
 from npumatrix.plan.python_files import PythonFiles
 from npumatrix.plan.recent import Functions
 from npumatrix.plan.scope import Scope, matching
-from npumatrix.sources import patching
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import PatchError
 from npumatrix.store.events import Blocked, Notice, Outcome, PatchRecord, Phase, Unit
@@ -62,11 +62,11 @@ class SuitePlanner:
     def refuse(self, outcome: Outcome, phase: Phase, message: Message) -> Plan:
         """Return a plan in which nothing runs. The suite's files are not known, so its entries stand for them."""
         self._plan = Plan(patches=self._plan.patches)
-        paths = [entries.split(entry)[0] for entry in self._targets or self._suite.entries]
+        paths = entries.paths_of(self._targets or self._suite.entries)
         if self._suite.builtin:
             shipped = self._checkouts.pin(self._suite.source, self._env).files
             paths = list(entries.pick(paths, sorted(shipped))[0])
-        for path in dict.fromkeys(paths):
+        for path in paths:
             self._block(self._unit(path), outcome, phase, message)
         return self._plan
 
@@ -90,12 +90,12 @@ class SuitePlanner:
         # Each column has a tree of its own, so that what its tests write reaches no other.
         tree = checkouts.tree(assembled.blueprint, user=env, label=self._label())
         is_test = PythonFiles(tree.root)
-        failures = _PatchFailures(tree, is_test)
+        failures = PatchFailures(tree, is_test)
         setting = self._setting(tree, failures, surface)
-        if failures.of_everything and suite.tests == PATCHED and not failures.targets_are_known:
+        if failures.of_everything and suite.tests == PATCHED and not failures.targets:
             raise PatchError(failures.of_everything)
 
-        picks = self._pick(tree, is_test, failures.by_file, assembled.unfetched)
+        picks = self._pick(tree, is_test, failures, assembled.unfetched)
         history = recent.History(checkouts, suite, env, assembled.blueprint, now) if suite.since else None
         chosen = self._keep_recent(picks, tree, history)
         for file, functions in chosen.items():
@@ -111,12 +111,13 @@ class SuitePlanner:
         label = f"{self._env}: {self._suite.source}"
         return f"{label} with {', '.join(self._suite.patches)}" if self._suite.patches else label
 
-    def _setting(self, tree: Checkout, failures: "_PatchFailures", surface: Collection[str]) -> JobSetting:
+    def _setting(self, tree: Checkout, failures: PatchFailures, surface: Collection[str]) -> JobSetting:
         env, suite = self._env, self._suite
         site_patches = tuple(self._checkouts.patches(suite.patches, SITE_PACKAGES, env))
         for report in tree.patches:
             self._plan.patches.append(PatchRecord(env, report.name, report.sha256, report.error, tuple(report.notes)))
-        self._plan.patches += [PatchRecord(env, patch.name, patch.sha256) for patch in site_patches]
+        for patch in site_patches:
+            self._plan.patches.append(PatchRecord(env, patch.name, patch.sha256))
         for folder in [*suite.pythonpath, suite.cwd or "."]:
             if not (tree.root / folder).is_dir():
                 raise SetupError(messages.NO_SUCH_FOLDER(origin=tree.origin, folder=folder))
@@ -134,18 +135,17 @@ class SuitePlanner:
         )
 
     def _pick(
-        self, tree: Checkout, is_test: PythonFiles, unpatched: Collection[str], unfetched: Collection[str]
+        self, tree: Checkout, is_test: PythonFiles, failures: PatchFailures, unfetched: Collection[str]
     ) -> dict[str, Pick]:
         """Return the files that `tests` names and that `exclude`, `case_paths` and the command line leave."""
         suite = self._suite
-        available = sorted({*tree.files, *unpatched})
+        available = sorted({*tree.files, *failures.by_file})
         if suite.tests == PATCHED:
-            touched = {target for report in tree.patches for target in report.targets}
-            picks = {file: Pick(whole=True) for file in available if file in touched and is_test(file)}
+            picks = {file: Pick(whole=True) for file in available if file in failures.targets and is_test(file)}
             absent: list[str] = [] if picks else [PATCHED]
         else:
             picks, absent = entries.pick(suite.tests, available, is_test)
-        picks = {file: pick for file, pick in picks.items() if not entries.is_excluded(file, suite.exclude)}
+        picks = {file: pick for file, pick in picks.items() if not entries.any_holds(suite.exclude, file)}
         if suite.case_paths:
             picks = self._apply_case_paths(picks, suite.case_paths, available)
         if self._targets:
@@ -172,7 +172,7 @@ class SuitePlanner:
         """Return the files to run, each with its functions. A file that the user names runs whatever its age."""
         if history is None:
             return dict.fromkeys(picks, ())
-        named = picks.keys() & {entries.split(target)[0] for target in self._targets}
+        named = picks.keys() & entries.paths_of(self._targets)
         # When a whole file is rerun, it is for the tests that its date chose the first time.
         is_rerun = bool(self._scope.selection.rerun_of)
         dated = [file for file in picks if file not in named or (is_rerun and picks[file].whole)]
@@ -213,9 +213,7 @@ class SuitePlanner:
             return True
         return bool(_NAMES_APIS_WHEN_COLLECTED.search(setting.text_of(unit.file)))
 
-    def _add_file(
-        self, unit: Unit, pick: Pick, setting: JobSetting, tree: Checkout, failures: "_PatchFailures"
-    ) -> None:
+    def _add_file(self, unit: Unit, pick: Pick, setting: JobSetting, tree: Checkout, failures: PatchFailures) -> None:
         if failure := failures.of_everything or failures.by_file.get(unit.file):
             text = setting.text_of(unit.file)
             self._block(unit, "error", "patch", failure, mentioned_in(text, self._suite.apis) if text else None)
@@ -227,14 +225,13 @@ class SuitePlanner:
 
     def _block_missing_content(self, tree: Checkout, unfetched: dict[str, Message]) -> None:
         """Make an error of each submodule and Git LFS file among the tests that could not be had."""
-        asked = {entries.split(entry)[0] for entry in self._targets or self._suite.entries} - {PATCHED}
+        asked = set(entries.paths_of(self._targets or self._suite.entries)) - {PATCHED}
         planned = {unit.file for unit in self._plan.units}
         for path, why in unfetched.items():
-            if not self._targets or any(entries.reaches(entry, path) for entry in asked):
+            if not self._targets or entries.any_reaches(asked, path):
                 self._block(self._unit(path), "error", "source", why)
         for path in sorted(tree.pointers - planned - set(self._plan.too_old)):
-            is_among_tests = any(entries.holds(entry, path) for entry in asked)
-            if is_among_tests and not entries.is_excluded(path, self._suite.exclude):
+            if entries.any_holds(asked, path) and not entries.any_holds(self._suite.exclude, path):
                 self._block(self._unit(path), "error", "source", tree.explain_lacking(path))
 
     def _warn_of_named_submodules(self, left_out: list[str], setting: JobSetting) -> None:
@@ -255,42 +252,12 @@ class SuitePlanner:
         self._plan.notices.append(Notice.of(message, self._env))
 
 
-class _PatchFailures:
-    """A failed patch spoils its test files. One for a helper or data file spoils every test, as any may use it."""
-
-    def __init__(self, tree: Checkout, is_test: PythonFiles) -> None:
-        self._reports = tree.patches
-        self._is_test = is_test
-        self.by_file: dict[str, Message] = {}
-        self.of_everything: Message | None = None
-        self.targets_are_known = any(report.targets for report in tree.patches)
-        for report in tree.patches:
-            if report.error:
-                failure = messages.PATCH_FAILED(patch=report.name, error=report.error)
-                self.by_file |= dict.fromkeys(filter(is_test, report.targets), failure)
-                if self._is_for_all(report) and not self.of_everything:
-                    self.of_everything = failure
-
-    def warnings(self, chosen: Collection[str]) -> list[Message]:
-        """Warn of the failures that spoil no chosen file, and of fuzz in the patches that bear on one."""
-        found = []
-        relevant = []
-        for report in self._reports:
-            if chosen and (self._is_for_all(report) or any(target in chosen for target in report.targets)):
-                relevant.append(report)
-            elif report.error:
-                found.append(messages.UNCHOSEN_PATCH_FAILED(patch=report.name, error=report.error))
-        if fuzz := patching.fuzz_warning(relevant):
-            found.append(fuzz)
-        return found
-
-    def _is_for_all(self, report: patching.Report) -> bool:
-        return not report.targets or not all(map(self._is_test, report.targets))
-
-
 def _lacking_for(file: str, tree: Checkout, setting: JobSetting) -> str:
     """Return a test file itself if its content is lacking, or else a Git LFS file that it names and cannot have."""
     if file in tree.lacking:
         return file
     text = setting.text_of(file) if tree.pointers else ""
-    return next((path for path in sorted(tree.pointers) if posixpath.basename(path) in text), "")
+    for path in sorted(tree.pointers):
+        if posixpath.basename(path) in text:
+            return path
+    return ""

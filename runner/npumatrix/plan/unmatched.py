@@ -11,6 +11,7 @@ from npumatrix.plan import assembly, entries
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.scope import Pair, Scope
 from npumatrix.plan.suite_planner import Plan
+from npumatrix.sources.diffs import targets_of
 from npumatrix.store.events import Notice, Started
 from npumatrix.store.run import unmatched_notice
 
@@ -25,10 +26,14 @@ def notices(scope: Scope, header: Started, parts: Mapping[Pair, Plan], checkouts
         found += _absent_entries(scope, header, suite, by_env, checkouts)
         found += _unused_excludes(suite, list(by_env.values()))
     # A suite that could not be planned may hold what was asked for.
-    if not any(part.blocked for part in parts.values()):
-        files = {job.unit.file for part in parts.values() for job in part.jobs}
-        found += _unmatched_targets(scope, files) if files or not scope.selection.apis else _unmatched_apis(scope)
-    return found
+    if any(part.blocked for part in parts.values()):
+        return found
+    files: set[str] = set()
+    for part in parts.values():
+        files.update(unit.file for unit in part.units)
+    if scope.selection.apis and not files:
+        return [*found, *_unmatched_apis(scope)]
+    return [*found, *_unmatched_targets(scope, files)]
 
 
 def _absent_entries(
@@ -58,10 +63,9 @@ def _absent_entries(
 
 def _has(checkouts: Checkouts, name: str, suite: Suite, env: str, entry: str) -> bool:
     """Return whether an entry matches a file in an environment that is not part of this run."""
-    files = [target for patch in checkouts.patches(suite.patches, suite.source, env) for target in patch.targets]
+    files = targets_of(checkouts.patches(suite.patches, suite.source, env))
     if entry != PATCHED:
-        for part in assembly.assemble(checkouts, name, suite, env).blueprint.all_parts:
-            files += part.files
+        files |= assembly.assemble(checkouts, name, suite, env).blueprint.files
     return any(entries.covers(entry, file) for file in files)
 
 
@@ -72,14 +76,13 @@ def _unused_excludes(suite: str, plans: list[Plan]) -> Iterator[Notice]:
 
 
 def _unmatched_targets(scope: Scope, files: set[str]) -> Iterator[Notice]:
-    asked = {target for targets in scope.targets.values() for target in targets}
+    asked: set[str] = set().union(*scope.targets.values())
     _, absent = entries.pick(sorted(asked), sorted(files), is_test=lambda file: True)
     # A file that is gone takes all its tests with it, and is named once.
-    for path in dict.fromkeys(entries.split(target)[0] for target in absent):
+    for path in entries.paths_of(absent):
         yield Notice.of(messages.TARGET_UNMATCHED(target=path), problem=True)
 
 
 def _unmatched_apis(scope: Scope) -> Iterator[Notice]:
-    listed = [api for suite in scope.suites.values() for api in suite.apis]
     for glob in scope.selection.apis:
-        yield Notice.of(messages.API_UNMATCHED(glob=glob, hint=suggestion(glob, listed)), problem=True)
+        yield Notice.of(messages.API_UNMATCHED(glob=glob, hint=suggestion(glob, scope.listed_apis())), problem=True)

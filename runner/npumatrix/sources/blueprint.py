@@ -25,9 +25,22 @@ class Part:
     only: frozenset[str] | None = None
 
     @property
+    def is_included(self) -> bool:
+        """Whether it is some files of a second source, rather than the whole of the first or of a submodule."""
+        return self.only is not None
+
+    @property
     def files(self) -> list[str]:
         """Their paths in the tree."""
-        return [self.prefix + path for path in (self.snapshot.files if self.only is None else self.only)]
+        own = self.snapshot.files if self.only is None else self.only
+        return [self.prefix + path for path in own]
+
+    @property
+    def submodules(self) -> dict[str, str]:
+        """Each of its submodules' paths in the tree, with the path that it has in the snapshot."""
+        if self.is_included:
+            return {}
+        return {self.prefix + path: path for path in self.snapshot.submodules}
 
 
 @dataclass
@@ -53,12 +66,34 @@ class Blueprint:
     def all_parts(self) -> list[Part]:
         return [Part(self.base), *self.parts]
 
+    @property
+    def files(self) -> set[str]:
+        """The tree's files before the overlay and the patches."""
+        found: set[str] = set()
+        for part in self.all_parts:
+            found.update(part.files)
+        return found
+
+    @property
+    def submodules(self) -> dict[str, bool]:
+        """The path of each submodule, and whether the tree holds it."""
+        prefixes = {part.prefix for part in self.parts if not part.is_included}
+        found = {}
+        for part in self.all_parts:
+            for path in part.submodules:
+                found[path] = f"{path}/" in prefixes
+        return found
+
     @cached_property
     def digest(self) -> str:
         """Names the tree's content, whatever the host."""
-        changes: list[object] = [(part.prefix, part.snapshot.digest, sorted(part.only or ())) for part in self.parts]
-        changes += [(path, hashlib.sha256(content).hexdigest()) for path, content in sorted(self.overlay.items())]
-        changes += [patch.identity for patch in self.patches]
+        changes: list[object] = []
+        for part in self.parts:
+            changes.append((part.prefix, part.snapshot.digest, sorted(part.only or ())))
+        for path, content in sorted(self.overlay.items()):
+            changes.append((path, hashlib.sha256(content).hexdigest()))
+        for patch in self.patches:
+            changes.append(patch.identity)
         return files.digest([self.base.digest, changes]) if changes else self.base.digest
 
     def write(self, root: Path, only: Collection[str] | None = None, *, check_syntax: bool = True) -> Written:
@@ -71,7 +106,9 @@ class Blueprint:
         for path, content in self.overlay.items():
             patching.require_inside(root, path)
             patching.write_file(root / path, content)
-        written.reports = [patching.apply_to(root, patch, check_syntax=check_syntax) for patch in self.patches]
+        for patch in self.patches:
+            written.reports.append(patching.apply_to(root, patch, check_syntax=check_syntax))
+        # A later part, the overlay or a patch may have supplied a file.
         written.lacking = [path for path in written.lacking if not (root / path).exists()]
         written.pointers = [path for path in written.pointers if not (root / path).exists()]
         return written
@@ -103,7 +140,7 @@ def _write_part(part: Part, root: Path, only: Collection[str] | None, written: W
     wanted = part.only
     if only is not None:
         wanted = frozenset(path.removeprefix(part.prefix) for path in set(part.files).intersection(only))
-    if part.only is not None:
+    if part.is_included:
         # The tree's own links must not lead another source's files out of it.
         for path in wanted or ():
             patching.require_inside(root, posixpath.dirname(path))

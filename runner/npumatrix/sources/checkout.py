@@ -17,7 +17,7 @@ from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
 from npumatrix.sources import lfs, patching, snapshots
 from npumatrix.sources.blueprint import Blueprint, Written
-from npumatrix.sources.diffs import PATCH_SUFFIXES, Patch
+from npumatrix.sources.diffs import Patch, patches_among
 from npumatrix.sources.repository import Repository
 from npumatrix.sources.snapshots import is_generated
 from npumatrix.text import counted
@@ -75,9 +75,7 @@ class Checkout:
 
     def patches_below(self, folder: str) -> list[Patch]:
         """Return the patches in a folder and below it, in the order in which they apply."""
-        prefix = "" if folder == "." else f"{folder}/"
-        names = [path for path in self.files if path.startswith(prefix) and path.endswith(PATCH_SUFFIXES)]
-        return [Patch(name, self.read(name)) for name in names]
+        return [Patch(name, self.read(name)) for name in patches_among(self.files, folder)]
 
 
 def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") -> Checkout:

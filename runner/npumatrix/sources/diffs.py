@@ -18,7 +18,7 @@ from npumatrix.messages import planning as messages
 from npumatrix.sources import diff_names
 from npumatrix.sources.diff_names import PatchError
 
-__all__ = ["PATCH_SUFFIXES", "FileDiff", "Hunk", "Patch", "PatchError", "Reading"]
+__all__ = ["PATCH_SUFFIXES", "FileDiff", "Hunk", "Patch", "PatchError", "Reading", "patches_among", "targets_of"]
 
 PATCH_SUFFIXES = (".patch", ".diff")
 
@@ -128,6 +128,20 @@ class Patch:
             return {name for diff in self.read().diffs for name in diff.names}
         except PatchError:
             return set()
+
+
+def targets_of(patches: Iterable[Patch]) -> set[str]:
+    """Return the files that any of the patches changes."""
+    found: set[str] = set()
+    for patch in patches:
+        found.update(patch.targets)
+    return found
+
+
+def patches_among(paths: Iterable[str], folder: str) -> list[str]:
+    """Return the patches in a folder and below it, in the order in which they apply."""
+    prefix = "" if folder == "." else f"{folder}/"
+    return sorted(path for path in paths if path.startswith(prefix) and path.endswith(PATCH_SUFFIXES))
 
 
 class _Reader:
