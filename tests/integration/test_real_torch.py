@@ -1,85 +1,138 @@
-"""The oldest and newest real pairs, on the CPU."""
+"""What the observer makes of each kind of call, on the real wheels on the simulator.
 
-import tomllib
+The observed tests are in tests/data/observed/. One run serves every test here. It uses the oldest and the newest pair,
+or those that NPUMATRIX_TEST_PAIRS names.
+"""
+
+import os
+import subprocess
+import sys
 
 import pytest
 
+from support import real
 from support.project import ROOT
 
-pytestmark = [pytest.mark.real, pytest.mark.xdist_group("real")]
-PAIRS = ("--env", "2.7.1", "--env", "2.12.0rc1")
-MATRIX = tomllib.loads((ROOT / "matrix.toml").read_text())
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("observer")]
+PAIRS = os.environ.get("NPUMATRIX_TEST_PAIRS", "").split() or real.PAIRS
+
+DEVICE, CPU, META, NOWHERE = ({"returned_on": [place]} for place in ("device", "cpu", "meta", "nowhere"))
+REFUSED = {"raised_on": ["device"]}
+DOWNCAST = DEVICE | {"downcast": True}
+LGAMMA = DEVICE | {"fallbacks": ["aten::lgamma.out"]}
+ON_BOTH = {"returned_on": ["cpu", "device"]}
+OPTIMIZER = ("optim.SGD", "optim.SGD.step", "optim.lr_scheduler.StepLR.step")
+
+# Each observed test, and what must be recorded of the APIs below `torch`. None means that it must not have been seen.
+CALLS = {
+    "operator": {"sin": DEVICE},
+    "operator_on_cpu_beside_device_work": {"sin": CPU},
+    "factory": {"ones": DEVICE},
+    "factory_refuses": {"ones": REFUSED},
+    "fallback[first]": {"lgamma": LGAMMA, "cos": DEVICE},
+    "fallback[again]": {"lgamma": LGAMMA, "cos": DEVICE},
+    "fallback_operator_on_cpu": {"lgamma": CPU},
+    "fallback_with_a_number": {"special.zeta": ON_BOTH | {"fallbacks": ["aten::special_zeta.out"]}},
+    "fallback_in_an_inherited_method": {"distributions.Chi2": LGAMMA},
+    "fallback_on_a_thread": {"special.entr": DEVICE | {"fallbacks": ["aten::special_entr.out"]}, "Tensor.cos": DEVICE},
+    "fallback_in_backward": {"lgamma": LGAMMA | {"backward_fallbacks": ["aten::digamma.out"]}, "Tensor.sum": DEVICE},
+    "fallback_of_a_neighbour_after_many_calls": {"pow": DEVICE},
+    "fallback_in_a_test_with_no_subject": {"distributions.Chi2": LGAMMA, "lgamma": LGAMMA | CPU},
+    "fallback_after_many_calls": {"polygamma": ON_BOTH | {"fallbacks": ["aten::polygamma.out"]}},
+    "fallback_after_proof_and_many_calls": {"func.functional_call": LGAMMA},
+    "downcast": {"Tensor.double": DOWNCAST},
+    "downcast_through_a_patched_method": {"Tensor.type": DOWNCAST},
+    "downcast_in_a_library": {"nn.Module.to": DOWNCAST},
+    "float64_that_stays": {"Tensor.to": DEVICE},
+    "works_on_cpu_and_raises_on_device": {"jit.ScriptModule.share_memory": CPU | REFUSED},
+    "optimizer[cpu]": dict.fromkeys(OPTIMIZER, CPU),
+    "optimizer[npu]": dict.fromkeys(OPTIMIZER, DEVICE),
+    "generator_of_parameters": {"nn.utils.clip_grad_value_": CPU},
+    "module_is_built_but_never_works": {"nn.Linear": REFUSED},
+    "module_on_cpu": {"nn.ELU": CPU},
+    "returned_function[cpu]": {"vmap": CPU},
+    "returned_function[npu]": {"vmap": DEVICE},
+    "meta": {"vstack": META},
+    "fake": {"tanh": META, "nn.functional.softsign": META},
+    "proxy": {"tanh": META},
+    "c_function_of_constants": {"is_autocast_enabled": NOWHERE},
+    "c_function_of_something_unseen": {"is_autocast_enabled": {"returned_on": ["unknown"]}},
+    "c_function_of_variables": {"_C._is_alias_of": DEVICE},
+    "generator": {"Generator": DEVICE, "Generator.clone_state": DEVICE},
+    "property": {"Tensor.H": DEVICE, "Tensor.device": DEVICE, "Tensor.shape": None},
+    "sign": {"Tensor.__and__": DEVICE},
+    "constants": {"pi": NOWHERE, "e": NOWHERE, "backends.cudnn.enabled": NOWHERE, "inf": None, "nan": None},
+    "plain_attributes": {"nn.Module.training": DEVICE, "nn.Linear.in_features": None},
+    "mocked": {"cos": None},
+    "only_an_assertion_calls_it": {"isclose": None},
+    "only_torchscript_calls_it": {"logdet": None},
+    "replaced_globals": {"sin": DEVICE, "lgamma": LGAMMA},
+    "compile_and_export": {"histc": CPU, "Tensor.H": CPU},
+    "stub": {"jit.script": {"returned_on": ["stub"]}},
+    "wrapped_factory": {"zeros": DEVICE, "ones": None},
+    "cloned_generator": {"Generator.get_state": DEVICE},
+    "operator_sin_npu_float16": {"sin": DEVICE, "Tensor.sin": None},
+    "operator_T_npu_float16": {"Tensor.T": DEVICE},
+    "operator_nn_functional_dropout_npu_float16": {"nn.functional.dropout": DEVICE},
+    "module_nn_ELU_npu_float32": {"nn.ELU": DEVICE},
+}
 
 
-@pytest.fixture
-def real_suite(project):
-    project.defaults |= {"python": "3.11", "packages": MATRIX["defaults"]["packages"]}
-    pairs = {name: MATRIX["env"][name] for name in PAIRS[1::2]}
-    extra = "".join(f'[env."{n}"]\ntorch = "{p["torch"]}"\ntorch_npu = "{p["torch_npu"]}"\n' for n, p in pairs.items())
-    return lambda files, **keys: project.suite(files, envs=[], extra=extra, **keys)
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    files = {f"test_{file.name}": file.read_text() for file in (ROOT / "tests/data/observed").glob("*.py")}
+    # torch_npu's own warning of a fallback is silenced, and must not be needed.
+    project = real.project(tmp_path_factory, files, pairs=PAIRS, vars={"TORCH_NPU_DISABLED_WARNING": "1"})
+    return project.run(expect=None)
 
 
-def test_the_default_matrix_passes_with_proof(project):
-    project.call("init")
-    run = project.run(*PAIRS, "--device", "cpu")
-    assert len(run.cells) == 26 * 2
-    assert {(cell["status"], cell["proof"]) for cell in run.cells.values()} == {("pass", "cpu")}
-    unpatched = project.run("suites/test_cuda_generator.py", *PAIRS, "--device", "cpu", expect=3)
-    assert {line["message"] for line in unpatched.lines} == {"needs CUDA"}
-    assert [line["outcome"] for line in run.lines if line["suite"] == "bundled-patched"] == ["passed"] * 2
+@pytest.fixture(scope="module", params=PAIRS)
+def tests(run, request):
+    return real.tests_of(run, request.param)
 
 
-def test_watching_sees_torchs_kinds_of_target_and_changes_nothing(project, real_suite):
-    source = """
-        import pickle, sys, pytest, torch
-        from torch.testing._internal.common_utils import TestCase
-        x = torch.eye(2)
-        def test_det(): assert torch.linalg.det(A=x) == 1
-        def test_h(): assert x.H.equal(x)
-        def test_addcdiv(): assert x.addcdiv(x, x + 1).sum() == 3
-        def test_vstack(): assert torch.vstack([x.to("meta")] * 2).shape == (4, 2)
-        def test_ones(): assert torch.ones(1).device.type == "cpu"
-        def logdet(m): return torch.logdet(m)
-        def test_logdet(): assert torch.jit.script(logdet)(x) == 0
-        def test_pickling(): assert pickle.loads(pickle.dumps(torch.ones)) is torch.ones
-        @pytest.mark.parametrize("shift", range(8))
-        def test_outlasts_the_watch(shift):
-            for _ in range(shift): (lambda: None)()
-            assert all(torch.ones(1) for _ in range(12_000))
-            assert not torch._C._len_torch_function_stack() and not sys.getprofile()
-        def test_isclose(): torch.testing.assert_close(x, x)
-        def body(m): return torch.linalg.det(m.H) + torch.ones(1)
-        class TestCompile(TestCase):
-            def test_compiled(self):
-                counter = torch._dynamo.testing.CompileCounter()
-                self.assertEqual(torch.compile(body, backend=counter, fullgraph=True)(x), body(x))
-                self.assertEqual(counter.frame_count, 1)
-            @pytest.mark.api("torch.histc")
-            def test_compiled_while_watched_throughout(self):
-                torch._dynamo.reset()
-                self.test_compiled()
-                module = torch.nn.Linear(2, 2)
-                self.assertEqual(torch.export.export(module, (x,)).module()(x), module(x))
-                torch.histc(x)
-        import torch._dynamo.testing
-    """
-    proofs = dict.fromkeys(["linalg.det", "Tensor.H", "Tensor.addcdiv", "ones", "histc"], "cpu")
-    proofs = {
-        f"torch.{name}": proof
-        for name, proof in (proofs | {"vstack": "called", "logdet": "not-observed", "isclose": "not-observed"}).items()
-    }
-    real_suite({"test_a.py": source}, apis=list(proofs))
-    run = project.run()
-    for env in PAIRS[1::2]:
-        assert {api: run.column("proof", env)[api] for api in proofs} == proofs
+def test_watching_changes_no_outcome(tests):
+    unexpected = {}
+    for name, test in tests.items():
+        if test["outcome"] != "passed" and not name.startswith("test_optimizer_Adam"):
+            unexpected[name] = test["message"]
+    assert not unexpected
 
 
-def test_the_real_wheel_imports_on_the_stand_in_host_and_the_probe_refuses_it(project, real_suite, ascend):
-    real_suite({"test_a.py": "def test_never(): pass\n"})
-    assert "CANN's libraries were not found" in project.run("--env", "2.7.1", expect=3).stdout
-    where = "import sysconfig; print(sysconfig.get_path('purelib'))"
-    site_packages = project.call("shell", "2.7.1", "--device", "cpu", "--", "python", "-c", where).stdout.strip()
-    ascend.link_libraries_for(project.root / site_packages)
-    run = project.run("--env", "2.7.1", expect=3)
-    assert "torch_npu loads, but no chip computes" in run.stdout
-    assert run.outcomes == {"test_a.py": "error"}
+@pytest.mark.parametrize("name", CALLS)
+def test_each_call_is_judged_by_what_computed(tests, name):
+    calls, recorded = tests[f"test_{name}"]["calls"], {}
+    for api in CALLS[name]:
+        recorded[api] = call = calls.get(f"torch.{api}")
+        if call is not None:
+            assert call["direct"]
+            recorded[api] = {key: call[key] for key in call if call[key] and key not in ("device", "direct", "raised")}
+    assert recorded == CALLS[name]
+
+
+def test_a_test_says_whether_the_device_worked(tests):
+    assert (tests["test_idle_device"]["used_device"], tests["test_busy_device"]["used_device"]) == (False, True)
+
+
+def test_a_test_has_every_fallback_even_of_no_api(tests):
+    assert tests["test_fallback_of_a_neighbour_after_many_calls"]["fallbacks"] == ["aten::lgamma.out"]
+
+
+@pytest.mark.parametrize(
+    ("name", "api", "dtype"),
+    [
+        ("test_operator_sin_npu_float16", "torch.sin", "float16"),
+        ("test_operator_T_npu_float16", "torch.Tensor.T", "float16"),
+        ("test_module_nn_ELU_npu_float32", "torch.nn.ELU", "float32"),
+        ("test_optimizer_Adam_npu_float32", "torch.optim.Adam", "float32"),
+    ],
+)
+def test_a_generated_test_is_about_its_entry_even_if_skipped(tests, name, api, dtype):
+    assert (list(tests[name]["apis"]), tests[name]["dtype"]) == ([api], dtype)
+
+
+def test_a_sample_of_planted_faults_lands_on_the_right_tests(tmp_path_factory):
+    benchmark = [sys.executable, ROOT / "benchmarks/planted_faults.py", "--faults", "5", "--envs", real.NEWEST]
+    done = subprocess.run(benchmark, env=real.variables(tmp_path_factory), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.endswith(" 0 mistakes\n")

@@ -63,9 +63,9 @@ def test_fallback_with_a_number():
     assert torch.special.zeta(values.npu(), 2.5).dtype == torch.float32
 
 
-@api("torch.distributions.Gamma")
-def test_fallback_in_a_method():
-    torch.distributions.Gamma(on_device(), on_device()).log_prob(on_device())
+@api("torch.distributions.Chi2")
+def test_fallback_in_an_inherited_method():
+    torch.distributions.Chi2(on_device()).log_prob(on_device())
 
 
 @api("torch.special.entr", "torch.Tensor.cos")
@@ -83,6 +83,13 @@ def test_fallback_in_backward():
 @api("torch.pow")
 def test_fallback_of_a_neighbour_after_many_calls():
     torch.pow(on_device(), 2)
+    outlast_the_hook()
+    torch.lgamma(on_device())
+
+
+def test_fallback_in_a_test_with_no_subject():
+    torch.distributions.Chi2(on_device()).log_prob(on_device())
+    torch.lgamma(torch.ones(2))
     outlast_the_hook()
     torch.lgamma(on_device())
 
@@ -107,6 +114,11 @@ def test_fallback_after_proof_and_many_calls():
 @api("torch.Tensor.double")
 def test_downcast():
     on_device().double()
+
+
+@api("torch.Tensor.type")
+def test_downcast_through_a_patched_method():
+    on_device().type(torch.float64)
 
 
 @api("torch.nn.Module.to")

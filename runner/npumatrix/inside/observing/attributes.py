@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from sys import _getframe, gettrace, settrace
 from typing import Any
 
-from . import blind_spots, places, source
+from . import blind_spots, source
 from .callers import Caller, caller_of
 from .calls import Ending
 from .judge import Judge
@@ -112,7 +112,7 @@ class _LineTracer:
                     continue
                 objects = _objects_read(target, read, frame)
                 if objects is not None:
-                    self._pending.append((target, places.of_values(self._judge.torch, objects)))
+                    self._pending.append((target, self._judge.locator.place_of(objects)))
 
 
 def _objects_read(target: Target, read: source.Read, frame: types.FrameType) -> list[Any] | None:
@@ -165,7 +165,7 @@ class _PropertySpy:
         judge = self._judge
         # torch reads properties such as `shape` in nearly every function, which says nothing about them.
         if not judge.has_settled(self._targets[0].api) and caller_of(reader, judge.root) is Caller.TEST:
-            _note_reading(judge, self._targets, Ending(raised, places.of_values(judge.torch, [instance])))
+            _note_reading(judge, self._targets, Ending(raised, judge.locator.place_of([instance])))
 
 
 def _note_reading(judge: Judge, targets: list[Target], ending: Ending) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from . import operators, places, source
 from .framework import Torch
-from .places import DEVICE, META, NOWHERE, STUB, UNKNOWN
+from .places import DEVICE, META, NOWHERE, STUB, UNKNOWN, Locator
 from .shielded import __builtins__  # noqa: F401
 from .targets import Role, Target
 
@@ -30,19 +30,19 @@ class PythonCall:
 
     closing_events = ("return",)
 
-    def __init__(self, torch: Torch | None, frame: FrameType, targets: list[Target], inspect: bool) -> None:
+    def __init__(self, locator: Locator, frame: FrameType, targets: list[Target], inspect: bool) -> None:
         self.frame = frame
         self.targets = targets
         self.is_inspected = inspect
-        self._torch = torch
+        self._locator = locator
         if not inspect:
             return
         arguments = _arguments(frame)
         self._first = arguments[0] if arguments else None
         self._traces = any(target.api.startswith("torch.fx.") for target in targets)
-        self._place = places.of_values(torch, arguments, traces=self._traces)
+        self._place = locator.place_of(arguments, traces=self._traces)
         self._names_the_device = places.names_the_device(arguments)
-        self._is_fake = _computes_nothing(torch)
+        self._is_fake = _computes_nothing(locator.torch)
 
     def abandon(self) -> None:
         pass
@@ -58,7 +58,7 @@ class PythonCall:
             place = DEVICE
         if place != DEVICE:
             # Module.to() moves `self`, and a constructor fills it.
-            afterwards = places.of_values(self._torch, [result, self._first], traces=self._traces)
+            afterwards = self._locator.place_of([result, self._first], traces=self._traces)
             if afterwards != UNKNOWN:
                 place = places.best(place, afterwards)
         if self._is_fake and place != NOWHERE:
@@ -79,19 +79,18 @@ class CCall:
 
     closing_events = ("c_return", "c_exception")
 
-    def __init__(
-        self, torch: Torch | None, frame: FrameType, targets: list[Target], inspect: bool, function: Any
-    ) -> None:
+    def __init__(self, locator: Locator, frame: FrameType, targets: list[Target], inspect: bool, function: Any) -> None:
         self.frame = frame
         self.targets = targets
         self.is_inspected = inspect
         self.function = function
         self.spy: operators.OperatorSpy | None = None
-        self._torch = torch
+        self._locator = locator
         self._place_from_source = UNKNOWN
         self._names_the_device = False
         if not inspect:
             return
+        torch = locator.torch
         if torch and torch.internals and operators.obeys_modes(torch, function):
             self.spy = operators.OperatorSpy(torch.internals)
         else:
@@ -115,22 +114,23 @@ class CCall:
         return Ending(raised, self._place_from_source)
 
     def _ending_from(self, arguments: list[Any], result: Any, raised: bool) -> Ending:
-        assert self._torch is not None
-        place = places.of_values(self._torch, [result])
-        if place == META or _computes_nothing(self._torch):
+        torch = self._locator.torch
+        assert torch is not None
+        place = self._locator.place_of([result])
+        if place == META or _computes_nothing(torch):
             return Ending(raised, META)
         if raised and places.names_the_device(arguments):
             place = DEVICE
         if place != DEVICE:
-            place = places.best(place, places.of_values(self._torch, arguments))
-        return Ending(raised, place, operators.was_downcast(self._torch, self.function.__name__, arguments, result))
+            place = places.best(place, self._locator.place_of(arguments))
+        return Ending(raised, place, operators.was_downcast(torch, self.function.__name__, arguments, result))
 
     def _read_the_source(self) -> None:
-        place = places.of_values(self._torch, [self.function.__self__])
+        place = self._locator.place_of([self.function.__self__])
         if place != DEVICE:
             arguments = source.arguments_of(self.function, self.frame)
             self._names_the_device = places.names_the_device(arguments)
-            place = places.best(place, places.of_values(self._torch, arguments))
+            place = places.best(place, self._locator.place_of(arguments))
             if any(argument is source.UNSEEN for argument in arguments):
                 place = places.best(place, UNKNOWN)
         self._place_from_source = place

@@ -46,7 +46,7 @@ class FallbackDetector:
         self._notify = notify
         self._stack = _NativeStack()
         self._operators: dict[str, str] = {}
-        self._multiply, self._false = torch.module.mul, torch.module.zeros((), dtype=bool, device="cpu")
+        self._multiply = internals.multiply
         internals.hide_from_dynamo(FallbackDetector._copy_all_to_cpu.__code__)
         internals.intercept_fallbacks(self._copy_all_to_cpu)
 
@@ -77,7 +77,7 @@ class FallbackDetector:
         It takes no part in type promotion, unlike any tensor that Python can make. The only way to get hold of one is
         to pass a number as the `out` of an operator that accepts numbers for tensors.
         """
-        return self._multiply(self._false, self._false, out=number).fill_(number)
+        return self._multiply(False, False, out=number).fill_(number)
 
     def _describe(self, frame: FrameType | None) -> Fallback:
         if not self._operators:

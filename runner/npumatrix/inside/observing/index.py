@@ -35,6 +35,7 @@ class Index:
         self._targets: dict[str, list[Target]] = {}
         # By what identifies a function, then by the id of the owner that it needs.
         self._by_function: dict[object, dict[int, list[Target]]] = {}
+        self._up_to_date: set[str] = set()
         self._with_methods: set[str] = set()
         self._modules_seen = 0
 
@@ -65,7 +66,7 @@ class Index:
             return
         self._modules_seen = len(modules)
         self._finder.forget_subclasses()
-        self._with_methods.clear()
+        self._up_to_date.clear()
         for api in list(self.unresolved):
             found = find(api, self.aliases)
             if found:
@@ -78,12 +79,17 @@ class Index:
             if api not in self._found:
                 self.unresolved.add(api)
             return
-        if api in self._with_methods and found.member is self._found[api].member:
-            return
-        self._replace(api, found)
-        self._with_methods.add(api)
-        if isinstance(found.member, type):
-            for target in self._finder.methods(api, found.member):
+        if api not in self._up_to_date or found.member is not self._found[api].member:
+            self._replace(api, found)
+            self._up_to_date.add(api)
+        self.add_methods(api)
+
+    def add_methods(self, api: str) -> None:
+        """Watch the methods of a class that is an API. There are too many to do so for every listed class."""
+        member = self._found[api].member
+        if isinstance(member, type) and api not in self._with_methods:
+            self._with_methods.add(api)
+            for target in self._finder.methods(api, member):
                 self.add(target)
 
     def add(self, target: Target) -> None:
@@ -91,8 +97,8 @@ class Index:
         self._list_for(target).append(target)
 
     def remove(self, target: Target) -> None:
-        for targets in (self._targets[target.api], self._list_for(target)):
-            targets[:] = [other for other in targets if other is not target]
+        _discard(self.targets_of(target.api), target)
+        _discard(self._list_for(target), target)
 
     def running_in(self, frame: types.FrameType) -> list[Target]:
         """Return the targets that a Python frame is a call of."""
@@ -119,8 +125,9 @@ class Index:
         return targets
 
     def _replace(self, api: str, found: Found) -> None:
-        for target in list(self.targets_of(api)):
-            self.remove(target)
+        for target in self._targets.pop(api, ()):
+            _discard(self._list_for(target), target)
+        self._with_methods.discard(api)
         self.unresolved.discard(api)
         self._found[api] = found
         try:
@@ -158,6 +165,11 @@ class Index:
         for name in self.codes[id(code)].telltales:
             key.append(id(variables.get(name)))
         return tuple(key)
+
+
+def _discard(targets: list[Target], target: Target) -> None:
+    """Remove a target by identity. Comparing two would run their owners' __eq__."""
+    targets[:] = [other for other in targets if other is not target]
 
 
 def _free_variables(function: types.FunctionType) -> dict[str, Any]:

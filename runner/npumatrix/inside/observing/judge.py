@@ -11,7 +11,7 @@ from .calls import Ending
 from .fallbacks import Fallback
 from .framework import Torch
 from .index import Index
-from .places import DEVICE, UNKNOWN
+from .places import DEVICE, UNKNOWN, Locator
 from .record import Record
 from .shielded import __builtins__  # noqa: F401
 from .subjects import Subjects
@@ -38,10 +38,14 @@ class Judge:
         self.record = record
         self.subjects = subjects
         self.root = root
-        self.torch: Torch | None = None
+        self.locator = Locator(None)
         self.is_over = False
         self._nodes: list[_Nodes] = []
         self._followed: list[Target] = []
+
+    @property
+    def torch(self) -> Torch | None:
+        return self.locator.torch
 
     def close(self) -> None:
         self.is_over = True
@@ -71,9 +75,11 @@ class Judge:
         followed, is_news = [], False
         for target in targets:
             is_subject = target.api in self.subjects.apis
-            if target.role is Role.METHOD and not is_subject:
-                continue
             is_first = target.api not in self.record.calls
+            if target.role is Role.METHOD and not is_subject and (is_first or not self.record.calls[target.api].direct):
+                continue
+            if target.role is Role.BUILDS and caller is Caller.TEST:
+                self.index.add_methods(target.api)
             evidence = self.record.evidence(target.api)
             if caller is Caller.TEST or is_subject:
                 followed.append(target)

@@ -17,7 +17,7 @@ from .framework import Torch
 from .index import Index
 from .judge import Judge
 from .operators import CASTS, OperatorSpy
-from .places import CPU, DEVICE
+from .places import CPU, DEVICE, Locator
 from .record import Record
 from .shielded import IgnoringErrors, __builtins__  # noqa: F401
 from .subjects import Subjects
@@ -100,7 +100,8 @@ class Observer:
 
     def _prepare(self, judge: Judge) -> None:
         self._find_torch()
-        judge.torch = self._torch
+        if judge.torch is not self._torch:
+            judge.locator = Locator(self._torch)
         self._index.refresh()
         for api in judge.subjects.apis:
             self._index.focus_on(api)

@@ -10,8 +10,9 @@ import types
 import unittest
 from collections import deque
 from collections.abc import Iterable
+from contextlib import nullcontext
+from enum import Enum
 from gc import get_referents
-from itertools import islice
 from typing import Any
 
 from ..private.of_torch import FAKE_TENSOR_CLASSES, MODULE_TABLES
@@ -25,9 +26,10 @@ _ORDER = (STUB, DEVICE, CPU, META, UNKNOWN, NOWHERE)
 _BY_DEVICE_TYPE = {"npu": DEVICE, "cpu": CPU, "meta": META}
 _DLPACK_CPU = 1
 
-# A scheduler holds an optimizer, which holds tensors: that is two steps. Anything much further is not the call's own.
-_MOST_STEPS = 4
+# A search gives up after this many objects. Once a test's searches have met very many, they give up much sooner.
 _MOST_OBJECTS = 3000
+_MOST_OBJECTS_IN_A_TEST = 30_000
+_MOST_OBJECTS_THEREAFTER = 100
 
 _PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
 _CONTAINERS = (tuple, list, dict, set, frozenset, deque, slice)
@@ -45,152 +47,150 @@ _NOT_DATA = (
 )
 
 
+class _Kind(Enum):
+    TENSOR = "a tensor"
+    FAKE = "a tensor that computes nothing"
+    PROXY = "a tensor's stand-in, while fx traces"
+    HAS_DEVICE = "a generator of random numbers, or a storage"
+    ARRAY = "another library's array, such as NumPy's or Paddle's"
+    CONTAINER = "a tuple, list or the like"
+    MODULE = "a torch.nn.Module"
+    LAZY = "a Python generator, which may yet make tensors"
+    OPAQUE = "an object that may hold tensors where Python cannot see them"
+    HOLDER = "any other object"
+    NOT_DATA = "a function, class or the like"
+
+
 def best(*places: str) -> str:
     return min(places, key=_ORDER.index)
-
-
-def of_values(torch: Torch | None, values: Iterable[Any], *, traces: bool = False) -> str:
-    """Return the place of the tensors, generators and storages in some values.
-
-    `traces` says that the API builds graphs, so that an fx proxy is its ordinary data and not a tensor's stand-in.
-    """
-    if torch is None:
-        return _Search(None, traces).place_of_all(values)
-    with torch.quietly():
-        return _Search(torch, traces).place_of_all(values)
 
 
 def names_the_device(values: Iterable[Any]) -> bool:
     """Return whether one of the values is "npu", "npu:0" or such a torch.device."""
     for value in values:
-        if type(value) is str and value.partition(":")[0] == "npu":
-            return True
-        if type(value).__name__ == "device" and str(value).partition(":")[0] == "npu":
+        is_a_name = type(value) is str or type(value).__name__ == "device"
+        if is_a_name and str(value).partition(":")[0] == "npu":
             return True
     return False
 
 
-class _Search:
-    """A breadth-first search of each value for the tensors that are nearest to it."""
+class Locator:
+    """Finds the places of one test's values, by a breadth-first search of each for the tensors nearest to it."""
 
-    def __init__(self, torch: Torch | None, traces: bool) -> None:
-        self._torch = torch
-        self._traces = traces
-        self._seen: dict[int, Any] = {}
+    def __init__(self, torch: Torch | None) -> None:
+        self.torch = torch
+        self._kinds: dict[type, _Kind] = {}
+        self._objects_met = 0
 
-    def place_of_all(self, values: Iterable[Any]) -> str:
+    def place_of(self, values: Iterable[Any], *, traces: bool = False) -> str:
+        """`traces` says that the API builds graphs, so that a proxy is its ordinary data."""
         place = NOWHERE
-        for value in values:
-            if type(value) not in _PLAIN:
-                place = best(place, self._place_of(value))
-            if place == DEVICE:
-                break
+        with self.torch.quietly() if self.torch else nullcontext():
+            for value in values:
+                if type(value) not in _PLAIN:
+                    place = best(place, self._search(value, traces))
+                if place == DEVICE:
+                    break
         return place
 
-    def _place_of(self, value: Any) -> str:
-        self._seen.clear()
-        place, level = NOWHERE, [value]
-        for _ in range(_MOST_STEPS):
-            found, holders = self._open(level)
-            place = best(place, found)
-            if place not in (NOWHERE, UNKNOWN) or not holders:
-                break
+    def _search(self, start: Any, traces: bool) -> str:
+        limit = _MOST_OBJECTS if self._objects_met < _MOST_OBJECTS_IN_A_TEST else _MOST_OBJECTS_THEREAFTER
+        # The objects are kept, so that their ids stay their own.
+        seen: dict[int, Any] = {}
+        place, level = NOWHERE, [start]
+        while level and place in (NOWHERE, UNKNOWN):
+            # What a container holds is as near as the container. What any other object holds is a step further.
+            holders: list[Any] = []
+            for value in level:
+                if type(value) in _PLAIN or id(value) in seen:
+                    continue
+                seen[id(value)] = value
+                self._objects_met += 1
+                place = best(place, self._visit(value, traces, level, holders))
+                if place == DEVICE or len(seen) > limit:
+                    return best(place, UNKNOWN)
             level = get_referents(*holders)
         return place
 
-    def _open(self, level: list[Any]) -> tuple[str, list[Any]]:
-        """Return the place of some values and of all that their containers hold, and the other objects among them."""
-        place, holders = NOWHERE, []
-        for value in level:
-            if type(value) in _PLAIN or id(value) in self._seen:
-                continue
-            if len(self._seen) > _MOST_OBJECTS:
-                return best(place, UNKNOWN), []
-            self._seen[id(value)] = value
-            own = self._own_place(value)
-            if own == DEVICE:
-                return DEVICE, []
-            if own:
-                place = best(place, own)
-                continue
-            contents = self._contents(value)
-            if contents is not None:
-                level.extend(contents[:_MOST_OBJECTS])
-                if len(contents) > _MOST_OBJECTS:
-                    place = best(place, UNKNOWN)
-                continue
-            if _hides_its_contents(value):
-                place = best(place, UNKNOWN)
-            if type(value) is not types.GeneratorType:
-                holders.append(value)
-            elif value.gi_frame is not None:
-                # `model.parameters()` cannot be run without using it up, but its variables lead to the model.
-                level.extend(value.gi_frame.f_locals.values())
-        return place, holders
-
-    def _own_place(self, value: Any) -> str:
-        """Return the place of a value that is itself on a device or holds no data, or "" for any other."""
-        kind, torch = type(value), self._torch
-        if torch and issubclass(kind, torch.tensor_class):
-            if kind is not torch.tensor_class and not FAKE_TENSOR_CLASSES.isdisjoint(_class_names(kind)):
-                return META
-            return _BY_DEVICE_TYPE.get(torch.device_type(value), UNKNOWN)
-        if issubclass(kind, _CONTAINERS):
-            return ""
-        if issubclass(kind, _NOT_DATA):
-            return NOWHERE
-        names = _class_names(kind)
-        if torch and (issubclass(kind, torch.generator_class) or "StorageBase" in names):
+    def _visit(self, value: Any, traces: bool, level: list[Any], holders: list[Any]) -> str:
+        """Return a value's own place, and add what it holds to the level, or itself to the holders."""
+        kind = self._kind_of(type(value))
+        if kind is _Kind.TENSOR:
+            assert self.torch is not None
+            return _BY_DEVICE_TYPE.get(self.torch.device_type(value), UNKNOWN)
+        if kind is _Kind.FAKE or (kind is _Kind.PROXY and not traces):
+            return META
+        if kind is _Kind.HAS_DEVICE:
             return _BY_DEVICE_TYPE.get(value.device.type, UNKNOWN)
-        if "Proxy" in names and kind.__module__.startswith("torch.fx"):
-            return NOWHERE if self._traces else META
-        if hasattr(kind, "__dlpack_device__"):
+        if kind is _Kind.ARRAY:
             return _place_of_array(value)
-        return ""
+        if kind is _Kind.CONTAINER:
+            level.extend(get_referents(value))
+        elif kind is _Kind.MODULE:
+            level.extend(self._members_of(value))
+        elif kind is _Kind.LAZY and value.gi_frame is not None:
+            # `model.parameters()` cannot be run without using it up, but its variables lead to the model.
+            level.extend(value.gi_frame.f_locals.values())
+        elif kind in (_Kind.HOLDER, _Kind.OPAQUE):
+            holders.append(value)
+        if kind in (_Kind.LAZY, _Kind.OPAQUE):
+            return UNKNOWN
+        return NOWHERE
 
-    def _contents(self, value: Any) -> list[Any] | None:
-        """Return what a container or module holds, or None for any other value."""
-        if issubclass(type(value), _CONTAINERS):
-            return get_referents(value)
-        if self._torch is None or not issubclass(type(value), self._torch.module_class):
-            return None
-        attributes, contents = vars(value), []
+    def _members_of(self, module: Any) -> list[Any]:
+        """Return a module's parameters, buffers and children or, if it has none, the tensors among its attributes."""
+        attributes, members = vars(module), []
         for table in MODULE_TABLES:
-            for _, member in islice(attributes.get(table, {}).items(), _MOST_OBJECTS + 1):
-                contents.append(member)
-        if not contents:
-            for member in attributes.values():
-                if issubclass(type(member), self._torch.tensor_class):
-                    contents.append(member)
-        return contents
+            for _, member in attributes.get(table, {}).items():
+                members.append(member)
+        if members:
+            return members
+        return [value for value in attributes.values() if self._kind_of(type(value)) is _Kind.TENSOR]
+
+    def _kind_of(self, cls: type) -> _Kind:
+        if cls not in self._kinds:
+            self._kinds[cls] = _kind_in_torch(self.torch, cls) or _kind_in_python(cls)
+        return self._kinds[cls]
 
 
-def _class_names(kind: type) -> list[str]:
-    return [base.__name__ for base in kind.__mro__]
+def _kind_in_torch(torch: Torch | None, cls: type) -> _Kind | None:
+    if torch is None:
+        return None
+    names = {base.__name__ for base in cls.__mro__}
+    if issubclass(cls, torch.tensor_class):
+        return _Kind.FAKE if names & FAKE_TENSOR_CLASSES else _Kind.TENSOR
+    if issubclass(cls, torch.module_class):
+        return _Kind.MODULE
+    if issubclass(cls, torch.generator_class) or "StorageBase" in names:
+        return _Kind.HAS_DEVICE
+    if "Proxy" in names and cls.__module__.startswith("torch."):
+        return _Kind.PROXY
+    if hasattr(cls, "next_functions"):  # A node of autograd's graph.
+        return _Kind.OPAQUE
+    return None
+
+
+def _kind_in_python(cls: type) -> _Kind:
+    if issubclass(cls, _CONTAINERS):
+        return _Kind.CONTAINER
+    if issubclass(cls, _NOT_DATA) or hasattr(cls, "__members__"):  # The latter is an enumeration, from C++ or not.
+        return _Kind.NOT_DATA
+    if cls is types.GeneratorType:
+        return _Kind.LAZY
+    if hasattr(cls, "__dlpack_device__"):
+        return _Kind.ARRAY
+    for base in cls.__mro__:
+        # torch_npu's own C++ objects, such as graphs and memory pools, have no counterpart on the CPU.
+        if base.__module__.startswith("torch_npu._C"):
+            break
+        if base.__name__ == "pybind11_object":
+            return _Kind.OPAQUE
+    return _Kind.HOLDER
 
 
 def _place_of_array(array: Any) -> str:
-    """Return the place of another library's array, such as NumPy's or Paddle's."""
     try:
         device_type, _ = array.__dlpack_device__()
     except Exception:
         return UNKNOWN
     return CPU if device_type == _DLPACK_CPU else UNKNOWN
-
-
-def _hides_its_contents(value: Any) -> bool:
-    """Return whether an object may hold or make tensors where Python cannot see them."""
-    kind = type(value)
-    if kind is types.GeneratorType:
-        return True
-    if hasattr(kind, "next_functions"):  # A node of autograd's graph.
-        return True
-    if hasattr(kind, "__members__"):  # An enumeration, from C++ or not.
-        return False
-    for base in kind.__mro__:
-        # torch_npu's own C++ objects, such as graphs and memory pools, have no counterpart on the CPU.
-        if base.__module__.startswith("torch_npu._C"):
-            return False
-        if base.__name__ == "pybind11_object":
-            return True
-    return False

@@ -15,7 +15,7 @@ from .shielded import __builtins__  # noqa: F401
 __all__ = ["Role", "Target", "TargetFinder", "missing"]
 
 _C_METHODS = (types.MethodDescriptorType, types.ClassMethodDescriptorType)
-_USED_THROUGH_SYNTAX = ("__call__", "__enter__", "__getitem__", "__iter__")
+_USED_THROUGH_SYNTAX = ("__enter__", "__getitem__", "__iter__")
 
 
 class Role(Enum):
@@ -24,7 +24,7 @@ class Role(Enum):
     WORKS = "works"
     # It makes an object that does the work later, as a constructor does. This counts only if that work is never seen.
     BUILDS = "builds"
-    # It is a method of a class that is itself the API. This counts only in tests about that class.
+    # It is a method of a class that is itself the API. It counts in a test about that class, or one that has built it.
     METHOD = "method"
     # The test has put it in the API's place.
     STUB = "stub"
@@ -76,9 +76,11 @@ class TargetFinder:
         """Return the targets through which an instance of a class is used."""
         if _forward_of(kind):
             return []
-        names = {name for name in vars(kind) if not name.startswith("_")}
+        names = set(_USED_THROUGH_SYNTAX)
+        for base in kind.__mro__:
+            names.update(name for name in vars(base) if not name.startswith("_"))
         targets = []
-        for name in names.union(_USED_THROUGH_SYNTAX):
+        for name in names:
             for target in _of_callable(api, original(class_member(kind, name)), kind):
                 if target.owner is kind:
                     targets.append(target._replace(role=Role.METHOD))

@@ -34,6 +34,7 @@ class Tracker:
         self._judge = judge
         self._on_finish = on_finish
         self._only_subjects = False
+        self._is_finished = False
         self._hook: Hook | None = None
 
     @property
@@ -63,6 +64,7 @@ class Tracker:
 
     def finish(self) -> None:
         self.pause()
+        self._is_finished = True
         while self.open_calls:
             call = self.open_calls.pop()
             call.abandon()
@@ -93,8 +95,10 @@ class Tracker:
     def _handle(self, step: Callable[..., None], *arguments: Any) -> None:
         """Take one step. An error in the hook would be raised in the test, so it becomes a blind spot instead."""
         try:
-            if self._judge.is_over:
+            if self._judge.is_over or self._is_finished:
+                # This is another thread, or the test has put back a hook that it had saved.
                 self.finish()
+                setprofile(None)
             else:
                 step(*arguments)
         except Exception as error:
@@ -106,7 +110,7 @@ class Tracker:
             return
         targets = self._judge.note_entry(targets, caller_of(frame.f_back, self._judge.root))
         if targets:
-            self._open(PythonCall(self._judge.torch, frame, targets, self._judge.wants_to_inspect(targets)))
+            self._open(PythonCall(self._judge.locator, frame, targets, self._judge.wants_to_inspect(targets)))
 
     def _enter_c(self, frame: FrameType, function: Any) -> None:
         judge = self._judge
@@ -119,7 +123,7 @@ class Tracker:
             return
         targets = judge.note_entry(targets, caller)
         if targets or may_downcast:
-            self._open(CCall(judge.torch, frame, targets, may_downcast or judge.wants_to_inspect(targets), function))
+            self._open(CCall(judge.locator, frame, targets, may_downcast or judge.wants_to_inspect(targets), function))
 
     def _open(self, call: Call) -> None:
         self.open_calls.append(call)

@@ -44,6 +44,8 @@ class Internals:
         self.device_of: Callable[[Any], Any] = find("_C.TensorBase.device").__get__
         self.dtype_of: Callable[[Any], Any] = find("_C.TensorBase.dtype").__get__
         self.copy_to_cpu = find("_C.TensorBase.cpu")
+        # It takes a number for any tensor, even for `out`. A test may have replaced torch.mul before it is looked up.
+        self.multiply = find("_C._VariableFunctions.mul")
         # transfer_to_npu makes torch.Generator a subclass, of which default and cloned generators are no instances.
         self.generator_class: type = find("_C.Generator")
         # A mode's own __enter__ and __exit__ pop whatever is on top, which may by then be the test's.
