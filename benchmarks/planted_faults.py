@@ -131,7 +131,8 @@ def run(folder: Path, faults: list[Fault], chance: random.Random, env: str, time
     log = folder / "reached.log"
     log.touch()
     planted = ",".join(fault.entry for fault in faults)
-    cost_of([*NPUMATRIX, "run"], folder, (0, 1), NPUMATRIX_SIM_FAULTS=planted, NPUMATRIX_SIM_FAULT_LOG=str(log))
+    command = [*NPUMATRIX, "run", "-j1"]
+    cost_of(command, folder, (0, 1), NPUMATRIX_SIM_FAULTS=planted, NPUMATRIX_SIM_FAULT_LOG=str(log))
     return check(folder / "results/latest", faults, log.read_text())
 
 
@@ -172,7 +173,7 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--envs", nargs="+", default=["2.7.1", "2.12.0rc1"], help="the runs take these in turn")
-    parser.add_argument("--timeout", type=int, default=15, help="the seconds after which a test counts as hung")
+    parser.add_argument("--timeout", type=int, default=10, help="the seconds after which a test counts as hung")
     parser.add_argument("--keep", type=Path, help="work in this new folder, and keep the results")
     options = parser.parse_args()
     chance = random.Random(options.seed)

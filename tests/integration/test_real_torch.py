@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from support import real
-from support.project import ROOT
+from support.project import ROOT, Project
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("observer")]
 PAIRS = os.environ.get("NPUMATRIX_TEST_PAIRS", "").split() or real.PAIRS
@@ -136,3 +136,25 @@ def test_a_sample_of_planted_faults_lands_on_the_right_tests(tmp_path_factory):
     done = subprocess.run(benchmark, env=real.variables(tmp_path_factory), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.endswith(" 0 mistakes\n")
+
+
+def test_the_bundled_tests_prove_the_default_matrix_and_its_nine_refusals(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("default") / "my project", real.variables(tmp_path_factory))
+    project.call("init")
+    run = project.run("--env", real.NEWEST, "--device", "sim", "--suite", "bundled", "--suite", "bundled-patched")
+    cells = [cell for cell in run.cells.values() if cell["status"] == "pass"]
+    assert len(cells) == 26
+    assert [cell["unsupported"] for cell in cells if cell["proof"] not in ("sim", "called")] == [True] * 9
+
+
+def test_the_real_wheel_imports_on_the_stand_in_host_and_the_probe_refuses_it(tmp_path_factory, ascend):
+    files = {"test_a.py": "def test_never(): pass\n"}
+    project = real.project(tmp_path_factory, files, pairs=[real.OLDEST], device="auto")
+    project.variables |= ascend.variables
+    assert "CANN's libraries were not found" in project.run(expect=3).stdout
+    where = "import sysconfig; print(sysconfig.get_path('purelib'))"
+    site_packages = project.call("shell", real.OLDEST, "--device", "cpu", "--", "python", "-c", where).stdout.strip()
+    ascend.link_libraries_for(project.root / site_packages)
+    run = project.run(expect=3)
+    assert "torch_npu loads, but no chip computes" in run.stdout
+    assert run.outcomes == {"test_a.py": "error"}
