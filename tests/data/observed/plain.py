@@ -196,6 +196,22 @@ def test_c_function_of_constants():
     torch.is_autocast_enabled("npu")
 
 
+@api("torch.autocast")
+def test_names_only_the_cpu():
+    with torch.autocast("cpu"):
+        pass
+
+
+@api("torch.jit.ScriptModule.requires_grad_")
+def test_subclass_of_script_module():
+    class Scripted(torch.jit.ScriptModule):
+        def __init__(self):
+            super().__init__()
+            self.linear = torch.nn.Linear(1, 1)
+
+    Scripted().requires_grad_()
+
+
 @api("torch.is_autocast_enabled")
 def test_c_function_of_something_unseen():
     torch.is_autocast_enabled("NPU".lower())

@@ -41,7 +41,7 @@ class PythonCall:
         self._first = arguments[0] if arguments else None
         self._traces = any(target.api.startswith("torch.fx.") for target in targets)
         self._place = locator.place_of(arguments, traces=self._traces)
-        self._names_the_device = places.names_the_device(arguments)
+        self._named = places.named_by(arguments)
         self._is_fake = _computes_nothing(locator.torch)
 
     def abandon(self) -> None:
@@ -54,8 +54,6 @@ class PythonCall:
         if self._did_nothing(result):
             return Ending(raised, STUB)
         place = self._place
-        if raised and self._names_the_device:
-            place = DEVICE
         if place != DEVICE:
             # Module.to() moves `self`, and a constructor fills it.
             afterwards = self._locator.place_of([result, self._first], traces=self._traces)
@@ -63,6 +61,7 @@ class PythonCall:
                 place = places.best(place, afterwards)
         if self._is_fake and place != NOWHERE:
             place = META
+        place = places.of_call(place, self._named, raised=raised)
         if type(result) is FunctionType and result is not self._first and result.__closure__:
             return Ending(raised, place, made=result)
         return Ending(raised, place)
@@ -87,7 +86,7 @@ class CCall:
         self.spy: operators.OperatorSpy | None = None
         self._locator = locator
         self._place_from_source = UNKNOWN
-        self._names_the_device = False
+        self._named = NOWHERE
         if not inspect:
             return
         torch = locator.torch
@@ -109,9 +108,7 @@ class CCall:
             return self._ending_from(self.spy.arguments, self.spy.result, raised)
         if self.spy:
             self._read_the_source()
-        if raised and self._names_the_device:
-            return Ending(raised, DEVICE)
-        return Ending(raised, self._place_from_source)
+        return Ending(raised, places.of_call(self._place_from_source, self._named, raised=raised))
 
     def _ending_from(self, arguments: list[Any], result: Any, raised: bool) -> Ending:
         torch = self._locator.torch
@@ -119,17 +116,16 @@ class CCall:
         place = self._locator.place_of([result])
         if place == META or _computes_nothing(torch):
             return Ending(raised, META)
-        if raised and places.names_the_device(arguments):
-            place = DEVICE
         if place != DEVICE:
             place = places.best(place, self._locator.place_of(arguments))
+        place = places.of_call(place, places.named_by(arguments), raised=raised)
         return Ending(raised, place, operators.was_downcast(torch, self.function.__name__, arguments, result))
 
     def _read_the_source(self) -> None:
         place = self._locator.place_of([self.function.__self__])
         if place != DEVICE:
             arguments = source.arguments_of(self.function, self.frame)
-            self._names_the_device = places.names_the_device(arguments)
+            self._named = places.named_by(arguments)
             place = places.best(place, self._locator.place_of(arguments))
             if any(argument is source.UNSEEN for argument in arguments):
                 place = places.best(place, UNKNOWN)

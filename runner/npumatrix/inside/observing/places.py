@@ -21,6 +21,7 @@ from .shielded import __builtins__  # noqa: F401
 
 # The values of `Place` in store/events.py.
 DEVICE, CPU, META, UNKNOWN, NOWHERE, STUB = "device", "cpu", "meta", "unknown", "nowhere", "stub"
+NAMED = "named"
 # A call that involves several places counts for the one that comes first here.
 _ORDER = (STUB, DEVICE, CPU, META, UNKNOWN, NOWHERE)
 _BY_DEVICE_TYPE = {"npu": DEVICE, "cpu": CPU, "meta": META}
@@ -65,13 +66,25 @@ def best(*places: str) -> str:
     return min(places, key=_ORDER.index)
 
 
-def names_the_device(values: Iterable[Any]) -> bool:
-    """Return whether one of the values is "npu", "npu:0" or such a torch.device."""
+def named_by(values: Iterable[Any]) -> str:
+    """Return the place that some values name, as "npu:0" or torch.device("cpu") does."""
+    place = NOWHERE
     for value in values:
-        is_a_name = type(value) is str or type(value).__name__ == "device"
-        if is_a_name and str(value).partition(":")[0] == "npu":
-            return True
-    return False
+        if type(value) is str or type(value).__name__ == "device":
+            device_type = str(value).partition(":")[0]
+            if device_type in ("npu", "cpu"):
+                place = best(place, _BY_DEVICE_TYPE[device_type])
+    return place
+
+
+def of_call(found: str, named: str, *, raised: bool) -> str:
+    """Return a call's place, from that of the tensors that were found and that which its arguments name."""
+    # Module.to("npu") that raises has been refused by the device, though its tensors are still on the CPU.
+    if raised and named == DEVICE:
+        return DEVICE
+    if found != NOWHERE:
+        return found
+    return NAMED if named == DEVICE else named
 
 
 class Locator:
@@ -138,14 +151,16 @@ class Locator:
         return NOWHERE
 
     def _members_of(self, module: Any) -> list[Any]:
-        """Return a module's parameters, buffers and children or, if it has none, the tensors among its attributes."""
+        """Return a module's parameters, buffers and children, and the other tensors and modules that it keeps."""
         attributes, members = vars(module), []
         for table in MODULE_TABLES:
             for _, member in attributes.get(table, {}).items():
                 members.append(member)
-        if members:
-            return members
-        return [value for value in attributes.values() if self._kind_of(type(value)) is _Kind.TENSOR]
+        # An instance of a ScriptModule subclass has no tables. It keeps the module that has them.
+        for value in attributes.values():
+            if self._kind_of(type(value)) in (_Kind.TENSOR, _Kind.MODULE):
+                members.append(value)
+        return members
 
     def _kind_of(self, cls: type) -> _Kind:
         if cls not in self._kinds:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from .facts import CallFacts, Observation
-from .places import CPU, DEVICE
+from .places import CPU, DEVICE, NOWHERE, UNKNOWN
 from .shielded import __builtins__  # noqa: F401
 
 
@@ -26,9 +26,7 @@ class Evidence:
     inspections: int = 0
 
     def facts(self) -> CallFacts:
-        returned_on = self.returned_on
-        if not returned_on and not self.raised_on:
-            returned_on = self.built_on
+        returned_on = self._places_of_returns()
         everywhere = returned_on | self.raised_on
         device = ""
         if DEVICE in everywhere:
@@ -45,6 +43,16 @@ class Evidence:
             backward_fallbacks=tuple(sorted(self.backward_fallbacks)),
             downcast=self.downcast,
         )
+
+    def _places_of_returns(self) -> set[str]:
+        """Return where the API's work returned or, failing that, where it was built."""
+        if not self.returned_on and not self.raised_on:
+            return self.built_on
+        # torch.autocast("cpu") is told its place when it is built, and entering it shows none.
+        known = self.built_on - {UNKNOWN}
+        if self.returned_on == {NOWHERE} and known:
+            return known
+        return self.returned_on
 
 
 class Record:
