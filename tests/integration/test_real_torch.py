@@ -50,6 +50,7 @@ CALLS = {
     "generator_of_parameters": {"nn.utils.clip_grad_value_": CPU},
     "module_is_built_but_never_works": {"nn.Linear": REFUSED},
     "module_on_cpu": {"nn.ELU": CPU},
+    "lazy_module": {"nn.LazyLinear": DEVICE, "nn.LazyLinear.cls_to_become": None},
     "returned_function[cpu]": {"vmap": CPU},
     "returned_function[npu]": {"vmap": DEVICE},
     "meta": {"vstack": META},

@@ -169,6 +169,12 @@ def test_module_on_cpu():
     torch.nn.ELU()(torch.ones(1))
 
 
+@api("torch.nn.LazyLinear", "torch.nn.LazyLinear.cls_to_become")
+def test_lazy_module():
+    torch.nn.Linear(1, 1)
+    torch.nn.LazyLinear(1).npu()(on_device())
+
+
 @api("torch.vmap")
 @pytest.mark.parametrize("device", ["cpu", "npu"])
 def test_returned_function(device):

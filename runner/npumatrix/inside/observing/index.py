@@ -87,7 +87,7 @@ class Index:
     def add_methods(self, api: str) -> None:
         """Watch the methods of a class that is an API. There are too many to do so for every listed class."""
         member = self._found[api].member
-        if isinstance(member, type) and api not in self._with_methods:
+        if isinstance(member, type) and api not in self._with_methods and not self._is_attribute(api):
             self._with_methods.add(api)
             for target in self._finder.methods(api, member):
                 self.add(target)
@@ -123,6 +123,9 @@ class Index:
         if by_owner:
             return targets + _owned_by(by_owner, function.__self__)
         return targets
+
+    def _is_attribute(self, api: str) -> bool:
+        return any(target.role is Role.ATTRIBUTE for target in self.targets_of(api))
 
     def _replace(self, api: str, found: Found) -> None:
         for target in self._targets.pop(api, ()):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any, NamedTuple
 
 from .callers import Caller
@@ -75,9 +74,9 @@ class Judge:
         followed, is_news = [], False
         for target in targets:
             is_subject = target.api in self.subjects.apis
-            is_first = target.api not in self.record.calls
-            if target.role is Role.METHOD and not is_subject and (is_first or not self.record.calls[target.api].direct):
+            if target.role is Role.METHOD and not self._may_be_proven(target.api):
                 continue
+            is_first = target.api not in self.record.calls
             if target.role is Role.BUILDS and caller is Caller.TEST:
                 self.index.add_methods(target.api)
             evidence = self.record.evidence(target.api)
@@ -120,7 +119,7 @@ class Judge:
                 seen_on = evidence.raised_on
             elif not inspected:
                 continue
-            elif ending.made and is_subject:
+            elif ending.made:
                 # torch.vmap(f) does its work only when the function that it returns is called.
                 self._follow(Target(target.api, ending.made))
                 seen_on = evidence.built_on
@@ -155,32 +154,26 @@ class Judge:
 
     def unwatched_apis_behind(self, fallback: Fallback) -> list[str]:
         """Return the APIs that are running, judged by the stacks, for a fallback that comes when no hook is on."""
-        apis = self._running_in(fallback.frame)
+        apis: list[str] = []
+        frame = fallback.frame
+        while frame is not None:
+            apis.extend(target.api for target in self.index.running_in(frame))
+            frame = frame.f_back
+        # A C function has no frame, but nearly always has the name of the operator that it calls.
         operator = fallback.called
         if fallback.node:
             operator = fallback.node[1].rpartition("Backward")[0]  # "LgammaBackward0"
-        for api in self._apis_of_the_test():
+        for api in self.record.calls.copy():
             for target in self.index.targets_of(api):
                 if _spelling(getattr(target.callee, "__name__", "?")) == _spelling(operator):
                     apis.append(api)
-        return apis
+        return [api for api in apis if self._may_be_proven(api)]
 
-    def _running_in(self, frame: FrameType | None) -> list[str]:
-        of_the_test, apis = self._apis_of_the_test(), []
-        while frame is not None:
-            for target in self.index.running_in(frame):
-                if target.api in of_the_test or target.api in self.subjects.apis:
-                    apis.append(target.api)
-            frame = frame.f_back
-        return apis
-
-    def _apis_of_the_test(self) -> Iterable[str]:
-        """Return the APIs that this test may prove: those that it has called itself, and the subjects seen so far."""
-        apis = set()
-        for api, evidence in self.record.calls.copy().items():
-            if evidence.direct or api in self.subjects.apis:
-                apis.add(api)
-        return apis
+    def _may_be_proven(self, api: str) -> bool:
+        """Return whether an API is a subject, or has been called by the test itself."""
+        if api in self.subjects.apis:
+            return True
+        return api in self.record.calls and self.record.calls[api].direct
 
     def _follow(self, target: Target) -> None:
         self.index.add(target)

@@ -63,6 +63,9 @@ class TargetFinder:
         if type(member).__module__ == "unittest.mock":
             return []
         if isinstance(member, type):
+            # LazyLinear.cls_to_become holds a class, and building that class is no use of the attribute.
+            if owner is not None and "." not in member.__qualname__:
+                return [Target(api, found, owner, Role.ATTRIBUTE)]
             return list(self._of_class(api, member))
         targets = list(_of_callable(api, member, owner))
         if not targets and not callable(member):
@@ -92,7 +95,10 @@ class TargetFinder:
             if type(constructor) is types.FunctionType:
                 yield Target(api, constructor, kind, Role.BUILDS)
         # Building nn.ELU involves no device, but calling it does.
-        call = _forward_of(kind) or class_member(kind, "__call__")
+        call = _forward_of(kind)
+        # A lazy module has changed its class by the time that its `forward` runs.
+        if call is None or getattr(kind, "cls_to_become", None):
+            call = class_member(kind, "__call__")
         if type(call) is types.FunctionType:
             yield Target(api, call, kind)
 

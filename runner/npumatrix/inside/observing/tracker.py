@@ -18,7 +18,7 @@ from .targets import Target
 Call = Union[PythonCall, CCall]
 Hook = Callable[[FrameType, str, Any], None]
 
-# The hook makes Python about three times slower. So every API is watched for this many calls, and from then on only
+# The hook slows every call of Python's. So every API is watched for this many calls, and from then on only
 # the test's subjects are, until they have been proven.
 CALLS_WATCHED_FOR_EVERY_API = 10_000
 _CALLS_BETWEEN_REVIEWS = 2_000
@@ -27,12 +27,13 @@ _CALLS_BETWEEN_REVIEWS = 2_000
 class Tracker:
     """The profile hook of one thread during one test, and the calls of APIs that are open on that thread."""
 
-    def __init__(self, judge: Judge, on_finish: Callable[[], None] | None = None) -> None:
+    def __init__(self, judge: Judge, *, on_main_thread: bool, on_early_stop: Callable[[], None] | None = None) -> None:
         self.open_calls: list[Call] = []
         # The number of autograd's next node when each of `open_calls` began.
         self._first_nodes: list[int] = []
         self._judge = judge
-        self._on_finish = on_finish
+        self._on_main_thread = on_main_thread
+        self._on_early_stop = on_early_stop
         self._only_subjects = False
         self._is_finished = False
         self._hook: Hook | None = None
@@ -44,6 +45,12 @@ class Tracker:
     @property
     def holds_the_hook(self) -> bool:
         return self._hook is not None and getprofile() is self._hook
+
+    def open_apis(self) -> list[str]:
+        apis: list[str] = []
+        for call in self.open_calls.copy():
+            apis.extend(target.api for target in call.targets)
+        return apis
 
     def resume(self) -> None:
         index = self._judge.index
@@ -141,18 +148,12 @@ class Tracker:
             self._judge.note_unfinished(call.targets)
             raise
         self._judge.note_ending(call.targets, ending, inspected=call.is_inspected)
-        if self._on_finish:  # Each thread numbers its nodes anew, so only the test's own thread is followed.
+        if self._on_main_thread:  # Each thread numbers its nodes anew, so only the test's own thread is followed.
             self._judge.note_nodes(call.targets, first_node)
         if ending.downcast:
             self._judge.record.add_downcast([*self.open_apis(), *(target.api for target in call.targets)])
         if ending.made and self._only_subjects:
             self.resume()
-
-    def open_apis(self) -> list[str]:
-        apis: list[str] = []
-        for call in self.open_calls.copy():
-            apis.extend(target.api for target in call.targets)
-        return apis
 
     def _not_yet_open(self, targets: list[Target]) -> list[Target]:
         """An API that calls itself, its override or its own methods is judged by the outermost call."""
@@ -173,8 +174,8 @@ class Tracker:
             if not self._judge.subjects.apis:
                 self._judge.record.add_blind_spot(blind_spots.NO_SUBJECT.format(calls=CALLS_WATCHED_FOR_EVERY_API))
             self.finish()
-            if self._on_finish:
-                self._on_finish()
+            if self._on_early_stop:
+                self._on_early_stop()
         elif not self._only_subjects:
             self._only_subjects = True
             self.resume()

@@ -32,7 +32,7 @@ class Watch:
         self._code = code
         self._prepare = prepare
         self._thread = get_ident()
-        self._tracker = Tracker(judge, on_finish=self._remove_helpers)
+        self._tracker = Tracker(judge, on_main_thread=True, on_early_stop=self._remove_helpers)
         self._trackers = {self._thread: self._tracker}
         self._attributes: AttributeWatch | None = None
         self._wrapped: list[tuple[Any, str, Any, Any]] = []
@@ -143,10 +143,8 @@ class Watch:
     def _compile(self, call: Callable[[], Any]) -> Any:
         """Dynamo calls APIs with fake tensors, so it is watched only for a subject that may be a part of it."""
         __tracebackhide__ = True
-        for api in self._judge.subjects.apis:
-            if api.startswith(COMPILER_PACKAGES) and api not in self._judge.record.calls:
-                break
-        else:
+        unseen = self._judge.subjects.apis.difference(self._judge.record.calls)
+        if not any(api.startswith(COMPILER_PACKAGES) for api in unseen):
             return self._run_unwatched(call)
         # It also inspects the classes that spies stand in.
         self._remove_helpers()
@@ -157,7 +155,7 @@ class Watch:
                 self._resume()
 
     def _track_new_thread(self, frame: FrameType, event: str, argument: Any) -> None:
-        tracker = self._trackers[get_ident()] = Tracker(self._judge)
+        tracker = self._trackers[get_ident()] = Tracker(self._judge, on_main_thread=False)
         tracker.resume()
 
 
