@@ -8,14 +8,13 @@ import argparse
 import json
 import shutil
 import tempfile
-import tomllib
 from collections import Counter
 from pathlib import Path
 
-from measure import NPUMATRIX, ROOT, cost_of, show
+from measure import NPUMATRIX, cost_of, show
+from pairs import branch_of, env_table
 from real_files import choose_branch_files
 
-DEFAULT_MATRIX = tomllib.loads((ROOT / "matrix.toml").read_text())
 SHORT_LIST, LONG_LIST, TESTS = 26, 3300, 3000
 SMALL_TESTS = f"""
 import pytest, torch
@@ -38,11 +37,6 @@ for holder in holders.split():
 """
 
 
-def env_table(env: str) -> list[str]:
-    keys = DEFAULT_MATRIX["env"][env] | {"device": "sim", "packages": DEFAULT_MATRIX["defaults"]["packages"]}
-    return [f'[env."{env}"]', *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
-
-
 def run(folder: Path, matrix: list[str], name: str, *arguments: str) -> tuple[float, dict[str, str]]:
     """Run a matrix, and return its CPU time and each test's outcome. The results are kept under `name`."""
     (folder / "matrix.toml").write_text("\n".join(matrix) + "\n")
@@ -58,7 +52,7 @@ def run(folder: Path, matrix: list[str], name: str, *arguments: str) -> tuple[fl
 def compare_files(folder: Path, options: argparse.Namespace) -> None:
     rows, differences = [], []
     for env in options.envs:
-        ref = f"v{DEFAULT_MATRIX['env'][env]['torch']}"
+        ref = branch_of(env)
         files = choose_branch_files(options.clone, ref, options.files, options.seed)
         matrix = [*env_table(env), "[source.branch]", f"git = {json.dumps(str(options.clone.resolve()))}"]
         matrix += [f'ref = "{ref}"', "[suite.branch]", 'source = "branch"', f"tests = {json.dumps(files)}"]

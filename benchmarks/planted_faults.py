@@ -9,12 +9,12 @@ import json
 import random
 import sys
 import tempfile
-import tomllib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import NPUMATRIX, ROOT, cost_of, show
+from measure import NPUMATRIX, cost_of, show
+from pairs import env_table
 
 UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor log log10 log1p log2 neg
 reciprocal relu round rsqrt sigmoid sign sin sinh sqrt tan tanh trunc mean prod sum lgamma digamma"""
@@ -114,12 +114,7 @@ def write_tests(folder: Path, faults: list[Fault], chance: random.Random) -> Non
 
 
 def write_matrix(folder: Path, env: str, timeout: int) -> None:
-    default = tomllib.loads((ROOT / "matrix.toml").read_text())
-    keys = default["defaults"] | default["env"][env] | {"device": "sim"}
-    lines = [f'[env."{env}"]']
-    for key in ("python", "torch", "torch_npu", "packages", "repairs", "device"):
-        if key in keys:
-            lines.append(f"{key} = {json.dumps(keys[key])}")
+    lines = env_table(env)
     lines += ["[source.planted]", 'path = "tests"', "[suite.planted]", 'source = "planted"', 'tests = ["."]']
     lines += [f"apis = {json.dumps([f'torch.{operator}' for operator in OPERATORS])}", f"timeout = {timeout}"]
     (folder / "matrix.toml").write_text("\n".join(lines) + "\n")

@@ -136,6 +136,8 @@ def test_a_generated_test_is_about_its_entry_even_if_skipped(tests, name, api, d
 
 def test_a_sample_of_planted_faults_lands_on_the_right_tests(tmp_path_factory):
     benchmark = [sys.executable, ROOT / "benchmarks/planted_faults.py", "--faults", "5", "--envs", real.NEWEST]
+    # Long enough that a sound test does not time out on a busy machine.
+    benchmark += ["--timeout", "30"]
     done = subprocess.run(benchmark, env=real.variables(tmp_path_factory), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.endswith(" 0 mistakes\n")
