@@ -1,6 +1,6 @@
 """The conformance suite on the simulator: what it covers, what it costs, and which planted faults it catches.
 
-python benchmarks/conformance.py [--env 2.7.1] [--docs TORCH_NPU_CHECKOUT] [--only column|faults]
+python benchmarks/conformance.py [--env 2.7.1] [--docs TORCH_NPU_CHECKOUT] [--only column|faults] [--api GLOB]
 """
 
 import argparse
@@ -25,13 +25,18 @@ def bare(env: str, *arguments: str) -> list[str]:
     return [*NPUMATRIX, "shell", env, "--device", "sim", "--", "env", "-u", "PYTHONSAFEPATH", "python", *arguments]
 
 
-def column(folder: Path, env: str, docs: Path | None) -> None:
+def column(folder: Path, env: str, glob: str, docs: Path | None) -> None:
     """Run a whole column, and the same comparisons in one process."""
     run = [*NPUMATRIX, "run", "--device", "sim", "--env", env, "--suite", "conformance", "-j1"]
-    ours = cost_of(run, folder, statuses=(0, 1))
-    peer = cost_of(bare(env, "conformance_bare.py", "compare"), folder)
+    if glob != "*":
+        run += ["--api", glob]
+    ours = cost_of(run, folder, statuses=(0, 1, 3))
+    show_coverage(folder, env, docs)
+    peer = cost_of(bare(env, "conformance_bare.py", "compare", glob), folder)
     show([[env, ours.cpu, peer.cpu, ours.cpu / peer.cpu]], ["", "npumatrix, CPU s", "one process, CPU s", "ratio"])
 
+
+def show_coverage(folder: Path, env: str, docs: Path | None) -> None:
     cells = [cell for cell in Table(Run.load(folder / "results/latest")).cells if not cell.is_file]
     compared = {cell.api for cell in cells if cell.grade == "compared"}
     rows: list[list[object]] = [["APIs compared by value", len(compared)]]
@@ -43,13 +48,15 @@ def column(folder: Path, env: str, docs: Path | None) -> None:
         rows.append(["documented ones, from torch's databases", len(from_databases)])
         rows.append(["documented ones, with the distributions", len(compared & set(claims))])
         rows.append([f"of the docs' {len(listed)} dtype claims, measured", len(listed & measured)])
+    rows.append(["passing without proof", sum(cell.status == "pass" and not cell.proven for cell in cells)])
+    rows.append(["of those, by a fallback", sum(cell.status == "pass" and cell.proof == "fallback" for cell in cells)])
     show(rows, [env, ""])
     show([[cell.api, cell.reason] for cell in cells if cell.status in ("fail", "error")], ["Failing", "Reason"])
 
 
-def faults(folder: Path, env: str, count: int) -> None:
+def faults(folder: Path, env: str, glob: str, count: int) -> None:
     """Plant wrong results in seeded operators, one at a time."""
-    cost_of(bare(env, "conformance_bare.py", "faults", str(count), "faults.jsonl"), folder)
+    cost_of(bare(env, "conformance_bare.py", "faults", glob, str(count), "faults.jsonl"), folder)
     planted = [json.loads(line) for line in (folder / "faults.jsonl").read_text().splitlines()]
     missed, misranked = [], []
     for fault in planted:
@@ -77,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", default="2.7.1", help="An environment of the default matrix.")
     parser.add_argument("--docs", type=Path, help="A checkout of torch_npu's master, to count what its docs list.")
+    parser.add_argument("--api", default="*", help="Only the APIs that match this glob, for a quick sample.")
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--only", choices=("column", "faults"))
     options = parser.parse_args()
@@ -89,9 +97,9 @@ def main() -> None:
         # Building the environment and the simulator is not part of the measurement.
         cost_of(bare(options.env, "-c", ""), folder)
         if options.only != "faults":
-            column(folder, options.env, options.docs)
+            column(folder, options.env, options.api, options.docs)
         if options.only != "column":
-            faults(folder, options.env, options.faults)
+            faults(folder, options.env, options.api, options.faults)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 benchmarks/conformance.py copies this beside the suite, and starts it in an environment on the simulator.
 """
 
+import fnmatch
 import json
 import random
 import re
@@ -21,6 +22,8 @@ from conformance import ambiguous, distributions, extras, modules, operators, op
 DEVICE = torch.device("npu")
 # A fault is tried on this many of the cases that use its operator, and on more only until one catches it.
 CASES_PER_FAULT = 8
+# To find out which operators a case uses, this many of its samples are profiled.
+SAMPLES_TRACED = 3
 # Operators that only move tensors, and those for kinds of tensor that the NPU does not have.
 LEFT_OUT = re.compile(
     r"^(to|pin_memory|detach(_copy)?|from_file)$"
@@ -29,19 +32,11 @@ LEFT_OUT = re.compile(
 )
 
 
-def all_cases():
-    yield from operators.forward_cases()
-    yield from extras.cases()
-    yield from operators.gradient_cases()
-    yield from modules.forward_cases()
-    yield from modules.gradient_cases()
-    yield from optimizers.cases()
-    yield from distributions.cases()
-
-
-def compare_everything():
-    for case in all_cases():
-        judge(case, DEVICE)
+def cases_of(glob):
+    """Return the suite's cases for the APIs that match a glob."""
+    makers = (operators.forward_cases, extras.cases, operators.gradient_cases, modules.forward_cases)
+    makers += (modules.gradient_cases, optimizers.cases, distributions.cases)
+    return [case for make in makers for case in make() if fnmatch.filter(case.apis, glob)]
 
 
 def deterministic_operators():
@@ -69,18 +64,18 @@ def deterministic_operators():
     return sorted(found)
 
 
-def cases_by_operator():
+def cases_by_operator(cases):
     """Return, for each operator, the families of cases that use it. A family is one API's cases in every dtype."""
     families = defaultdict(list)
-    for case in all_cases():
+    for case in cases:
         families[case.api, case.variant, case.aspect].append(case)
     users = defaultdict(list)
     for family in families.values():
-        calls = []
-        for sample in family[0].make_samples():
-            calls.append(sample.gradient() if family[0].aspect == "gradient" else sample)
+        samples = family[0].make_samples()[:SAMPLES_TRACED]
+        if family[0].aspect == "gradient":
+            samples = [sample.gradient() for sample in samples]
         with profiler_legacy.profile() as profile:
-            for sample in calls[:3]:
+            for sample in samples:
                 try:
                     sample.prepare(DEVICE, {})()
                 except Exception:
@@ -98,10 +93,13 @@ def failures(cases):
             yield {"apis": case.apis, "dtype": str(case.dtype), "aspect": case.aspect, "operators": at_fault}
 
 
-def plant_faults(count, output):
+def plant_faults(glob, count, output):
     generator = random.Random(0)
-    users = cases_by_operator()
-    for number, operator in enumerate(generator.sample(deterministic_operators(), count)):
+    users = cases_by_operator(cases_of(glob))
+    candidates = deterministic_operators()
+    if glob != "*":
+        candidates = [operator for operator in candidates if users[operator]]
+    for number, operator in enumerate(generator.sample(candidates, min(count, len(candidates)))):
         families = generator.sample(users[operator], len(users[operator]))
         found, tried = [], []
         simulator.plant_faults(f"{operator}=wrong")
@@ -124,8 +122,10 @@ def plant_faults(count, output):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    if sys.argv[1] == "compare":
-        compare_everything()
+    task, api_glob, *rest = sys.argv[1:]
+    if task == "compare":
+        for chosen in cases_of(api_glob):
+            judge(chosen, DEVICE)
     else:
-        with open(sys.argv[3], "w") as stream:
-            plant_faults(int(sys.argv[2]), stream)
+        with open(rest[1], "w") as stream:
+            plant_faults(api_glob, int(rest[0]), stream)

@@ -94,6 +94,9 @@ def _sample(entry: ModuleInfo, found: _Inputs, training: bool) -> Sample:
     options, option_values = name_arguments(found.options, found.named_options, "option")
     if entry.name == _ENCODER:
         options = f"torch.{_LAYER}({options}), num_layers=2, enable_nested_tensor=False"
+    # A lazy module turns into another class at its first call, so only its constructor can be seen on the device.
+    if issubclass(entry.module_cls, LazyModuleMixin):
+        options += ", device=device"
     args = found.args
     # These samples have no batch dimension. torch_npu replaces LSTM.forward with one that needs it, on the CPU too.
     if entry.name == "nn.LSTM":
