@@ -85,10 +85,16 @@ def cases_by_operator(cases):
     return users
 
 
+def fails_anyway(case):
+    with simulator.without_faults():
+        return judge(case, DEVICE).finding == "wrong"
+
+
 def failures(cases):
+    """Yield the failures that the planted fault causes."""
     for case in cases:
         verdict = judge(case, DEVICE)
-        if verdict.finding == "wrong":
+        if verdict.finding == "wrong" and not fails_anyway(case):
             at_fault = operators_at_fault(verdict.sample, DEVICE, case.dtype)
             yield {"apis": case.apis, "dtype": str(case.dtype), "aspect": case.aspect, "operators": at_fault}
 
@@ -106,11 +112,7 @@ def plant_faults(glob, count, output):
         for family in families:
             if found and len(tried) >= CASES_PER_FAULT:
                 break
-            failed = list(failures(family[:1]))
-            with simulator.without_faults():
-                if failed and judge(family[0], DEVICE).finding == "wrong":
-                    continue
-            found += failed
+            found += failures(family[:1])
             tried.append(family)
         # Every tenth fault is also planted in one dtype, and tried in all.
         in_one_dtype = []

@@ -98,7 +98,7 @@ def test_only_a_clean_refusal_counts_as_one(text, expected):
     ("cases", "name", "operator"),
     [
         (modules.forward_cases, "torch.nn.Linear-bfloat16", "linear"),
-        (modules.forward_cases, "torch.nn.LazyConv1d-float32", "convolution"),
+        (modules.forward_cases, "torch.nn.LazyConv1d-float64", "convolution"),
         (modules.gradient_cases, "torch.nn.GELU-float32", "gelu_backward"),
         (optimizers.cases, "torch.optim.Adam.step-float32", "lerp"),
         (distributions.cases, "torch.distributions.normal.Normal.log_prob-float64", "log"),

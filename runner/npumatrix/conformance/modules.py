@@ -63,7 +63,7 @@ def _samples(entry: ModuleInfo, dtype: torch.dtype, requires_grad: bool) -> list
         stock = _stock_inputs(entry, dtype, requires_grad, training)
         # An embedding's inputs are only indices, so its dtype shows only once it has its state.
         for inputs in (shortlist(stock, dtype) or stock)[:count]:
-            sample = _with_state(entry, _sample(entry, inputs, training), dtype)
+            sample = _with_state(entry, _sample(entry, inputs, dtype, training), dtype)
             if sample and dtype in dtypes_in(sample.variables):
                 samples.append(sample)
     return samples
@@ -90,13 +90,15 @@ def _stock_inputs(entry: ModuleInfo, dtype: torch.dtype, requires_grad: bool, tr
     return usable
 
 
-def _sample(entry: ModuleInfo, found: _Inputs, training: bool) -> Sample:
+def _sample(entry: ModuleInfo, found: _Inputs, dtype: torch.dtype, training: bool) -> Sample:
     options, option_values = name_arguments(found.options, found.named_options, "option")
     if entry.name == _ENCODER:
         options = f"torch.{_LAYER}({options}), num_layers=2, enable_nested_tensor=False"
     # A lazy module turns into another class at its first call, so only its constructor can be seen on the device.
+    # It needs its dtype then too, since a later cast on the device would turn float64 into float32.
     if issubclass(entry.module_cls, LazyModuleMixin):
-        options += ", device=device"
+        options += ", device=device, dtype=dtype"
+        option_values["dtype"] = dtype
     args = found.args
     # These samples have no batch dimension. torch_npu replaces LSTM.forward with one that needs it, on the CPU too.
     if entry.name == "nn.LSTM":
