@@ -247,7 +247,7 @@ def test_no_compiler_is_an_error_with_its_remedy(project, toy_pair):
     assert "FAIL C++ compiler" in doctor
 
 
-def test_a_wheel_that_it_cannot_serve_is_an_error_with_its_remedy(project, toy_pair, unavailable):
+def test_a_wheel_that_it_cannot_serve_is_an_error_with_its_remedy(project, toy_pair, isolation, unavailable):
     if not shutil.which("c++"):
         unavailable("no C++ compiler")
     project.suite({"test_a.py": PASSING}, envs=[], extra=f"[env.one]\n{toy_pair}")
