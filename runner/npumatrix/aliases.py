@@ -9,11 +9,13 @@ import sys
 from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
 # Old name -> new name, both below `npumatrix`. An old name is "module", "module:name", "module:Class.property" or
-# "module:Class.method()". A property or method may now be a plain function that takes the instance first.
+# "module:Class.method()". A property or method may now be a plain function that takes the instance first, and
+# a new name that starts with a dot is an attribute of the instance.
 MOVED = {
     "ascend.host:Host": "ascend.host:AscendHost",
     "config.models:Settings": "config.models:EnvDefaults",
@@ -23,6 +25,8 @@ MOVED = {
     "execute.allocation:Allocation.perform()": "execute.tasks:perform",
     "execute.allocation:Allocation.server()": "execute.tasks:server_of",
     "execute.engine": "execute.pipeline",
+    "execute.hosts:LocalHost.station": ".machine",
+    "execute.machine:Machine.host": ".pool.host",
     "execute.machine:Machine.seat()": "execute.machine:Machine.allocate",
     "execute.seat:Seat": "execute.allocation:Allocation",
     "execute.seat": "execute.allocation",
@@ -100,6 +104,8 @@ class _OldMember:
         self._is_method = is_method
 
     def __get__(self, instance: object, owner: type) -> object:
+        if self._new.startswith("."):
+            return self if instance is None else attrgetter(self._new[1:])(instance)
         new = _resolve(self._new)
         if instance is None:
             return new

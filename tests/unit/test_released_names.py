@@ -5,6 +5,11 @@ import pkgutil
 
 import pytest
 
+from npumatrix.cache import Cache
+from npumatrix.config.models import Chips
+from npumatrix.execute.hosts import LocalHost
+from npumatrix.store.run import Run
+from npumatrix.verdict.status import exit_status
 from support.project import ROOT
 
 # One a line, as module:name(arguments). An argument with a default ends in "=".
@@ -33,3 +38,14 @@ def test_a_released_name_still_works(line):
     for names in (everything, required):
         receiver = ["self"] if names[:1] == ["self"] else []
         signature.bind(*receiver, **dict.fromkeys(names[len(receiver) :]))
+
+
+def test_a_renamed_attribute_gives_the_same_object(tmp_path, monkeypatch):
+    monkeypatch.setenv("NPUMATRIX_CACHE", str(tmp_path))
+    host = LocalHost(Cache(), Chips())
+    assert host.station is host.machine
+
+
+def test_a_property_that_became_a_function_gives_the_same_answer():
+    run = Run.load(ROOT / "tests/data/format-1/run")
+    assert (run.status, run.problems, run.why_empty) == (exit_status(run), [], "")
