@@ -82,6 +82,21 @@ def test_a_file_named_after_a_device_is_not_about_moving_to_it():
     assert infer("import torch\nclass TestNpu:\n  def test_x(self): torch.tensor(1).npu()", "test_tensor.py") == set()
 
 
+def test_a_member_that_follows_its_class_in_a_name_is_the_subject():
+    source = """
+        import torch
+        def test_npugraph_debug_dump(): torch.npu.NPUGraph().debug_dump()
+        def test_shape_env_freeze(env): torch.fx.ShapeEnv(); env.freeze()
+    """
+    assert infer(source) == {"npu.NPUGraph.debug_dump", "fx.ShapeEnv.freeze"}
+
+
+def test_a_test_that_the_docstring_does_not_know_has_its_own_subject():
+    source = b"""'Validates torch.fx.ShapeEnv.'\nimport torch
+def test_is_concrete_bool(): torch.fx.is_concrete_bool(torch.fx.ShapeEnv())"""
+    assert subjects.read(source, "test_x.py").by_test == (("test_is_concrete_bool", ("torch.fx.is_concrete_bool",)),)
+
+
 def test_a_method_of_an_unknown_object_is_a_tensor_s_only_if_tensors_have_it():
     source = """
         import torch

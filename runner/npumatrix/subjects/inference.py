@@ -136,14 +136,23 @@ class Inference:
 
     def _subjects_of(self, test: str) -> Sequence[str]:
         test_id, uses = self._tests[test], self._uses.reached_from(test)
+        subjects = []
+        for api in self._advertised_by(test_id, uses):
+            # A file that is about a class as a whole tests its members too, and stays about the class.
+            if is_class(api) and not (api in self.documented and is_named_after(api, _container_of(test_id))):
+                api = _member_named_after(api, test_id, uses) or api
+            subjects.append(api)
+        return subjects
+
+    def _advertised_by(self, test_id: str, uses: Uses) -> Sequence[str]:
         touched = list(filter(uses.touches, self.documented))
         leading = self._documented_names.mentions(test_id).leading
         if leading and set(leading).isdisjoint(touched):
             return leading  # It reaches its subject through others.
-        if touched:
-            return self._among_documented(touched, test_id)
 
         apis = list(dict.fromkeys(filter(self._is_api, self._used_apis(uses))))
+        if touched and not _was_appended(test_id, touched, apis):
+            return self._among_documented(touched, test_id)
         if members := _member_of_its_class(apis, test_id):
             return members
         if functions := _function_of_its_class(apis, test_id):
@@ -189,6 +198,30 @@ class Inference:
                 yield f"{TENSOR}.{name}"
 
 
+def _container_of(test_id: str) -> str:
+    """Return an id with only the names of a test's file and class."""
+    return test_id.rpartition("::")[0] + "::test"
+
+
+def _was_appended(test_id: str, documented: Sequence[str], used: Sequence[str]) -> bool:
+    """Return whether a test's id names none of the documented APIs, and clearly starts with another."""
+    if _best_reading(documented, test_id):
+        return False
+    leading = Names(used, {}).mentions(test_id).leading
+    return any(len(words(leaf(api))) > 2 for api in leading)
+
+
+def _member_named_after(owner: str, test_id: str, uses: Uses) -> str:
+    """In test_shape_env_freeze, return ShapeEnv.freeze, if the test calls something of that name. Else return ""."""
+    name = "_".join(words(TestId.of(test_id).function)) + "_"
+    for separator in ("_", ""):
+        rest = name.partition(separator.join(words(leaf(owner))) + "_")[2]
+        members = [member for member in uses.called if member in uses.attributes and rest.startswith(f"{member}_")]
+        if members:
+            return f"{owner}.{max(members, key=len)}"
+    return ""
+
+
 def _member_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
     """In TestEvent.test_can_wait, return Event.wait."""
     classes: set[str] = set()
@@ -201,13 +234,12 @@ def _member_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
 
 def _function_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
     """In TestGradcheck.test_sum, return gradcheck, of which sum is only an input."""
-    without_function = test_id.rpartition("::")[0] + "::test"
     class_name = words(TestId.of(test_id).classes)
     functions = []
     for api in apis:
         spelling = words(leaf(api))
         is_in_class_name = len(spelling) > 1 and contains(class_name, spelling) and not plumbing.is_everyday(api)
-        if not is_class(api) and (is_in_class_name or is_named_after(api, without_function)):
+        if not is_class(api) and (is_in_class_name or is_named_after(api, _container_of(test_id))):
             functions.append(api)
     return _best_reading(functions, test_id)
 
