@@ -107,7 +107,8 @@ def _entries() -> Iterator[tuple[OpInfo, list[_Form]]]:
 def _forms(entry: OpInfo) -> Iterator[_Form]:
     names = [entry.name, *(alias.name for alias in entry.aliases), *_MORE_ALIASES.get(entry.name, ())]
     for name, suffix, owner in itertools.product(names, ("", "_"), ("torch", "torch.Tensor")):
-        api = f"{owner}.{name}{suffix}"
+        # A few entries and aliases are written with their package.
+        api = f"{owner}.{name.removeprefix('torch.')}{suffix}"
         try:
             found = pkgutil.resolve_name(f"torch:{api.removeprefix('torch.')}")
         except AttributeError:

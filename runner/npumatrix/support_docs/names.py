@@ -7,6 +7,7 @@ NAME = r"[A-Za-z_][A-Za-z0-9_.]*"
 
 # The docs leave out the modules of these classes.
 _FULL_NAMES = {
+    "torch.torch": "torch",
     "Tensor": "torch.Tensor",
     "Optimizer": "torch.optim.Optimizer",
     "Function": "torch.autograd.Function",

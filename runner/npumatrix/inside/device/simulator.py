@@ -34,6 +34,8 @@ _LIMITS_IN_ERRORS = {
     re.compile(r"Failed to find function\s+(\w+)"): r"CANN's function \1",
     re.compile(r"\(in the simulator, which computes (\S+) with"): r"\1 with dtypes that the CPU does not take",
     re.compile(_REFUSAL + r"(torchair|npugraph_ex)\b"): r"\1",
+    # The branches' tests of views ask the profiler which of CANN's operators ran.
+    re.compile(r"aclnn\w+ is not called|Error operators called"): "showing which of CANN's operators ran",
     re.compile(r"NPU out of memory"): "more than 4 GiB of device memory",
 }
 
