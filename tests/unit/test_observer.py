@@ -1,5 +1,6 @@
 """The observer in this very process, on a small library of the tests' own. test_real_torch.py does torch's part."""
 
+import builtins
 import collections
 import contextlib
 import functools
@@ -202,6 +203,19 @@ def test_calls_and_properties_inside_a_library_are_not_direct(lib):
     assert calls["lib.outer"].direct
 
 
+def test_a_call_is_seen_while_the_test_has_replaced_built_in_functions(lib):
+    def body():
+        saved = vars(builtins).copy()
+        vars(builtins).update(dict.fromkeys(["id", "len", "type", "isinstance", "issubclass", "getattr", "set"]))
+        try:
+            lib.divide(1)
+        finally:
+            vars(builtins).update(saved)
+
+    observation = observe(body, ["lib.divide"])
+    assert (observation.calls["lib.divide"].returned_on, observation.blind_spot) == (("nowhere",), "")
+
+
 def test_a_long_test_with_no_subject_says_that_watching_stopped(lib):
     observation = observe(lambda: (outlast_the_hook(), lib.first()), others=["lib.first"])
     assert observation.calls == {}
@@ -216,6 +230,12 @@ def test_progress_is_sent_before_a_call_runs_and_not_for_each_call(lib):
     sent = []
     observe(lambda: [lib.first() for _ in range(50)], ["lib.first"], progress=sent.append)
     assert [observation.calls["lib.first"].returned_on for observation in sent] == [(), ("nowhere",)]
+
+
+def test_with_a_long_list_only_a_subject_sends_progress(lib):
+    sent, others = [], ["lib.second", *(f"lib.absent{number}" for number in range(200))]
+    observe(lambda: (lib.second(), lib.first()), ["lib.first"], others, progress=sent.append)
+    assert [sorted(observation.calls) for observation in sent] == [["lib.first", "lib.second"]] * 2
 
 
 def test_a_test_whose_body_never_runs_has_no_calls(lib):

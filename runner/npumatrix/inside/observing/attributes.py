@@ -12,8 +12,10 @@ from .callers import Caller, caller_of
 from .calls import Ending
 from .judge import Judge
 from .names import SET_ON_INSTANCES
-from .shielded import IgnoringErrors, __builtins__  # noqa: F401
+from .shielded import IgnoringErrors, shield
 from .targets import Role, Target
+
+shield(globals())
 
 Tracer = Callable[[types.FrameType, str, Any], Any]
 

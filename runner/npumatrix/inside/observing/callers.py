@@ -10,7 +10,9 @@ from inspect import CO_VARARGS
 from types import FrameType
 
 from ..private.of_torch import TEST_UTILITIES
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 
 class Caller(Enum):

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 from . import operators, places, source
 from .framework import Torch
 from .places import DEVICE, META, NOWHERE, STUB, UNKNOWN, Locator
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
 from .targets import Role, Target
+
+shield(globals())
 
 # A frame that ends at any other instruction has raised.
 _RETURNS = {opmap.get(name) for name in ("RETURN_VALUE", "RETURN_CONST", "YIELD_VALUE", "YIELD_FROM", "RESUME")}

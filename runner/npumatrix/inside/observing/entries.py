@@ -9,7 +9,9 @@ from typing import Any
 
 from ..private.of_torch import GENERATED_PARAMETERS
 from .names import class_member, find
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 
 def entry_of(item: Any) -> tuple[str, ...]:

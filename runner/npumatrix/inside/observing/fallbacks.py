@@ -17,7 +17,9 @@ from typing import Any, NamedTuple
 
 from ..private.of_torch import Internals
 from .framework import Torch
-from .shielded import IgnoringErrors, __builtins__  # noqa: F401
+from .shielded import IgnoringErrors, shield
+
+shield(globals())
 
 _MOST_FRAMES = 96
 # at::_ops::add_out::call, as the linker spells it: each name follows its length.

@@ -8,7 +8,9 @@ from types import ModuleType
 from typing import Any
 
 from ..private.of_torch import Internals
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 
 class Torch:

@@ -9,8 +9,10 @@ from sys import modules
 from typing import Any, NamedTuple
 
 from .names import Found, find, is_bound
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
 from .targets import Role, Target, TargetFinder
+
+shield(globals())
 
 
 class _Code(NamedTuple):
@@ -39,8 +41,8 @@ class Index:
         self._with_methods: set[str] = set()
         self._modules_seen = 0
 
-    def __bool__(self) -> bool:
-        return bool(self._found or self.unresolved)
+    def __len__(self) -> int:
+        return len(self._found) + len(self.unresolved)
 
     def targets_of(self, api: str) -> list[Target]:
         return self._targets.get(api, [])

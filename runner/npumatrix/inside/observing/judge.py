@@ -12,13 +12,17 @@ from .framework import Torch
 from .index import Index
 from .places import DEVICE, UNKNOWN, Locator
 from .record import Record
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
 from .subjects import Subjects
 from .targets import Role, Target
+
+shield(globals())
 
 # Inspecting a call costs about as much as a small operator. A subject is inspected until it is proven, however long.
 _INSPECTIONS_ONCE_PROVEN = 20
 _INSPECTIONS_OF_OTHERS = 100
+# With more APIs than this, nearly every line of a test calls a new one, and reporting each would slow the test.
+_LONG_LIST = 100
 
 
 class _Nodes(NamedTuple):
@@ -41,6 +45,7 @@ class Judge:
         self.is_over = False
         self._nodes: list[_Nodes] = []
         self._followed: list[Target] = []
+        self._reports_other_apis = not subjects.apis or len(index) <= _LONG_LIST
 
     @property
     def torch(self) -> Torch | None:
@@ -69,8 +74,6 @@ class Judge:
 
     def note_entry(self, targets: list[Target], caller: Caller) -> list[Target]:
         """Record that a call has begun, and return the targets for which its end matters too."""
-        if caller is Caller.IGNORED:
-            return []
         followed, is_news = [], False
         for target in targets:
             is_subject = target.api in self.subjects.apis
@@ -82,7 +85,8 @@ class Judge:
             evidence = self.record.evidence(target.api)
             if caller is Caller.TEST or is_subject:
                 followed.append(target)
-                is_news |= is_first or (caller is Caller.TEST and not evidence.direct)
+                if is_subject or self._reports_other_apis:
+                    is_news |= is_first or (caller is Caller.TEST and not evidence.direct)
                 evidence.direct |= caller is Caller.TEST
             elif is_first:
                 # A library has called it on the way. That can only ever give the grade `exercised`.

@@ -11,7 +11,9 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from ..private.of_torch import TRANSFER_TO_NPU
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 ABSENT: Any = object()
 # Stands for an attribute that a class's instances have, and the class itself does not.

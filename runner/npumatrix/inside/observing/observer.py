@@ -19,10 +19,12 @@ from .judge import Judge
 from .operators import CASTS, OperatorSpy
 from .places import CPU, DEVICE, Locator
 from .record import Record
-from .shielded import IgnoringErrors, __builtins__  # noqa: F401
+from .shielded import IgnoringErrors, shield
 from .subjects import Subjects
 from .usage import Allocations
 from .watch import Watch
+
+shield(globals())
 
 
 class Observer:

@@ -7,7 +7,9 @@ from typing import Any
 
 from ..private.of_torch import Internals, is_operator
 from .framework import Torch
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 # The methods through which torch_npu turns float64 into float32.
 CASTS = frozenset({"double", "to", "type"})

@@ -17,7 +17,9 @@ from typing import Any
 
 from ..private.of_torch import FAKE_TENSOR_CLASSES, MODULE_TABLES
 from .framework import Torch
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 # The values of `Place` in store/events.py.
 DEVICE, CPU, META, UNKNOWN, NOWHERE, STUB = "device", "cpu", "meta", "unknown", "nowhere", "stub"

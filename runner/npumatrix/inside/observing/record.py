@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from .facts import CallFacts, Observation
 from .places import CPU, DEVICE, NOWHERE, UNKNOWN
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 
 @dataclass

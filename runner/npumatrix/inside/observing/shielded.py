@@ -1,6 +1,5 @@
-"""A copy of the built-in functions, taken before any test runs.
+"""Keeps the observer working while a test has replaced `len`, `isinstance` or any other built-in function.
 
-A module that imports `__builtins__` from here keeps working while a test has replaced `len`, `isinstance` or any other.
 For the same reason, the modules of this package import functions by name, not through their modules.
 """
 
@@ -8,9 +7,16 @@ from __future__ import annotations
 
 import builtins
 
-__all__ = ["IgnoringErrors", "__builtins__"]
+# Copied before any test runs.
+_BUILTINS = vars(builtins).copy()
 
-__builtins__ = vars(builtins).copy()  # type: ignore[assignment]
+
+def shield(module_globals: dict[str, object]) -> None:
+    """Make the functions that a module defines from here on use the original built-ins."""
+    module_globals["__builtins__"] = _BUILTINS
+
+
+shield(globals())
 
 
 class IgnoringErrors:

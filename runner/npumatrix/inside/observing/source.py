@@ -16,7 +16,9 @@ from inspect import CO_OPTIMIZED, getattr_static
 from typing import Any, NamedTuple
 
 from .names import is_bound
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 UNSEEN: Any = object()
 _NEVER_RUN = (types.FunctionType, types.BuiltinFunctionType, staticmethod, classmethod)

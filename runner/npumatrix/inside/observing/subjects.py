@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from .record import Evidence
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 
 class Subjects:

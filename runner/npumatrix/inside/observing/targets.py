@@ -10,7 +10,9 @@ from sys import modules
 from typing import Any, NamedTuple
 
 from .names import ABSENT, Found, class_member, is_from_transfer_to_npu, missing, original
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 __all__ = ["Role", "Target", "TargetFinder", "missing"]
 

@@ -12,8 +12,10 @@ from .callers import Caller, caller_of
 from .calls import CCall, PythonCall
 from .judge import Judge
 from .operators import CASTS
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
 from .targets import Target
+
+shield(globals())
 
 Call = Union[PythonCall, CCall]
 Hook = Callable[[FrameType, str, Any], None]
@@ -112,23 +114,21 @@ class Tracker:
             self._judge.record.add_blind_spot(blind_spots.FAULT.format(error=type(error).__name__))
 
     def _enter_python(self, frame: FrameType) -> None:
-        targets = self._not_yet_open(self._judge.index.running_in(frame))
-        if not targets:
+        judge = self._judge
+        caller = caller_of(frame.f_back, judge.root)
+        if caller is Caller.IGNORED:
             return
-        targets = self._judge.note_entry(targets, caller_of(frame.f_back, self._judge.root))
+        targets = judge.note_entry(self._not_yet_open(judge.index.running_in(frame)), caller)
         if targets:
-            self._open(PythonCall(self._judge.locator, frame, targets, self._judge.wants_to_inspect(targets)))
+            self._open(PythonCall(judge.locator, frame, targets, judge.wants_to_inspect(targets)))
 
     def _enter_c(self, frame: FrameType, function: Any) -> None:
         judge = self._judge
-        targets = self._not_yet_open(judge.index.called_as(function))
-        may_downcast = function.__name__ in CASTS and judge.is_on_device(function.__self__)
-        if not (targets or may_downcast) or self._is_repeated_by_a_spy(function):
-            return
         caller = caller_of(frame, judge.root)
-        if caller is Caller.IGNORED:
+        if caller is Caller.IGNORED or self._is_repeated_by_a_spy(function):
             return
-        targets = judge.note_entry(targets, caller)
+        targets = judge.note_entry(self._not_yet_open(judge.index.called_as(function)), caller)
+        may_downcast = function.__name__ in CASTS and judge.is_on_device(function.__self__)
         if targets or may_downcast:
             self._open(CCall(judge.locator, frame, targets, may_downcast or judge.wants_to_inspect(targets), function))
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
+
+shield(globals())
 
 
 class Allocations:

@@ -15,9 +15,11 @@ from . import blind_spots
 from .attributes import AttributeWatch
 from .fallbacks import Fallback
 from .judge import Judge
-from .shielded import __builtins__  # noqa: F401
+from .shielded import shield
 from .targets import Target
 from .tracker import Tracker
+
+shield(globals())
 
 # Python runs each import of a module that is not yet loaded inside this function, which it looks up anew every time.
 _IMPORT = ("_frozen_importlib", "_find_and_load_unlocked")
