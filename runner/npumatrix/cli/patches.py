@@ -112,9 +112,7 @@ def _summary(found: Sequence[Checked], envs: Sequence[str], only: Sequence[str])
 @overrides.ref_option
 @click.option("--set", "patch_set", metavar="NAME", shell_complete=_complete_set, help="As given to shell.")
 @click.option("--suite", metavar="NAME", shell_complete=common.complete_suite, help="As given to shell.")
-@click.option(
-    "--to", "folder", type=common.FOLDER, help="The patch folder.  [default: the patch set's]"
-)
+@click.option("--to", "folder", type=common.FOLDER, help="The patch folder.  [default: the patch set's]")
 def export(
     env: str,
     config_file: Path | None,
