@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 import platformdirs
@@ -35,8 +35,10 @@ _MOST_CHANGES_LISTED = 6
 
 # Everything that decides what an entry holds, as JSON. Its keys are shown to the user when a value changes.
 Fingerprint = Mapping[str, object]
-# Fills a folder, and returns facts about it as JSON. Their owner gives them a type when it reads them back.
-Build = Callable[[Path], Mapping[str, object]]
+# What is known of an entry, as JSON. The cache only keeps it: its owner gives it a type when it reads it back.
+Facts = Mapping[str, object]
+# Fills a folder.
+Build = Callable[[Path], Facts]
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +46,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Entry:
     path: Path
-    facts: Mapping[str, Any]
+    facts: Facts
 
 
 class _Stamp(msgspec.Struct):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import ray
 
 from npumatrix import __version__, debug_log, devices, stopping, tools
-from npumatrix.cache import Cache
+from npumatrix.cache import Cache, Facts
 from npumatrix.config.models import Chips
 from npumatrix.debug_log import DebugLog
 from npumatrix.envs import venv
@@ -86,7 +86,7 @@ class Node:
         return replace(job, setting=replace(setting, recipe=recipe, root=Path(here[str(setting.root)])))
 
     def _unpack(self, name: str, parcel: Parcel) -> Path:
-        def fill(root: Path) -> dict[str, Any]:
+        def fill(root: Path) -> Facts:
             with tarfile.open(fileobj=io.BytesIO(ray.get(parcel.archive))) as archive:
                 archive.extraction_filter = lambda member, _: member  # it comes from this run's own driver
                 archive.extractall(root)

@@ -1,16 +1,15 @@
 """Disposable trees of sources, in the cache. Tests run on these, never on the user's files."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from npumatrix import files
-from npumatrix.cache import Cache, Entry, Fingerprint
+from npumatrix.cache import Build, Cache, Entry, Facts, Fingerprint
 from npumatrix.config import limits
 from npumatrix.errors import SetupError
 from npumatrix.messages import Message
@@ -85,7 +84,7 @@ def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") 
     """
     base = blueprint.base
 
-    def fill(root: Path) -> dict[str, Any]:
+    def fill(root: Path) -> Facts:
         if blueprint.patches:
             cache.say(f"{label or base.origin}: applying {counted(len(blueprint.patches), 'patch')}")
         return dict(msgspec.to_builtins(blueprint.write(root)))
@@ -133,13 +132,13 @@ def overlaid(cache: Cache, base: Checkout, folder: Path, paths: Sequence[str]) -
     return replace(base, root=copy.root, digest=copy.digest, committed=False)
 
 
-def tree(cache: Cache, lineage: str, fingerprint: Fingerprint, fill: Callable[[Path], dict[str, Any]]) -> Entry:
+def tree(cache: Cache, lineage: str, fingerprint: Fingerprint, fill: Build) -> Entry:
     """Return a tree that `fill` creates.
 
     It replaces the older trees of its lineage, and is created again if a test has written to it.
     """
 
-    def build(entry: Path) -> dict[str, Any]:
+    def build(entry: Path) -> Facts:
         fence(entry)
         return fill(entry / "tree")
 
