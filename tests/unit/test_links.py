@@ -91,6 +91,10 @@ def test_an_entry_links_the_forms_that_were_called():
     assert links_of(test, infers_apis=True) == {"torch.Tensor.sin_": "entry"}
 
 
+def test_an_entry_is_linked_in_a_suite_with_no_list():
+    assert links_of(result("test_x", calls=["torch.sin"], entry=("torch.sin",)), apis=()) == {"torch.sin": "entry"}
+
+
 def test_an_entry_that_the_suite_does_not_list_links_nothing_else():
     assert links_of(result("test_cos", calls=["torch.cos"], entry=("torch.tan",)), apis=SHORT) == {}
 

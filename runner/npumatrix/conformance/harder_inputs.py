@@ -42,11 +42,6 @@ class Arguments(NamedTuple):
     broadcasts_input: bool = False
 
 
-def is_common(entry: OpInfo) -> bool:
-    """Return whether an entry is elementwise, a reduction, or one of the operators that most models use."""
-    return isinstance(entry, (UnaryUfuncInfo, BinaryUfuncInfo, ReductionOpInfo)) or entry.name in _ARGUMENTS
-
-
 def non_contiguous(arguments: Arguments) -> Arguments:
     """Return the same values, in tensors that have a gap after each element."""
     args = []

@@ -138,7 +138,7 @@ def _forward_samples(entry: OpInfo, form: _Form, dtype: torch.dtype, *, is_main:
 
 def _gradient_samples(entry: OpInfo, form: _Form, dtype: torch.dtype, count: int) -> list[Sample]:
     chosen = _choose(entry, form, dtype, count, requires_grad=True)
-    if chosen and harder_inputs.is_common(entry):
+    if chosen:
         chosen.append(harder_inputs.non_contiguous(chosen[0]))
     return [_sample(form, arguments) for arguments in chosen]
 

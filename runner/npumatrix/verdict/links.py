@@ -209,7 +209,7 @@ class _FileLinker:
     def _of_entry(self, entry: Sequence[str], calls: Collection[str]) -> Sequence[str]:
         """Return the forms of an entry that the test called: the function, the method, the in-place one, aliases."""
         forms = list(filter(calls.__contains__, entry)) or entry[:1]
-        if self._infers_apis:
+        if not self._listed.apis:
             return forms
         return list(filter(self._listed.apis.__contains__, forms))
 
