@@ -1,0 +1,42 @@
+"""The manual's links lead somewhere, and its Chinese pages say to run what the English ones do."""
+
+import re
+
+import pytest
+
+from support.project import ROOT
+
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+TRANSLATED = ["README", "docs/contributing", "docs/host", "docs/nightly"]
+BLOCK = re.compile(r"^```.*?^```$", re.DOTALL | re.MULTILINE)
+
+
+def blocks_without_comments(text):
+    return [re.sub(r" +# .*", "", block) for block in BLOCK.findall(text)]
+
+
+def inline_commands(text):
+    return set(re.findall(r"`((?:npumatrix|uvx?) [^`]+)`", BLOCK.sub("", text)))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("name", TRANSLATED)
+def test_a_chinese_page_has_the_commands_of_the_english_one(name):
+    english, chinese = ((ROOT / f"{name}{ending}").read_text() for ending in (".md", ".zh.md"))
+    assert blocks_without_comments(chinese) == blocks_without_comments(english)
+    assert inline_commands(chinese) == inline_commands(english)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", BLOCK.sub("", page.read_text())):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
