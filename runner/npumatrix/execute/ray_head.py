@@ -7,6 +7,7 @@ head is watched, and once it is gone the run stops as after Ctrl-C, without wait
 import atexit
 import logging
 import re
+import signal
 import socket
 import sys
 import threading
@@ -75,7 +76,8 @@ def joined(address: str) -> Iterator[Head]:
     try:
         if address != "auto":
             _knock(address, 10)  # Ray itself keeps trying a wrong address for many minutes
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        with _keeping_sigterm():
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise SetupError(f"no Ray cluster answers at {address}: {last_lines(str(error), 2)}") from None
     head, left = Head(), threading.Event()
@@ -88,7 +90,19 @@ def joined(address: str) -> Iterator[Head]:
         if head.lost.is_set():
             atexit.unregister(ray.shutdown)  # it would wait for the head
         else:
-            ray.shutdown()  # until then, a thread of Ray's prints the cluster's errors whenever they come
+            with _keeping_sigterm():
+                ray.shutdown()  # until then, a thread of Ray's prints the cluster's errors whenever they come
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Put back the handler of SIGTERM, which Ray replaces with one that aborts before any report is written."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)
 
 
 def _knock(address: str, timeout: float) -> None:
