@@ -18,7 +18,14 @@ from npumatrix.verdict.table import Table
 @click.option(
     "--module", "modules", multiple=True, metavar="NAME", help="Only this module, such as torch.nn. Repeatable."
 )
-@click.option("--format", "form", type=click.Choice(["text", "csv"]), default="text", show_default=True)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "csv"]),
+    default="text",
+    show_default=True,
+    help="Print a list to read, or CSV for a spreadsheet.",
+)
 def command(
     run_name: str,
     config_file: Path | None,
