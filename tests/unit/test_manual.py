@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from npumatrix.messages import catalogue
 from support.project import ROOT
 
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
@@ -40,3 +41,10 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert broken == []
+
+
+def test_troubleshooting_quotes_messages_that_exist():
+    quoted = re.findall(r"^\| `([^`]+)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    wordings = "\n".join(template.wording for template in catalogue().values())
+    assert quoted
+    assert [words for words in quoted if words not in wordings] == []
