@@ -17,6 +17,8 @@ from npumatrix.errors import Exit, StoppedError
 
 # The flag of work that belongs to no run, such as `doctor`.
 OUTSIDE_ANY_RUN = threading.Event()
+# Set once a library has threads that cannot be ended, and that crash the process if Python is finalised under them.
+threads_are_stuck = threading.Event()
 # A wrapper may repeat a signal at once. One that comes later than this is a person who will wait no longer.
 _SECONDS_OF_PATIENCE = 5
 

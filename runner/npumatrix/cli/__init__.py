@@ -1,5 +1,6 @@
 """The command line: one module per verb, imported only when it is used."""
 
+import atexit
 import importlib
 import os
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from npumatrix import __version__
+from npumatrix import __version__, stopping
 from npumatrix.cli import streams
 from npumatrix.errors import Exit, NpumatrixError
 from npumatrix.text import Redactor
@@ -47,7 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status = _dispatch(words)
     if failures:
         with streams.forgiving():
-            return _fail(f"cannot write to standard output: {failures[0].strerror}.", Exit.INCOMPLETE)
+            status = _fail(f"cannot write to standard output: {failures[0].strerror}.", Exit.INCOMPLETE)
+    if stopping.threads_are_stuck.is_set():
+        atexit.register(os._exit, status)
     return status
 
 

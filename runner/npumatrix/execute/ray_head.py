@@ -89,6 +89,7 @@ def joined(address: str) -> Iterator[Head]:
         left.set()
         if head.lost.is_set():
             atexit.unregister(ray.shutdown)  # it would wait for the head
+            stopping.threads_are_stuck.set()
         else:
             with _keeping_sigterm():
                 ray.shutdown()  # until then, a thread of Ray's prints the cluster's errors whenever they come
