@@ -9,7 +9,6 @@ from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
 from npumatrix.execute.hosts import LocalHost
 from npumatrix.store.run import Run
-from npumatrix.verdict.status import exit_status
 from support.project import ROOT
 
 # One a line, as module:name(arguments). An argument with a default ends in "=".
@@ -48,4 +47,7 @@ def test_a_renamed_attribute_gives_the_same_object(tmp_path, monkeypatch):
 
 def test_a_property_that_became_a_function_gives_the_same_answer():
     run = Run.load(ROOT / "tests/data/format-1/run")
-    assert (run.status, run.problems, run.why_empty) == (exit_status(run), [], "")
+    assert (run.status, run.why_empty, run.warnings) == (3, "", [])
+    assert [(problem.env, problem.text) for problem in run.problems] == [
+        ("one", "1 result missing or in error (collection)")
+    ]
