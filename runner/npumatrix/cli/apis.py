@@ -15,9 +15,10 @@ _MOST_OTHERS = 20
 @click.command("apis")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 def command(paths: tuple[Path, ...]) -> None:
-    """Print the APIs that some test files or folders are about, as `apis = "auto"` infers them.
+    """Show which APIs some test files are about.
 
-    A name is left out if neither the oldest nor the newest torch among the built environments has it.
+    Each PATH is a test file or a folder. The list is the one that `apis = "auto"` infers. An API is left out if it
+    exists in neither the oldest nor the newest torch of the environments that have been built.
     """
     found = list(proposals.propose(paths, common.say))
     subjects: set[str] = set()
@@ -30,7 +31,7 @@ def command(paths: tuple[Path, ...]) -> None:
         common.say("No environment with torch has been built yet, so whether these names exist was not checked.")
         absent = set()
     for api in sorted(subjects & absent):
-        common.say(f"{api} was left out, as neither the oldest nor the newest torch built here has it.")
+        common.say(f"{api} was left out, because it exists in neither the oldest nor the newest torch built here.")
 
     lines = list(_subjects(found, absent))
     lines += [f'    # "{api}",  # also used' for api in others if api not in absent]

@@ -7,11 +7,16 @@ from npumatrix.report import terminal
 
 
 @click.command("clean")
-@click.option("--yes", is_flag=True, help="Free what is listed, except what a run is using.")
-@click.option("--images", is_flag=True, help="Include the pairs' Docker images.")
-@click.option("--workspaces", is_flag=True, help="Include the trees edited through `shell`.")
+@click.option("--yes", is_flag=True, help="Delete what is listed, except what a run is using.")
+@click.option("--images", is_flag=True, help="Also include the Docker images of the environments.")
+@click.option(
+    "--workspaces", is_flag=True, help="Also include the editable copies that `shell` made, with any edits in them."
+)
 def command(yes: bool, images: bool, workspaces: bool) -> None:
-    """List the cache and abandoned containers, and with --yes free them."""
+    """Free disk space.
+
+    This lists what is in the cache, and the containers that earlier runs left behind. It deletes them only with --yes.
+    """
     rows = []
     with Cache() as cache:
         for item in clean.find(cache, images=images, workspaces=workspaces):
@@ -24,6 +29,6 @@ def command(yes: bool, images: bool, workspaces: bool) -> None:
         return
     common.show(terminal.grid(rows, ("Kind", "Name", "Size", "")))
     if yes:
-        common.show("Venvs share their large files with uv's cache: see `uv cache clean`.")
+        common.show("The large files of venvs are also in uv's cache. Run `uv cache clean` to free that space too.")
     else:
-        common.show("Pass --yes to free these.")
+        common.show("Nothing was deleted. Pass --yes to delete these.")

@@ -21,17 +21,18 @@ from npumatrix.report import changes
     type=click.Choice(["table", "markdown", "json"]),
     default="table",
     show_default=True,
-    help="markdown suits a job summary.",
+    help="The output format. Use markdown for the summary of a CI job.",
 )
 def command(
     old: str, new: str, config_file: Path | None, results_folder: Path | None, waivers_file: Path | None, form: str
 ) -> int:
     """Compare two runs, or two environments.
 
-    It exits 1 on a regression: a test that newly fails, is skipped, vanishes or loses its proof, or a lost environment.
+    The exit status is 1 if there is a regression: a test now fails, is now skipped, has disappeared or has lost its
+    proof, or an environment has been lost.
 
-    OLD and NEW are each a run, RUN:ENV, or an environment of the latest run. As OLD, "previous" is the last complete
-    run that is comparable with NEW.
+    OLD and NEW can each be a run, one environment of a run (RUN:ENV), or the name of an environment of the latest run.
+    If OLD is "previous", it means the last complete run that is comparable with NEW.
     """
     results = common.results_at(results_folder, config_file)
     found = reading.diff(old, new, results=results.root, waivers=waivers_file)

@@ -16,17 +16,21 @@ from npumatrix.text import counted
 _CHECKOUT = click.Path(exists=True, file_okay=False, path_type=Path)
 _PREVIEW = "PREVIEW from the simulator, which says nothing about hardware. No file was written."
 _NOTHING_CHECKED = (
-    "Nothing was checked: no public API belongs to a version that the docs cover. "
-    "Run the tests first (npumatrix run FILE), or name the APIs with --api, on a version that has a docs folder."
+    "Nothing was checked: there is no public API to check in any version that the docs cover. "
+    "Run the tests first with `npumatrix run FILE`, on a version that has a docs folder. "
+    "If necessary, name their APIs with --api."
 )
 _exempt_option = click.option(
-    "--exempt", multiple=True, metavar="NAME", help="Leave out this API, or those that match this glob. Repeatable."
+    "--exempt",
+    multiple=True,
+    metavar="NAME",
+    help="Exclude this API, or the APIs that match this glob. Can be repeated.",
 )
 
 
 @click.group("docs")
 def command() -> None:
-    """Work with torch_npu's support docs."""
+    """Check or update torch_npu's support docs."""
 
 
 def _split_sources(
@@ -42,15 +46,24 @@ def _split_sources(
 @common.run_argument
 @common.config_option
 @common.results_option
-@click.option("--docs", "folder", type=_CHECKOUT, help="A checkout that holds the docs, instead of the source.")
+@click.option(
+    "--docs", "folder", type=_CHECKOUT, help="Read the docs from this local checkout, instead of from the source."
+)
 @click.option(
     "--source",
     multiple=True,
     metavar="NAME[=REPO]",
     callback=_split_sources,
-    help="The source that holds the docs, or another repository to take a source from.  [default: torch_npu]",
+    help=(
+        "NAME chooses the source that has the docs. NAME=REPO takes a source from another repository, such as a "
+        "mirror.  [default: that of [surface], or else torch_npu]"
+    ),
 )
-@click.option("--ref", metavar="[NAME=]REF", help="The branch of that source.  [default: master]")
+@click.option(
+    "--ref",
+    metavar="[NAME=]REF",
+    help="Read the docs at this branch, tag or commit.  [default: that of [surface], or else master]",
+)
 @_exempt_option
 def check(
     run_name: str,
@@ -61,9 +74,13 @@ def check(
     ref: str | None,
     exempt: tuple[str, ...] = (),
 ) -> int:
-    """Report public APIs with no entry in the docs, and marks, dtypes and notes that an NPU run contradicts.
+    """Compare a run with the support docs.
 
-    After a run on the CPU or the simulator, or with no run yet, APIs are checked for entries only.
+    This reports public APIs that have no entry in the docs. After a run on an NPU, it also reports the support marks,
+    dtypes and notes that the results contradict. After a run on the CPU or the simulator, or if there is no run yet,
+    it only checks that each API has an entry.
+
+    RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
     config = common.load_config(config_file, or_default=True)
     results = common.results_at(results_folder, config_file)
@@ -104,7 +121,7 @@ def _show_report(report: docs_check.Report) -> None:
 @common.config_option
 @common.results_option
 @common.envs_option
-@click.option("--docs", "folder", type=_CHECKOUT, required=True, help="The checkout whose docs to edit.")
+@click.option("--docs", "folder", type=_CHECKOUT, required=True, help="Edit the docs in this local checkout.")
 @_exempt_option
 def write(
     run_name: str,
@@ -114,9 +131,12 @@ def write(
     folder: Path,
     exempt: tuple[str, ...],
 ) -> int:
-    """Edit the docs to say what an NPU run measured: new entries, marks, dtypes and fallback notes.
+    """Write the results of an NPU run into the support docs.
 
-    A run on the simulator only previews the changes.
+    This adds missing entries, and updates support marks, dtypes and notes about CPU fallback. For a run on the
+    simulator, it only shows the changes and writes nothing.
+
+    RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
     run = common.load_run(run_name, results_folder, config_file)
     require_known("environment", envs, run.header.columns, "--env")

@@ -23,13 +23,20 @@ from npumatrix.report import terminal
     multiple=True,
     metavar="NAME[=REPO]",
     shell_complete=common.completing(lambda config: config.source),
-    help="Search only this source or, with =REPO, take it from another repository. Repeatable.",
+    help=(
+        "NAME searches only this source. NAME=REPO takes the source from another repository, such as a mirror. "
+        "Can be repeated."
+    ),
 )
 @overrides.ref_option
 def command(
     api: str, config_file: Path | None, envs: tuple[str, ...], sources: tuple[str, ...], refs: overrides.Pairs
 ) -> int:
-    """List the tests that use an API in each version, and whether a patch covers them."""
+    """Find the tests that use an API.
+
+    This searches the sources of each version, and shows whether a patch adapts each test. API is a full name, such as
+    torch.Generator.clone_state.
+    """
     if "." not in api or not is_api_name(api):
         raise UsageError(f'"{api}" is not a full name. Write one like torch.Generator.clone_state.')
     only = [source for source in sources if "=" not in source]
@@ -77,9 +84,9 @@ def _advice(uses: dict[str, list[usage.Use]], upstream: Collection[str], is_comp
     """Say what to do next. `upstream` names the sources whose tests need a patch to run on the NPU."""
     for source, found in uses.items():
         if any(source not in upstream or use.is_patched for use in found):
-            return "it has tests of its own or patched ones. Run them, and check their proof."
+            return "it has tests of its own or patched ones. Run them, and check their proof in the table."
     if any(uses.values()):
         return "only unpatched upstream tests use it. Adapt one with a patch."
     if is_complete:
         return "no test uses it. Write a new one."
-    return "no test uses it in what could be searched."
+    return "no test uses it in what could be searched, but the search was incomplete."

@@ -16,7 +16,11 @@ from npumatrix.verdict.table import Table
 @common.results_option
 @common.envs_option
 @click.option(
-    "--module", "modules", multiple=True, metavar="NAME", help="Only this module, such as torch.nn. Repeatable."
+    "--module",
+    "modules",
+    multiple=True,
+    metavar="NAME",
+    help="Show only this module, such as torch.nn. Can be repeated.",
 )
 @click.option(
     "--format",
@@ -34,11 +38,17 @@ def command(
     modules: tuple[str, ...],
     form: str,
 ) -> None:
-    """List the documented APIs that no test is about, by module, and those tested on some branches only."""
+    """List the documented APIs that have no test.
+
+    The APIs are grouped by module. Those that are tested on only some branches are listed too. The run's matrix must
+    have a [surface] table.
+
+    RUN is a run's id, its folder, "latest" (the default) or "previous".
+    """
     run = common.load_run(run_name, results_folder, config_file)
     if run.plan is None or not any(run.plan.surface.values()):
         raise UsageError(
-            f"Run {run.header.id} does not know the documented APIs. "
+            f"Run {run.header.id} has no list of the documented APIs. "
             "Run a matrix that has a [surface] table, such as nightly.toml."
         )
     table = Table(run)

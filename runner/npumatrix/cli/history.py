@@ -20,9 +20,16 @@ Rows = list[Sequence[str]]
 @common.run_argument
 @common.config_option
 @common.results_option
-@click.option("--runs", type=click.IntRange(min=1), default=100, show_default=True, help="How many runs to look back.")
+@click.option(
+    "--runs", type=click.IntRange(min=1), default=100, show_default=True, help="The number of earlier runs to read."
+)
 def command(run_name: str, config_file: Path | None, results_folder: Path | None, runs: int) -> None:
-    """Show since when each failing cell has failed, the causes, and which tests are flaky."""
+    """Show the history of a run's failures.
+
+    This shows when each failing cell began to fail, the causes of the failures, and which tests are flaky.
+
+    RUN is a run's id, its folder, "latest" (the default) or "previous".
+    """
     run = common.load_run(run_name, results_folder, config_file)
     history = History.before(run, runs)
     common.show(f"Up to {run.header.id}. {wording.banner(run)}.")

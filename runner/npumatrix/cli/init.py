@@ -9,9 +9,15 @@ from npumatrix.config import starter
 @click.command("init")
 @click.argument("folder", type=common.FOLDER, default=".")
 @click.option(
-    "--latest", is_flag=True, help="Use today's releases of torch_npu, up to 2.14.0, instead of the five default pairs."
+    "--latest",
+    is_flag=True,
+    help="Use the recent releases of torch_npu, up to 2.14.0, instead of the five default pairs.",
 )
 def command(folder: Path, latest: bool) -> None:
-    """Write a starting matrix.toml, a nightly.toml and the bundled suites. Nothing is overwritten."""
+    """Create the files of a new project.
+
+    This writes matrix.toml, nightly.toml, their schema and the bundled test suites into FOLDER, which is the current
+    folder by default. It never overwrites a file.
+    """
     written = starter.write(folder, latest=latest)
-    common.show(f"Wrote {', '.join(str(folder / name) for name in written)}. Start with `npumatrix run` there.")
+    common.show(f"Wrote {', '.join(str(folder / name) for name in written)}. Next, run `npumatrix run` in that folder.")

@@ -14,7 +14,8 @@ def parse_refs(_: click.Context, option: click.Parameter, values: tuple[str, ...
         name, _equals, value = written.partition("=")
         if not name or not value:
             raise click.BadParameter(
-                f'"{written}" is not of the form {option.metavar}. NAME is a source of the matrix.'
+                f'"{written}" is not of the form {option.metavar}. '
+                "Write it in that form, where NAME is a source of the matrix."
             )
         pairs[name] = value
     return tuple(pairs.items())
@@ -36,7 +37,7 @@ source_option = click.option(
     metavar="NAME=REPO",
     callback=parse_sources,
     shell_complete=_complete_name,
-    help="Take this source from another repository, such as a mirror or a local clone. Repeatable.",
+    help="Take this source from another repository, such as a mirror or a local clone. Can be repeated.",
 )
 ref_option = click.option(
     "--ref",
@@ -45,5 +46,5 @@ ref_option = click.option(
     metavar="NAME=REF",
     callback=parse_refs,
     shell_complete=_complete_name,
-    help="Take this source at another branch, tag or commit, in every environment. Repeatable.",
+    help="Take this source at another branch, tag or commit, in every environment. Can be repeated.",
 )

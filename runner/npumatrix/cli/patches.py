@@ -37,10 +37,21 @@ def command() -> None:
     "--only",
     multiple=True,
     metavar="NAME",
-    help="Fail if a patch changes more than this test or class, and imports. Repeatable.",
+    help=(
+        "Fail if a patch changes any code other than this test or class and the imports. "
+        "Such a patch is marked STRAYS. Can be repeated."
+    ),
 )
-@click.option("--since", metavar="REF", help="Look only at how the patches have changed since REF.")
-@click.option("-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Processes.  [default: one per core]")
+@click.option(
+    "--since", metavar="REF", help="Check only the changes that were made to the patches since this ref or date."
+)
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The number of processes to use.  [default: one per core]",
+)
 def check(
     globs: tuple[str, ...],
     config_file: Path | None,
@@ -52,9 +63,12 @@ def check(
     since: str | None,
     jobs: int | None,
 ) -> int:
-    """Apply every patch to every version without running a test, and list what each touches.
+    """Check that the patches apply to each version.
 
-    PATCH is a name, or a glob over names. Exits 3 if a patch fails, and 1 if one changes more than --only allows.
+    This also lists the code that each patch changes. It runs no test. To check only some patches, give their file
+    names or a glob as PATCH.
+
+    The exit status is 3 if a patch fails, and 1 if a patch changes more than --only allows.
     """
     config = with_overrides(common.load_config(config_file, or_default=True), sources, refs)
     require_known("environment", envs, config.env, "--env")
@@ -85,7 +99,7 @@ def _details(checked: Checked, only: Sequence[str]) -> Iterator[str]:
     for file, names in checked.touches.items():
         lines.append(f"touches {file}: {', '.join(names) or 'only imports'}")
     if only:
-        lines += [f"strays into {place}" for place in checked.strays_from(only)]
+        lines += [f"strays into {place} (--only does not allow changes there)" for place in checked.strays_from(only)]
     if lines:
         yield one_line(f"{checked.env} {report.name}")
     for line in lines:
@@ -110,9 +124,18 @@ def _summary(found: Sequence[Checked], envs: Sequence[str], only: Sequence[str])
 @common.config_option
 @overrides.source_option
 @overrides.ref_option
-@click.option("--set", "patch_set", metavar="NAME", shell_complete=_complete_set, help="As given to shell.")
-@click.option("--suite", metavar="NAME", shell_complete=common.complete_suite, help="As given to shell.")
-@click.option("--to", "folder", type=common.FOLDER, help="The patch folder.  [default: the patch set's]")
+@click.option(
+    "--set", "patch_set", metavar="NAME", shell_complete=_complete_set, help="The patch set that you gave to `shell`."
+)
+@click.option(
+    "--suite", metavar="NAME", shell_complete=common.complete_suite, help="The suite that you gave to `shell`."
+)
+@click.option(
+    "--to",
+    "folder",
+    type=common.FOLDER,
+    help="Write the patches into this folder.  [default: the folder of the patch set]",
+)
 def export(
     env: str,
     config_file: Path | None,
@@ -122,9 +145,10 @@ def export(
     suite: str | None,
     folder: Path | None,
 ) -> None:
-    """Turn the edits made in `shell ENV --set NAME` into one patch per file, against the tag.
+    """Save the edits that you made in `shell` as patches.
 
-    --set or --suite is needed only if ENV has more than one editable copy.
+    Make the edits with `npumatrix shell ENV --set NAME` first. Each edited file gets one patch, which applies to the
+    unpatched source (the upstream tag). You need --set or --suite only if ENV has more than one editable copy.
     """
     config = with_overrides(common.load_config(config_file, or_default=True), sources, refs)
     require_known("environment", [env], config.env, "ENV")

@@ -14,10 +14,13 @@ from npumatrix.text import counted
 @common.config_option
 @common.results_option
 @click.option(
-    "--keep", type=click.IntRange(min=1), required=True, metavar="N", help="How many of the newest runs stay."
+    "--keep", type=click.IntRange(min=1), required=True, metavar="N", help="Keep this many of the newest runs."
 )
 def command(config_file: Path | None, results_folder: Path | None, keep: int) -> None:
-    """Remove old runs. The latest always stays, and so does one that is signed off or still going."""
+    """Delete old runs.
+
+    The latest run is always kept, and so is any run that has been signed off or is still running.
+    """
     results = common.results_at(results_folder, config_file)
     old = results.prunable(keep)
     removed = results.prune(keep)

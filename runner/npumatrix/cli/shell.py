@@ -27,8 +27,10 @@ from npumatrix.contribute import shell, workspace
     shell_complete=common.completing(lambda config: config.patches),
     help="Start in an editable copy of the source that this patch set changes, with its patches applied.",
 )
-@click.option("--device", type=click.Choice(devices.CHOICES), help="Use this instead of the environment's device.")
-@click.option("--reset", is_flag=True, help="Throw away the edits in that copy first.")
+@click.option(
+    "--device", type=click.Choice(devices.CHOICES), help="Use this device instead of the one that the matrix sets."
+)
+@click.option("--reset", is_flag=True, help="Discard the edits in the editable copy before starting.")
 @overrides.source_option
 @overrides.ref_option
 def command(
@@ -42,7 +44,11 @@ def command(
     sources: overrides.Pairs,
     refs: overrides.Pairs,
 ) -> int:
-    """Open a shell, or run a command, in the tests' environment: CANN, patches and a leased chip."""
+    """Open a shell in a test environment.
+
+    The shell has what a test has in the environment ENV: CANN is set up, the patches are applied, and a chip is
+    reserved. To run one command instead, give it after "--".
+    """
     if suite and patch_set:
         raise click.UsageError("--suite and --set each choose where to start. Give only one of them.")
     config = with_overrides(common.load_config(config_file, or_default=True), sources, refs)

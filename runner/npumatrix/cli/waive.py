@@ -17,16 +17,27 @@ _MOST_NOTES = 20
 @common.run_argument
 @common.config_option
 @common.results_option
-@click.option("--owner", required=True, metavar="NAME", help="Who answers for these failures.")
+@click.option("--owner", required=True, metavar="NAME", help="The person who is responsible for these failures.")
 @click.option(
     "--expires",
     required=True,
     type=click.DateTime(["%Y-%m-%d"]),
     metavar="DATE",
-    help="The last day on which the waivers hold, as in 2027-01-31.",
+    help="The last day on which the waivers are valid, such as 2027-01-31.",
 )
-@click.option("--to", "file", required=True, type=common.FILE, help="The waivers file. What it holds is kept.")
-@click.option("--reason", default="", metavar="TEXT", help="Why they are accepted.  [default: each error's first line]")
+@click.option(
+    "--to",
+    "file",
+    required=True,
+    type=common.FILE,
+    help="The file to add the waivers to. Its existing waivers are kept.",
+)
+@click.option(
+    "--reason",
+    default="",
+    metavar="TEXT",
+    help="Why the failures are accepted.  [default: the first line of each error]",
+)
 def command(
     run_name: str,
     config_file: Path | None,
@@ -36,9 +47,13 @@ def command(
     file: Path,
     reason: str,
 ) -> int:
-    """Write a waiver for each cause of a run's failures, so that the next run is red only for news.
+    """Record a run's failures as known problems.
 
-    It exits 3 if the run is incomplete in a way that it does not waive, such as an environment that failed to build.
+    This writes one waiver for each cause of failure. A later run with `--waivers FILE` then fails only for new
+    problems. The exit status is 3 if the run has a problem that this command does not waive, such as an environment
+    that failed to build.
+
+    RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
     run = common.load_run(run_name, results_folder, config_file)
     written = waiving.waive(run, file, owner, expires.date(), reason)

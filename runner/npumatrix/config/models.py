@@ -27,27 +27,50 @@ Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class EnvDefaults(Table):
-    python: Text = Field("3.11", description="A version, or the path of an interpreter.")
+    python: Text = Field("3.11", description="The Python version, or the path of a Python interpreter.")
     device: Literal["auto", "npu", "cpu", "sim"] = Field(
-        "auto", description="auto: the NPU when the host has one, and never the simulator."
+        "auto",
+        description=(
+            "The device that tests run on. auto uses the NPU if the host has one, and otherwise the CPU. "
+            "It never chooses the simulator (sim)."
+        ),
     )
-    isolation: Literal["venv", "container"] = Field("venv", description="Where the tests' packages live.")
-    image: Text = Field(DEFAULT_IMAGE, description="The base image of containers.")
-    packages: list[Text] = Field([], description="Requirements or wheel paths. pytest is added when not named.")
-    timeout: Seconds = Field(600, description="Seconds per test, and per file's collection.")
-    retries: Count = Field(0, description="How often a failure is rerun, in a fresh process.")
-    vars: dict[str, str] = Field({}, description="Environment variables of the test processes.")
-    set_env: list[Text] = Field([], description="CANN scripts to source instead of those of [cann].")
-    aliases: dict[str, Text] = Field({}, description="Top-level package of an API -> the one that stands for it here.")
+    isolation: Literal["venv", "container"] = Field(
+        "venv", description="Whether the packages are installed in a venv or in a container image."
+    )
+    image: Text = Field(DEFAULT_IMAGE, description="The Docker image that containers are built from.")
+    packages: list[Text] = Field(
+        [],
+        description=(
+            "More packages to install, as pip requirements or paths of wheels. pytest is added if it is not listed."
+        ),
+    )
+    timeout: Seconds = Field(
+        600, description="The time limit in seconds for each test, and for collecting the tests of each file."
+    )
+    retries: Count = Field(0, description="How many times a failed test is run again, each time in a new process.")
+    vars: dict[str, str] = Field({}, description="Environment variables to set for the tests.")
+    set_env: list[Text] = Field([], description="The CANN scripts to source, instead of those in [cann].")
+    aliases: dict[str, Text] = Field(
+        {},
+        description=(
+            "Maps the top-level package of an API name to the package in which to look for that API in this "
+            "environment."
+        ),
+    )
 
 
 class WheelBuild(Table):
     """How to build torch_npu's wheel from a source."""
 
     source: Text = Field(description="The source that holds torch_npu's code.")
-    build: Text = Field(description="The shell command that builds the wheel, run at the top of the source.")
-    wheel: Text = Field("dist/*.whl", description="A glob for the wheel that the command leaves in the source.")
-    timeout: Seconds = Field(14400, description="Seconds that the build may take.")
+    build: Text = Field(
+        description="The shell command that builds the wheel. It runs in the root folder of the source."
+    )
+    wheel: Text = Field(
+        "dist/*.whl", description="A glob that matches the built wheel, relative to the root of the source."
+    )
+    timeout: Seconds = Field(14400, description="The time limit for the build, in seconds.")
 
 
 def _unless_table(written: object) -> object:
@@ -59,55 +82,78 @@ def _only_table(written: object) -> object:
 
 
 class Env(EnvDefaults):
-    torch: Text | None = Field(None, description="torch's version.")
+    torch: Text | None = Field(None, description="The version of torch.")
     # The key `torch_npu` has two forms. Each fills a field of its own, and leaves the other None.
     torch_npu: Annotated[
         Text | None, BeforeValidator(_unless_table, json_schema_input_type=Text | WheelBuild | None)
-    ] = Field(None, description="torch_npu's version, the path of a wheel, or how to build one.")
+    ] = Field(None, description="The version of torch_npu, the path of a wheel, or a table that says how to build one.")
     wheel_build: Annotated[SkipJsonSchema[WheelBuild | None], BeforeValidator(_only_table)] = Field(
         None, validation_alias=_TORCH_NPU_KEY
     )
-    refs: dict[str, Text] = Field({}, description="Source -> the ref to use here, instead of the source's own.")
+    refs: dict[str, Text] = Field(
+        {},
+        description=(
+            "Maps a source to the branch, tag or commit to use in this environment, instead of the source's own ref."
+        ),
+    )
     repairs: list[Literal["transfer-to-npu"]] = Field(
-        [], description="Known faults of this torch_npu wheel to repair after installing it. The run records each."
+        [], description="Known bugs of this torch_npu wheel to fix after it is installed. The run records each fix."
     )
 
 
 class Cann(Table):
-    set_env: list[Text] = Field([], description="Scripts to source, in order. Found by itself when left out.")
+    set_env: list[Text] = Field(
+        [], description="The CANN scripts to source, in order. By default, CANN's set_env.sh is found automatically."
+    )
 
 
 class Chips(Table):
-    wait: Seconds = Field(3600, description="Seconds to wait for a chip while others hold them all.")
-    use_warning: bool = Field(False, description="Also use chips whose health is Warning.")
-    idle_memory_mb: Count = Field(6000, description="A chip with more HBM in use counts as somebody else's.")
+    wait: Seconds = Field(3600, description="How many seconds to wait for a chip while all chips are in use by others.")
+    use_warning: bool = Field(False, description="Whether to also use chips whose health is Warning.")
+    idle_memory_mb: Count = Field(
+        6000,
+        description="A chip is treated as in use by others if more than this many MB of its memory (HBM) are used.",
+    )
 
 
 class Source(Table):
-    git: Text | None = Field(None, description="A URL or a local repository.")
-    ref: Text | None = Field(None, description="A branch, tag or full commit id. HEAD when left out.")
-    path: Text | None = Field(None, description="A folder as it is, uncommitted files included.")
+    git: Text | None = Field(None, description="The URL or the local path of a git repository.")
+    ref: Text | None = Field(None, description="A branch, a tag or a full commit id. The default is HEAD.")
+    path: Text | None = Field(
+        None, description="A local folder to use instead of git. It is used as it is, including uncommitted files."
+    )
 
 
 class PatchSet(Table):
-    origin: Text = Field(alias="from", description="SOURCE:FOLDER, every *.patch and *.diff below it.")
-    to: Text = Field(description='A source, or "site-packages".')
-    optional: bool = Field(False, description="It is no error if the folder is absent or holds no patch.")
+    origin: Text = Field(
+        alias="from",
+        description="Where the patches are, as SOURCE:FOLDER. Every *.patch and *.diff file below that folder is used.",
+    )
+    to: Text = Field(description='What to patch: a source, or "site-packages" for the installed packages.')
+    optional: bool = Field(False, description="If true, it is not an error if the folder is missing or has no patches.")
 
 
 class Surface(Table):
     """Adds a row for every API in the support docs."""
 
-    docs: Text = Field(description="SOURCE:FOLDER, the support docs, with a folder for each version of torch.")
-    ref: Text | None = Field(None, description="The ref to read them at. The source's own when left out.")
+    docs: Text = Field(
+        description=(
+            "Where the support docs are, as SOURCE:FOLDER. That folder has a subfolder for each version of torch."
+        )
+    )
+    ref: Text | None = Field(
+        None, description="The branch, tag or commit at which to read the docs. The default is the source's ref."
+    )
 
 
 class Include(Table):
-    """Files that a suite takes from a second source. Each lands at the path that it has there."""
+    """Files that a suite takes from a second source. Each file keeps the path that it has in that source."""
 
-    source: Text = Field(description="The source to take them from.")
-    paths: list[Text] = Field([], description="Files and folders.")
-    lists: list[Text] = Field([], description="SOURCE:FILE, text files that name a file or folder on each line.")
+    source: Text = Field(description="The source to take the files from.")
+    paths: list[Text] = Field([], description="The files and folders to take.")
+    lists: list[Text] = Field(
+        [], description="Text files, each given as SOURCE:FILE, that list one file or folder to take per line."
+    )
 
 
 class Tolerance(Table):
@@ -124,43 +170,80 @@ def _is_auto(written: object) -> bool:
 
 
 class Suite(Table):
-    builtin: Literal["conformance"] | None = Field(None, description="A suite that comes with npumatrix.")
+    builtin: Literal["conformance"] | None = Field(
+        None, description="The name of a suite that comes with npumatrix. It needs no source, tests or apis."
+    )
     source: Text = Field(description="The source that holds the tests.")
     tests: Annotated[list[Text], Field(min_length=1)] | Literal["patched"] = Field(
-        description='Files, folders, globs and node ids, or "patched" for the test files that the patches touch.'
+        description=(
+            'The tests to run: a list of files, folders, globs and pytest node ids, or "patched" for the test files '
+            "that the patches change."
+        )
     )
-    include: list[Include] = Field([], description="Files to take from other sources, before patching.")
-    submodules: list[Text] = Field([], description="Submodules to fetch, beside those that the other keys lead into.")
-    patches: list[Text] = Field([], description="Patch sets to apply, in order.")
-    exclude: list[Text] = Field([], description="Files, folders and globs to leave out of tests.")
+    include: list[Include] = Field([], description="Files to copy from other sources before the patches are applied.")
+    submodules: list[Text] = Field(
+        [], description="More git submodules to fetch. Those that the other keys refer to are fetched automatically."
+    )
+    patches: list[Text] = Field([], description="The patch sets to apply, in order.")
+    exclude: list[Text] = Field([], description="Files, folders and globs to exclude from the tests.")
     # The key `apis` has two forms. "auto" sets `infers_apis`, and leaves the list empty.
     apis: Annotated[list[Text], BeforeValidator(_unless_auto, json_schema_input_type=list[Text] | Literal["auto"])] = (
-        Field([], description='Dotted names: the suite\'s rows in the table. "auto" infers them from each file.')
+        Field(
+            [],
+            description=(
+                'The full names of the APIs to show as rows of the table, or "auto" to infer them from each test file.'
+            ),
+        )
     )
     infers_apis: Annotated[SkipJsonSchema[bool], BeforeValidator(_is_auto)] = Field(False, validation_alias=_APIS_KEY)
-    unsupported: list[Text] = Field([], description="APIs that are known to refuse. The tests assert the refusal.")
-    on_cpu: list[Text] = Field([], description="APIs whose right place is the CPU, beside the known ones.")
-    tolerances: dict[str, dict[str, Tolerance]] = Field(
-        {}, description='For the conformance suite: API glob -> dtype or "*" -> rtol and atol.'
+    unsupported: list[Text] = Field(
+        [], description="APIs that are known to be unsupported on the NPU. Their tests assert that they raise an error."
     )
-    map: dict[str, list[Text]] = Field({}, description="API -> globs over test ids.")
-    envs: Annotated[list[Text], Field(min_length=1)] | None = Field(None, description="All when left out.")
-    needs: Literal["npu"] | None = Field(None, description="On a CPU run the suite is skipped, and not even fetched.")
-    timeout: Seconds | None = Field(None, description="Replaces the environment's timeout.")
-    retries: Count | None = Field(None, description="Replaces the environment's retries.")
-    vars: dict[str, str] = Field({}, description="Added to the environment's variables.")
-    chips: int = Field(1, ge=1, description="Chips that each job holds.")
-    workers_per_chip: int = Field(1, ge=1, description="Jobs that may share a chip.")
-    fork: bool = Field(True, description="false: start a fresh interpreter for each file.")
-    split: bool = Field(True, description="false: never spread one file over several processes.")
-    observe: bool = Field(True, description="Watch the tests call their APIs, to fill in each cell's proof.")
-    cwd: Text | None = Field(None, description="A folder of the source to run in, instead of an empty one.")
+    on_cpu: list[Text] = Field(
+        [], description="APIs that are expected to work on the CPU, in addition to those that npumatrix already knows."
+    )
+    tolerances: dict[str, dict[str, Tolerance]] = Field(
+        {},
+        description=(
+            'The tolerances of the conformance suite. Maps an API glob, and then a dtype or "*", to rtol and atol.'
+        ),
+    )
+    map: dict[str, list[Text]] = Field({}, description="Maps an API to globs that match the ids of its tests.")
+    envs: Annotated[list[Text], Field(min_length=1)] | None = Field(
+        None, description="The environments in which the suite runs. The default is all of them."
+    )
+    needs: Literal["npu"] | None = Field(
+        None, description="If set to npu, a CPU run skips the suite and does not fetch its sources."
+    )
+    timeout: Seconds | None = Field(None, description="Overrides the environment's timeout.")
+    retries: Count | None = Field(None, description="Overrides the environment's retries.")
+    vars: dict[str, str] = Field(
+        {}, description="Environment variables to set for the tests, in addition to the environment's vars."
+    )
+    chips: int = Field(1, ge=1, description="The number of chips that each job needs.")
+    workers_per_chip: int = Field(1, ge=1, description="The number of jobs that may share one chip.")
+    fork: bool = Field(True, description="If false, each file starts in a new interpreter instead of a forked process.")
+    split: bool = Field(True, description="If false, a slow file is never split across several processes.")
+    observe: bool = Field(
+        True,
+        description=(
+            "Whether to record which APIs the tests call, and on which device. Each cell's proof comes from this."
+        ),
+    )
+    cwd: Text | None = Field(
+        None,
+        description="The working directory of the tests, as a folder of the source. The default is an empty folder.",
+    )
     pythonpath: list[Text] = Field([], description="Folders of the source to put on PYTHONPATH.")
-    disabled: Text | None = Field(None, description="SOURCE:FILE, a disabled-tests JSON.")
-    case_paths: Text | None = Field(None, description="SOURCE:FILE, a YAML whitelist and blacklist of test files.")
-    added_since: Text | None = Field(None, description='Only files added since a ref, a date or "7 days ago".')
+    disabled: Text | None = Field(None, description="A JSON file that lists the disabled tests, given as SOURCE:FILE.")
+    case_paths: Text | None = Field(
+        None, description="A YAML file with a whitelist and a blacklist of test files, given as SOURCE:FILE."
+    )
+    added_since: Text | None = Field(
+        None, description='Run only the files that were added since a ref, a date or a time such as "7 days ago".'
+    )
     changed_since: Text | None = Field(
-        None, description="Only tests that were added or edited since a ref or a date, by a commit or by a patch."
+        None, description="Run only the tests that a commit or a patch has added or edited since a ref or a date."
     )
 
     @model_validator(mode="before")
@@ -188,15 +271,17 @@ class Suite(Table):
 
 
 class Config(Table):
-    extends: Text | None = Field(None, description="Another matrix, whose tables lie under this one's.")
-    without: list[Text] = Field([], description='Tables of that matrix to leave out, such as "suite" or "env.2.9.0".')
-    defaults: EnvDefaults = EnvDefaults()
-    cann: Cann = Cann()
-    chips: Chips = Chips()
-    env: dict[str, Env] = Field(min_length=1, description="The columns of the table.")
-    source: dict[str, Source] = {}
-    patches: dict[str, PatchSet] = {}
-    suite: dict[str, Suite] = {}
+    extends: Text | None = Field(
+        None, description="The path of another matrix file to inherit from. The keys of this file override its keys."
+    )
+    without: list[Text] = Field([], description='The inherited tables to remove, such as "suite" or "env.2.9.0".')
+    defaults: EnvDefaults = Field(EnvDefaults(), description="The settings that every environment inherits.")
+    cann: Cann = Field(Cann(), description="Where CANN is installed.")
+    chips: Chips = Field(Chips(), description="Which chips a run may use, and how long it waits for one.")
+    env: dict[str, Env] = Field(min_length=1, description="The environments, by name. Each is one column of the table.")
+    source: dict[str, Source] = Field({}, description="The repositories and folders with tests or patches, by name.")
+    patches: dict[str, PatchSet] = Field({}, description="The patch sets, by name.")
+    suite: dict[str, Suite] = Field({}, description="The test suites, by name.")
     surface: Surface | None = None
 
     _files: tuple[Path, ...] = PrivateAttr((Path("matrix.toml"),))
