@@ -63,7 +63,8 @@ class RunRequest:
         scope.keep_suites_with_wanted_apis()
         if not scope.suites:
             raise UsageError(
-                f"{scope.config.file}: suite: there is none. Add a [suite.NAME], or name a test file to run."
+                f"{scope.config.file}: suite: the matrix has no test suite. "
+                "Add a [suite.NAME] table, or name a test file to run."
             )
         if selection.disabled_only:
             _keep_suites_with_disabled_lists(scope)
@@ -76,13 +77,18 @@ class RunRequest:
     def _continuing(self, earlier: Started, folder: Path) -> Selection:
         """Return the selection for going on from an earlier run. Whatever is not given again is taken from that run."""
         if earlier.origin == "import" or (earlier.origin == "merge" and self.resume):
-            raise UsageError(f"{earlier.id} came from `npumatrix {earlier.origin}`, so it cannot be continued.")
+            raise UsageError(
+                f"{earlier.id} came from `npumatrix {earlier.origin}`, so it cannot be continued. Start a new run."
+            )
         given = {name: value for name, value in asdict(self.selection).items() if value}
         selection = replace(earlier.selection, **given)
         if self.rerun_failed:
             return replace(selection, rerun_of=str(folder), shard=self.selection.shard)
         if selection != earlier.selection:
-            raise UsageError(f"cannot resume {earlier.id} with other options than it had: {earlier.command}")
+            raise UsageError(
+                f"cannot resume {earlier.id} with other options than it had. Remove them, or start a new run. "
+                f"It was started with: {earlier.command}"
+            )
         return selection
 
 
@@ -99,4 +105,7 @@ def _load_matrix(file: Path | None, selection: Selection) -> Config:
 def _keep_suites_with_disabled_lists(scope: Scope) -> None:
     scope.suites = {name: suite for name, suite in scope.suites.items() if suite.disabled}
     if not scope.suites:
-        raise UsageError("--disabled-only: no chosen suite has a list of disabled tests. Set its key disabled.")
+        raise UsageError(
+            "--disabled-only: no chosen suite has a list of disabled tests. "
+            "Name the list in the suite's `disabled` key."
+        )

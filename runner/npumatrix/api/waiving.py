@@ -34,9 +34,9 @@ def waive(run: Run, file: Path, owner: str, expires: date, reason: str = "") -> 
     """Add a waiver to `file` for each of a run's failures that the file does not cover yet."""
     today = date.today()
     if expires < today:
-        raise UsageError(f"--expires: {expires} is in the past. Give the last day on which the waivers hold.")
+        raise UsageError(f"--expires: {expires} is in the past. Give the last day on which the waivers are valid.")
     if not owner.strip():
-        raise UsageError("--owner is empty. Name who answers for these failures.")
+        raise UsageError("--owner is empty. Name the person who is responsible for these failures.")
     existing = [waiver.record() for waiver in waivers.read(file)] if file.exists() else []
     before = Known(run, existing, today)
     news = status.news(run, before)

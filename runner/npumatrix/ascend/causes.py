@@ -11,7 +11,8 @@ _KNOWN = {
         'Give the environment repairs = ["transfer-to-npu"], or use torch_npu 2.12.0 or later.'
     ),
     r"(?s)torchair.*No module named 'pkg_resources'": (
-        'torchair needs pkg_resources, which new releases of setuptools lack. Put "setuptools<82" in packages.'
+        "torchair needs pkg_resources, which new releases of setuptools no longer include. "
+        'Put "setuptools<82" in packages.'
     ),
     r"Two accelerators cannot be used": f"torch's CUDA build has made CUDA the accelerator. {_USE_CPU_BUILD}",
     r"(?s)torch_npu/_inductor/.*(?:\d active drivers|(?:Import|ModuleNotFound)Error[^\n]*triton)": (
@@ -26,16 +27,18 @@ _KNOWN = {
         "Use a newer image or Python, or name an older compiler in CXX."
     ),
     r"libhccl\.so: cannot open": (
-        "CANN's libraries were not found. Check that set_env names an install with toolkit and ops."
+        "CANN's libraries were not found. "
+        "Check that set_env names an installation that has both the toolkit and the ops package."
     ),
     r"lib(?:ascend_hal|c_sec|drvdsmi_host|dcmi)\.so: cannot open": (
-        "The driver's libraries were not found. Install it, or add its lib64 to LD_LIBRARY_PATH."
+        "The driver's libraries were not found. Install the driver, or add its lib64 folder to LD_LIBRARY_PATH."
     ),
     r"torch_npu\S*\.so: undefined symbol": (
         "torch_npu was built for another torch or a newer CANN. Choose versions that go together."
     ),
     r"(?:code|error)\D{0,12}500001\b": (
-        "CANN's operator compiler did not start, usually for want of tbe or of a package that tbe needs."
+        "CANN's operator compiler did not start, usually because the Python package tbe, or a package that tbe "
+        "needs, is missing."
     ),
     r"(?:ret|code)\D{0,12}-8020\b": (
         "The device is occupied, usually by another container. Stop that one, or use other chips."
@@ -45,9 +48,11 @@ _KNOWN = {
         "The device would not start. Check that this user may open /dev/davinci* (group HwHiAiUser)."
     ),
     r"(?:code|error)\D{0,12}507008\b": (
-        "The chip's type could not be read. Check the driver, and in a container the mounted devices."
+        "The chip's type could not be read. Check the driver. In a container, also check the mounted devices."
     ),
-    r"no chip computes": "torch_npu loads, but no chip computes. Check the driver, and access to /dev/davinci*.",
+    r"no chip computes": (
+        "torch_npu loads, but no chip computes. Check the driver, and that this user may open /dev/davinci*."
+    ),
 }
 
 

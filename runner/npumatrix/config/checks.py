@@ -58,7 +58,7 @@ def _packages(config: Config, env: str) -> Mistakes:
         key: Key = ("defaults", "packages") if package in config.defaults.packages else ("env", env, "packages")
         if names.is_local_package(package):
             if not config.path(package).exists():
-                yield key, f"nothing at {config.path(package)}. Relative paths start at this file."
+                yield key, f"there is nothing at {config.path(package)}. {names.PATH_RULE}"
             continue
         try:
             name = canonicalize_name(Requirement(package).name)
@@ -76,13 +76,13 @@ def _versions(config: Config, name: str) -> Mistakes:
     if env.torch and not torch:
         yield torch_key, f'"{env.torch}" is not a version. Write one like "2.7.1".'
     if not env.torch and (env.torch_npu or env.wheel_build):
-        yield torch_key, "missing. torch_npu needs the torch version that it was built for."
+        yield torch_key, "missing. torch_npu needs the torch version that it was built for. Add this key."
     if env.repairs and not (env.torch_npu or env.wheel_build):
         yield ("env", name, "repairs"), "there is no torch_npu to repair. Remove this key, or set torch_npu."
     if not env.torch_npu:
         return
     if env.torch_npu.endswith(".whl") and not config.path(env.torch_npu).is_file():
-        yield torch_npu_key, f"no wheel at {config.path(env.torch_npu)}. Relative paths start at this file."
+        yield torch_npu_key, f"there is no wheel at {config.path(env.torch_npu)}. {names.PATH_RULE}"
     version = version_of(env.torch_npu)
     torch_npu = _release(version)
     if not torch_npu:
@@ -107,7 +107,7 @@ def _sources_of_env(config: Config, name: str) -> Mistakes:
     for source, ref in env.refs.items():
         yield from _placeholders(config, (*key, "refs", source), ref, [name])
         if source in config.source and config.source[source].path:
-            yield (*key, "refs", source), "that source is a path, which is taken as it is. Only a git source has a ref."
+            yield (*key, "refs", source), "that source is a path, and only a git source has a ref. Remove this entry."
     if env.wheel_build:
         yield from _source(config, (*key, "torch_npu", "source"), env.wheel_build.source, [name])
         yield from _path((*key, "torch_npu", "wheel"), env.wheel_build.wheel)
@@ -118,7 +118,11 @@ def _variables(key: Key, variables: dict[str, str]) -> Mistakes:
         if not name or "=" in name or "\0" in name + value:
             yield key, f'"{name}" cannot be an environment variable. Remove "=" and NUL.'
         if name in _CHIP_VARIABLES:
-            yield key, f"{name} is set for each job. Export ASCEND_RT_VISIBLE_DEVICES before the run to limit it."
+            yield (
+                key,
+                f"{name} is set for each job by npumatrix. Remove it. "
+                "To limit the chips that a run uses, export ASCEND_RT_VISIBLE_DEVICES before the run.",
+            )
 
 
 def _sources(config: Config) -> Mistakes:
@@ -126,9 +130,9 @@ def _sources(config: Config) -> Mistakes:
         if name == SITE_PACKAGES:
             yield ("source", name), "this name is reserved for the installed packages. Choose another."
         if (source.git is None) == (source.path is None):
-            yield ("source", name), "give either git or path."
+            yield ("source", name), "give either git or path. A source needs exactly one of them."
         if source.path and source.ref:
-            yield ("source", name, "ref"), "a path is taken as it is. Use git instead of path to choose a ref."
+            yield ("source", name, "ref"), "a path source has no ref. Use git instead of path to choose a ref."
 
 
 def _patch_sets(config: Config) -> Mistakes:
@@ -153,7 +157,7 @@ def _suite_apis(_: Config, key: Key, suite: Suite) -> Mistakes:
                 yield (*key, field), f'"{api}" is not a dotted name. Write one like "torch.Tensor.H".'
         # With no list, a suite's APIs may come from its tests' markers.
         if suite.apis or (field == "map" and not suite.finds_its_apis):
-            yield from _unknown((*key, field), "API in this suite's apis named", apis, dict.fromkeys(suite.apis))
+            yield from _unknown((*key, field), "API in this suite's apis is named", apis, dict.fromkeys(suite.apis))
     if suite.apis == ["auto"]:
         yield (*key, "apis"), 'to infer the APIs, write apis = "auto", with no brackets.'
 
@@ -163,9 +167,15 @@ def _suite_patches(config: Config, key: Key, suite: Suite) -> Mistakes:
     targets = {name: config.patches[name].to for name in suite.patches if name in config.patches}
     for name, target in targets.items():
         if target != suite.source and target in config.source:
-            yield (*key, "patches"), f'"{name}" patches "{target}", but the tests come from "{suite.source}".'
+            yield (
+                (*key, "patches"),
+                f'"{name}" patches "{target}", but the tests come from "{suite.source}". Use the same source for both.',
+            )
     if suite.tests == PATCHED and suite.source not in targets.values():
-        yield (*key, "tests"), f'"patched" needs a patch set with to = "{suite.source}" in patches.'
+        yield (
+            (*key, "tests"),
+            f'"patched" needs a patch set with to = "{suite.source}". Add one to this suite\'s patches.',
+        )
 
 
 def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
@@ -177,7 +187,11 @@ def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
             yield from _path((*key, field), path)
     for entry in suite.exclude:
         if "::" in entry:
-            yield (*key, "exclude"), f'"{entry}" names a test, but only files can be left out. Use `disabled` for it.'
+            yield (
+                (*key, "exclude"),
+                f'"{entry}" names a test, but only files can be left out. '
+                "To skip one test, list it in the `disabled` file.",
+            )
     if suite.cwd:
         yield from _path((*key, "cwd"), suite.cwd)
     for field in ("disabled", "case_paths"):
@@ -187,7 +201,7 @@ def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
         own_key = (*key, "include", place)
         yield from _source(config, (*own_key, "source"), include.source, envs)
         if not include.paths and not include.lists:
-            yield own_key, "it takes nothing. Give paths or lists."
+            yield own_key, "it names no files to include. Set paths or lists."
         for path in include.paths:
             yield from _path((*own_key, "paths"), path)
         for location in include.lists:
@@ -196,12 +210,12 @@ def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
 
 def _suite_dates(config: Config, key: Key, suite: Suite) -> Mistakes:
     if suite.added_since and suite.changed_since:
-        yield key, "changed_since takes all that added_since does. Remove one of them."
+        yield key, "changed_since already selects everything that added_since does. Remove one of them."
     for field in ("added_since", "changed_since"):
         if since := getattr(suite, field):
             yield from _placeholders(config, (*key, field), since, config.envs_of(suite))
             if not _is_ref_or_date(since):
-                yield (*key, field), f'"{since}" is no ref or date. Write one like "2026-06-01" or "90 days ago".'
+                yield (*key, field), f'"{since}" is not a ref or a date. Write one like "2026-06-01" or "90 days ago".'
 
 
 def _is_ref_or_date(since: str) -> bool:
@@ -225,7 +239,7 @@ def _suite_builtin(_: Config, key: Key, suite: Suite) -> Mistakes:
         yield (*key, "source"), "a builtin suite brings its own tests. Remove this key."
     for field in _NOT_FOR_BUILTIN_SUITES:
         if getattr(suite, field):
-            yield (*key, field), "a builtin suite's files cannot be changed or dated. Remove this key."
+            yield (*key, field), "a builtin suite's files cannot be changed or selected by date. Remove this key."
 
 
 def _surface(config: Config) -> Mistakes:
@@ -266,13 +280,13 @@ def _placeholders(config: Config, key: Key, template: str, envs: Collection[str]
             continue
         for env in envs:
             if not config.fill(f"{{{name}}}", env):
-                remedy = "Set it, or leave it out of the suite's envs."
+                remedy = f"Set {name} there, or leave that environment out of the suite's envs."
                 yield key, f'environment "{env}" has no {name} to fill in. {remedy}'
 
 
 def _path(key: Key, path: str) -> Mistakes:
     if path.startswith("/") or ".." in PurePosixPath(path).parts:
-        yield key, f'"{path}" leaves its source. Write a path inside it.'
+        yield key, f'"{path}" leaves its source. Write a relative path inside the source, without "..".'
     if "\\" in path:
         yield key, f'"{path}" has a backslash. Separate folders with "/".'
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from npumatrix import files
 from npumatrix.config import toml
-from npumatrix.config.names import is_local_package, is_url
+from npumatrix.config.names import PATH_RULE, is_local_package, is_url
 from npumatrix.config.toml import Document, Key
 from npumatrix.errors import UsageError, suggestion
 
@@ -53,7 +53,7 @@ def read_layers(file: Path) -> list[Layer]:
             raise UsageError(f'{upper.file}: extends: must be the path of one file, such as "matrix.toml".')
         base = upper.file.parent / Path(written).expanduser()
         if not base.is_file():
-            raise UsageError(f"{upper.file}: extends: no file at {base}. Relative paths start at this file.")
+            raise UsageError(f"{upper.file}: extends: there is no file at {base}. {PATH_RULE}")
         if any(base.samefile(layer.file) for layer in layers):
             raise UsageError(f"{upper.file}: extends: {base} leads back to this file. Remove one `extends`.")
         layers.append(Layer(base, toml.parse(base)))
@@ -103,7 +103,10 @@ def _leave_out(lower: Document, upper: Document, file: Path) -> None:
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise UsageError(f'{file}: without: must be a list of tables, such as ["suite", "env.2.9.0"].')
     if names and "extends" not in upper:
-        raise UsageError(f"{file}: without: it leaves out tables of another file. Name that file in `extends`.")
+        raise UsageError(
+            f"{file}: without: this key removes inherited tables, but this file inherits none. "
+            "Name the other file in `extends`."
+        )
     inherited = _tables_by_name(lower)
     for name in names:
         unquoted = name.replace('"', "")

@@ -2,6 +2,7 @@
 
 import re
 
+PATH_RULE = "Relative paths start at this file's folder."
 NAME_RULE = "a name has up to 64 letters, digits, spaces and _ . + @ -, and starts with a letter or digit."
 
 CALENDAR_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:+Z-]+)?")

@@ -38,7 +38,7 @@ def _moved(source: Source, repository: str) -> Source:
 def _set_ref(config: Config, name: str, ref: str) -> None:
     source = config.source[name]
     if source.path:
-        raise UsageError(f'--ref: the source "{name}" is a path, which is taken as it is. Only a git source has a ref.')
+        raise UsageError(f'--ref: the source "{name}" is a path, and only a git source has a ref. Remove this option.')
     config.source[name] = Source(git=source.git, ref=ref)
     # The command line wins over an environment's own `refs`.
     for env_name, env in config.env.items():

@@ -20,7 +20,10 @@ def write(folder: Path, *, latest: bool = False) -> list[str]:
         contents[folder / MATRIX] = _with_latest_pairs(files.shipped(MATRIX).read_text(encoding="utf-8")).encode()
     taken = [str(path) for path, content in contents.items() if path.exists() and not _holds(path, content)]
     if taken:
-        raise UsageError(f"{', '.join(taken)}: already there. Move it away, or name another folder.")
+        raise UsageError(
+            f"{', '.join(taken)}: already there, with other content. Nothing was written. "
+            "Move the existing files away, or name another folder."
+        )
     for path, content in contents.items():
         files.write(path, content)
     return [*top, _SUITES]

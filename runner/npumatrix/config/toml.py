@@ -123,7 +123,7 @@ def _explain_one(error: "ErrorDetails", key: Key, model: type[BaseModel]) -> str
         case "list_type" if isinstance(value, str):
             return f"must be a list. Write [{json.dumps(value, ensure_ascii=False)}]."
         case "string_type" if isinstance(value, list):
-            return "must be one text, not a list."
+            return "must be one string, not a list. Remove the brackets."
         case "literal_error":
             choices = re.findall(r"'(.*?)'", error["ctx"]["expected"])
             return f'"{value}" is not allowed.{suggestion(str(value), choices)}'

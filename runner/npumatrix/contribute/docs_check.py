@@ -58,7 +58,10 @@ def locate(config: Config, source: str | None, ref: str | None) -> Location:
 def read_version(root: Path, torch: str) -> Docs | None:
     """Return the docs of one version of torch, or None if a checkout has docs only for others."""
     if not folders.holds_docs(root):
-        raise UsageError(f"found no {' or '.join(folders.FOLDERS)} there. Check --docs or --ref.")
+        raise UsageError(
+            f"found no {' or '.join(folders.FOLDERS)} in the checkout that should have the support docs. "
+            "Check --docs or --ref."
+        )
     folder = folders.version_folder(root, torch)
     return None if folder is None else read_docs(folder)
 
@@ -69,7 +72,7 @@ def check(columns: Sequence[Column], root_for: Callable[[str], Path], exempt: Se
     for column in columns:
         docs = read_version(root_for(column.env), column.torch)
         if docs is None:
-            report.scope.append(f"{column.env}: exempt, as this version has no docs folder")
+            report.scope.append(f"{column.env}: exempt, because this version has no docs folder")
         else:
             _check_column(column, docs, exempt, report)
     return report
@@ -93,7 +96,7 @@ def _check_column(column: Column, docs: Docs, exempt: Sequence[str], report: Rep
     if exempted := len(column.cells) - len(cells):
         scope += f" ({exempted} more exempt)"
     if caveat:
-        scope += f"; {caveat}, so no entry is contradicted"
+        scope += f"; {caveat}, so no entry is contradicted. Only missing entries were looked for"
     report.scope.append(f"{column.env}: {scope}")
 
 
@@ -103,5 +106,5 @@ def _why_no_evidence(column: Column) -> str:
     if not column.chips:
         return "not an NPU run"
     if column.hardware is None:
-        return f"the docs have no one column for {column.chips}"
+        return f"the docs have no single hardware type that matches {column.chips}"
     return ""

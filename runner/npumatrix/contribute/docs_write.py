@@ -33,11 +33,13 @@ def write(columns: Sequence[Column], root: Path, exempt: Sequence[str] = ()) -> 
     for column in columns:
         docs = read_version(root, column.torch)
         if docs is None:
-            outcome.left_out.append(f"{column.env}: left out, as this version has no docs folder")
+            outcome.left_out.append(f"{column.env}: left out, because this version has no docs folder")
         elif not column.chips:
-            outcome.left_out.append(f"{column.env}: left out, as nothing was measured on an NPU")
+            outcome.left_out.append(f"{column.env}: left out, because nothing was measured on an NPU")
         elif column.hardware is None:
-            outcome.left_out.append(f"{column.env}: left out, as the docs have no one column for {column.chips}")
+            outcome.left_out.append(
+                f"{column.env}: left out, because the docs have no single hardware type that matches {column.chips}"
+            )
         else:
             cells = column.cells_needing_docs(exempt)
             measurements = {cell.api: measure(cell, is_partial=column.is_partial) for cell in cells}

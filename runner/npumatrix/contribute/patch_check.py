@@ -169,7 +169,9 @@ class Checker:
             root = self._cache.scratch()
             self._checkouts.with_submodules(self._checkouts.blueprint(to, env), paths).write(root, paths)
         except SetupError as error:
-            self.problems.append(f"{env}: {to} could not be had, so its patches were only read: {error}")
+            self.problems.append(
+                f"{env}: {to} is not available, so its patches were only read and not applied: {error}"
+            )
             return None
         return root
 

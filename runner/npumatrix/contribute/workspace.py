@@ -68,7 +68,10 @@ class Workspace:
             if self._start().patched == self._patched.digest:
                 return
             if self._has_unexported_edits():
-                self._cache.say("the source or its patches have changed; your edits are kept until you pass --reset")
+                self._cache.say(
+                    "the source or its patches have changed, but your edits are kept in this copy. "
+                    "Pass --reset to discard them and update the copy."
+                )
                 return
         files.remove(self._folder)
         checkout.fence(self._folder)
@@ -87,7 +90,10 @@ class Workspace:
             raise _nothing_edited(self._env)
         if self._unpatched.digest != self._start().base:
             origin = self._unpatched.base.origin
-            raise SetupError(f"{origin} has moved since {self.root} was made. Use --ref to export from the old commit.")
+            raise SetupError(
+                f"{origin} has moved since {self.root} was made, so the patches would not match it. "
+                "Use --ref to export from the old commit."
+            )
         edited = self._edited()
         originals = self._unpatched.read(edited)
         read_edited = patching.reader_of(self.root)
@@ -145,7 +151,10 @@ def with_suite_for(config: Config, patch_set: str) -> tuple[Config, str]:
     """Return the matrix with one more suite, of all that a patch set patches, and that suite's name."""
     require_known("patch set", [patch_set], config.patches, "--set")
     if config.patches[patch_set].to == SITE_PACKAGES:
-        raise UsageError(f'--set: "{patch_set}" patches installed packages, which cannot be edited. Edit its patches.')
+        raise UsageError(
+            f'--set: "{patch_set}" patches installed packages, which cannot be edited here. '
+            "Edit its patch files directly."
+        )
     # No suite of the user's can have a colon in its name.
     name = f"set:{patch_set}"
     suites = config.suite | {name: config.suite_of_patch_set(patch_set)}
@@ -175,7 +184,10 @@ def find(config: Config, cache: Cache, env: str, suite: str | None, patch_set: s
 
 
 def _nothing_edited(env: str) -> UsageError:
-    return UsageError(f"nothing has been edited. Open the tree with `npumatrix shell {env} --set NAME` or `--suite`.")
+    return UsageError(
+        "nothing has been edited. "
+        f"First open an editable copy with `npumatrix shell {env} --set NAME` or `--suite NAME`."
+    )
 
 
 def _digests(root: Path) -> dict[str, str]:

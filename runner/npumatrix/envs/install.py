@@ -97,7 +97,7 @@ def _install_with_torch(recipe: Recipe, arguments: Sequence[str], pip: Pip, scra
         say(f"{recipe.name}: torch is the {build}. On this host it is a CPU build too")
     else:
         size = ORDINARY_BUILD_SIZE
-        say(f"{recipe.name}: torch is the {build}. It brings CUDA's libraries: 5-7 GB a pair")
+        say(f"{recipe.name}: torch is the {build}. It includes CUDA's libraries, which take 5-7 GB for each pair")
     # torch_npu asks for torch==X+cpu, which the ordinary index does not have.
     override = scratch / "override.txt"
     override.write_text(ordinary)

@@ -44,7 +44,7 @@ class Forking:
         if not allocation.chips:
             return ""
         if allocation.environment.confined:
-            return "a container that holds a chip serves only one job"
+            return "a container that has a chip runs only one job"
         if not allocation.setting.recipe.torch:
             return "without torch there is no probe to show that forking is safe"
         return self._self_tests(allocation.setting.installation, lambda: _self_test(allocation, emit))

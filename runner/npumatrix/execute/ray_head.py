@@ -63,7 +63,7 @@ class Head:
             except OSError as error:
                 log.debug("Ray's head at %s does not answer: %s", address, error)
                 failed_checks += 1
-        print(f"Ray's head at {address} was lost, so the run stops. Go on with --resume.", file=sys.stderr)
+        print(f"Ray's head at {address} was lost, so the run stops. Continue it with --resume.", file=sys.stderr)
         self.lost.set()
         stopping.flag().set()
 

@@ -134,7 +134,7 @@ class RayHost:
             while not (group.wait(1) and (node := placement_group_table(group)["bundles_to_node_id"][0])):
                 stopping.check_not_stopping()
                 if not _nodes_for(resources):
-                    raise SetupError(f"no living Ray node has the resources {resources}.")
+                    raise SetupError(f"no living Ray node has the resources {resources}. Start a worker that has them.")
             with self._lock:
                 self._environments.setdefault(node, set()).add(env)
                 self._load[node] += 1

@@ -44,7 +44,10 @@ def pack(path: Path) -> bytes:
 class Node:
     def __init__(self, policy: Chips, version: str) -> None:
         if version != __version__:
-            raise SetupError(f"this node has npumatrix {__version__}, and the driver {version}. Install one version.")
+            raise SetupError(
+                f"this node has npumatrix {__version__}, but the driver has {version}. "
+                "Install the same version on every node."
+            )
         # The actor's process serves this one run, so all its threads share the flag of work outside any run.
         self._debug_log = DebugLog().__enter__()
         self._cache = Cache(print)

@@ -37,7 +37,9 @@ def read_disabled(content: bytes, name: str) -> tuple[Disabled, ...]:
     except RecursionError:
         raise limits.too_deep(name) from None
     except (ValueError, TypeError, AttributeError) as error:
-        raise SetupError(f'{name} is not of the form {{"test_x (__main__.Class)": ["reason", []]}}: {error}') from None
+        raise SetupError(
+            f'{name} is not JSON of the form {{"test_x (__main__.Class)": ["reason", []]}}: {error}'
+        ) from None
     return tuple(Disabled(*shared, "\n".join(names)) for shared, names in groups.items())
 
 

@@ -22,7 +22,7 @@ def focus(scope: Scope) -> None:
     selection = scope.selection
     if not scope.is_local_work:
         if selection.overlay:
-            raise UsageError("--overlay needs files to lay over the branches. Name them, or add --changed.")
+            raise UsageError("--overlay needs files to apply to each branch. Name them, or add --changed.")
         return
     work = _Work(scope)
     for target in selection.targets:
@@ -56,7 +56,7 @@ class _Work:
             return
         names = [name for name, suite in self._scope.suites.items() if self._may_have(suite, path)]
         if not names:
-            raise UsageError(f'"{target}" is no file here, and no suite has it. Check its spelling.')
+            raise UsageError(f'"{target}" is not a local file, and no suite has it. Check its spelling.')
         for name in names:
             self._limited[name].append(path + node)
 
@@ -75,7 +75,7 @@ class _Work:
             elif path.endswith(PATCH_SUFFIXES):
                 self._add_patch(top / path)
         if not any([self._whole, self._limited, self._unlisted, self._repatched]):
-            hint = " --overlay lays test files over the branches, and no patches." if self._selection.overlay else ""
+            hint = " --overlay applies only test files to the branches, not patches." if self._selection.overlay else ""
             raise SetupError(f"no test file or patch has changed in {top}, so there is nothing to run.{hint}")
 
     def apply(self) -> None:
@@ -216,7 +216,9 @@ class _Work:
     def _begin_overlay(self, root: Path) -> str:
         name = clones.source_cloned_at(self._config, root)
         if not name:
-            raise UsageError(f"--overlay: {root} is not a clone of any git source. Put the file in one.")
+            raise UsageError(
+                f"--overlay: {root} is not a clone of any git source of the matrix. Put the file in such a clone."
+            )
         has_commits = bool(git.resolve(root, "HEAD"))
         base = clones.base_commit(root, self._selection.changed or clones.UPSTREAM) if has_commits else ""
         self._scope.overlays[name] = Overlay(root, [], base)

@@ -82,7 +82,7 @@ def _environment(name: str, env: Env, recipe: Recipe, planned: Planned) -> Itera
     yield f"{name}: {', '.join(facts)}"
     for source in planned.sources:
         if source.env == name:
-            version = f"{source.ref} {source.commit[:12]}".strip() if source.committed else "as it is"
+            version = f"{source.ref} {source.commit[:12]}".strip() if source.committed else "as it is on disk"
             yield f"  source {source.name}: {source.origin}, {version}"
     if name in planned.surface:
         yield f"  surface: {counted(len(planned.surface[name]), 'documented API')}"

@@ -70,7 +70,7 @@ def _strip_first_folder(written: bytes) -> str:
     name = os.fsdecode(_unquoted(written))
     path = name.partition("/")[2]
     if name.startswith("/") or path.startswith("/") or ".." in name.split("/") or "\0" in name:
-        raise PatchError(f"{name} leaves the target")
+        raise PatchError(f"{name} leaves the target folder. Write a relative path without '..'")
     if not path:
         raise PatchError(f'"{name}" has no leading folder to strip. Write paths as a/FILE and b/FILE')
     return os.path.normpath(path)

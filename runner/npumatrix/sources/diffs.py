@@ -315,7 +315,7 @@ class _Reader:
             )
         elif surplus:
             self._refuse_other_diffs(surplus)
-            self._note_miscount(name, "its surplus context was left out")
+            self._note_miscount(name, "its extra context lines were ignored")
         if _counts(body) != stated:
             self._note_miscount(name, "it was recounted")
         return body
@@ -335,7 +335,10 @@ class _Reader:
             if line.startswith(_NEXT_SECTION) or line.rstrip() == _SIGNATURE:
                 return
             if line.startswith((b"+", b"-")):
-                raise PatchError(f"{name} is broken off at line {self._at + 1}, so line {place + 1} would be dropped")
+                raise PatchError(
+                    f"{name} is broken off at line {self._at + 1}, so line {place + 1} would be dropped. "
+                    "Generate the patch again"
+                )
 
 
 def _git_diff(names: bytes, details: dict[str, bytes]) -> FileDiff:

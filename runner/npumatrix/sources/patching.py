@@ -215,7 +215,7 @@ def _refuse_file_as_folder(changes: Changes) -> None:
     for name in changes.contents:
         for folder in map(str, Path(name).parents):
             if folder in changes.contents:
-                raise PatchError(f"it takes {folder} both for a file and for a folder")
+                raise PatchError(f"it uses {folder} both for a file and for a folder")
 
 
 def _apply_hunks(content: bytes, hunks: list[Hunk], path: str, notes: list[Message]) -> bytes:

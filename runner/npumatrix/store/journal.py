@@ -25,7 +25,7 @@ class Journal:
         path = folder / NAME
         lock = try_lock(path)
         if lock is None:
-            raise UsageError(f"run {folder.name} is still going. Wait for it, or stop it first.")
+            raise UsageError(f"run {folder.name} is still going. Wait for it to finish, or stop it first.")
         self._lock = lock
         self._encoder = msgspec.json.Encoder()
         self._synced = 0.0
@@ -63,12 +63,17 @@ def read_header(folder: Path) -> Started:
         with path.open("rb") as stream:
             line = stream.readline()
         if (version := msgspec.json.decode(line)["format"]) > FORMAT:
-            raise UsageError(f"{path}: format {version} is newer than this npumatrix reads. Upgrade it.")
+            raise UsageError(
+                f"{path}: format {version} is newer than this version of npumatrix can read. Upgrade npumatrix."
+            )
         return msgspec.json.decode(line, type=Started)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, msgspec.DecodeError):
-        raise UsageError(f"{path}: its first line is not a run's header, so nothing can be read from it.") from None
+        raise UsageError(
+            f"{path}: its first line is not a run's header, so nothing can be read from it. "
+            "Use another copy of the run, or start a new one."
+        ) from None
 
 
 def read_events(folder: Path) -> Iterator[Event]:

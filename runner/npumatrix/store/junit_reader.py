@@ -140,7 +140,7 @@ class _Reader:
         if self._cases.about:
             self._cases.homes.pop(Home((), ABOUT), None)  # its problems again, written for other readers
             if not all(home.suite for home in self._cases.homes):
-                raise self._mismatch("npumatrix's own JUnit does not mix with another tool's")
+                raise self._mismatch("npumatrix's own JUnit does not mix with another tool's in one environment")
         if self._is_ours:
             return
         if not self._cases_seen:
@@ -170,7 +170,10 @@ class _Reader:
         return UsageError(f"{self._path}: {cause}. Import it as an environment of its own.")
 
     def _refuse_entities(self, *_: object) -> None:
-        raise UsageError(f"{self._path}: it declares XML entities, which JUnit has no use for. It was refused.")
+        raise UsageError(
+            f"{self._path}: it declares XML entities, which JUnit does not need and which are unsafe to expand. "
+            "It was refused."
+        )
 
     def _start_root(self, tag: str, attributes: dict[str, str]) -> None:
         if tag not in ("testsuites", "testsuite"):
@@ -181,7 +184,7 @@ class _Reader:
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1
         if self._depth > DEEPEST:
-            raise UsageError(f"{self._path}: its elements nest deeper than {DEEPEST}. It was refused.")
+            raise UsageError(f"{self._path}: its elements nest deeper than {DEEPEST} levels. It was refused.")
         if tag == "testcase":
             self._start_case(attributes)
         elif tag == "testsuite":

@@ -50,7 +50,9 @@ def merge(shards: Sequence[Run], results: Results, command: str) -> Run:
 
 def _plan_of(shard: Run) -> Planned:
     if shard.header.origin == "import":
-        raise UsageError(f"{shard.folder} was imported. Import all the files in one command instead.")
+        raise UsageError(
+            f"{shard.folder} was imported, so it cannot be merged. Import all the files in one command instead."
+        )
     if shard.plan is None:
         raise UsageError(f"{shard.folder} ended before it had a plan. Run that shard again.")
     return shard.plan

@@ -105,7 +105,7 @@ class Recorder:
         if self._failure:
             raise SetupError(
                 f"cannot write to {self.run.folder}: {self._failure.strerror}. "
-                "Fix that, then go on with `npumatrix run --resume`."
+                "Fix that, then continue with `npumatrix run --resume`."
             )
         self._journal.sync()
 

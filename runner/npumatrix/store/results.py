@@ -77,7 +77,7 @@ class Results:
         if name == PREVIOUS:
             earlier = self.before(self.find(LATEST))
             if not earlier:
-                raise UsageError(f"{self.root} holds no run before the latest.")
+                raise UsageError(f"{self.root} holds no run before the latest. Name another run, or its folder.")
             return earlier[-1]
         for folder in (self.root / name, Path(name)):
             if (folder / journal.NAME).is_file():
