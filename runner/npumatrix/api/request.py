@@ -1,5 +1,6 @@
 """What someone has asked to run, and the part of the matrix that this amounts to."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from npumatrix.store import journal
 from npumatrix.store.events import Selection, Started
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
+from npumatrix.text import HIDDEN, Redactor
 
 _DEFAULT_CONFIG = Path("matrix.toml")
 
@@ -82,14 +84,26 @@ class RunRequest:
             )
         given = {name: value for name, value in asdict(self.selection).items() if value}
         selection = replace(earlier.selection, **given)
+        for name, repository in selection.sources:
+            if HIDDEN in repository:
+                raise UsageError(
+                    f"run {earlier.id} did not record the user name or password in {repository}. "
+                    f"Give --source {name}=REPO again, with the run's other --source options."
+                )
         if self.rerun_failed:
             return replace(selection, rerun_of=str(folder), shard=self.selection.shard)
-        if selection != earlier.selection:
+        if earlier.selection not in (selection, _as_recorded(selection)):
             raise UsageError(
                 f"cannot resume {earlier.id} with other options than it had. Remove them, or start a new run. "
                 f"It was started with: {earlier.command}"
             )
         return selection
+
+
+def _as_recorded(selection: Selection) -> Selection:
+    """Return a selection as the journal holds it, with no credentials in its URLs."""
+    redact = Redactor([os.environ])
+    return replace(selection, sources=tuple((name, redact(repository)) for name, repository in selection.sources))
 
 
 def _load_matrix(file: Path | None, selection: Selection) -> Config:

@@ -1,3 +1,4 @@
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import click
@@ -11,7 +12,7 @@ from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal
 from npumatrix.store.results import LATEST
 from npumatrix.store.run import Run
-from npumatrix.text import counted
+from npumatrix.text import HIDDEN, counted
 
 _CHECKOUT = click.Path(exists=True, file_okay=False, path_type=Path)
 _PREVIEW = "PREVIEW from the simulator, which says nothing about hardware. No file was written."
@@ -88,8 +89,7 @@ def check(
     if run_name != LATEST or results.runs():
         run = Run.load(results.find(run_name))
         columns = docs_evidence.columns_of_run(run, config)
-        # The mirror that the run used serves for the docs too.
-        replaced = (*(pair for pair in run.header.selection.sources if pair[0] in config.source), *replaced)
+        replaced = (*_mirrors_of(run, config.source), *replaced)
     else:
         columns = docs_evidence.columns_of_matrix(config)
     if ref and "=" in ref:
@@ -106,6 +106,13 @@ def check(
             )
     _show_report(report)
     return report.status
+
+
+def _mirrors_of(run: Run, sources: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield the run's `--source` options that can serve for the docs too. One with hidden credentials cannot."""
+    for name, repository in run.header.selection.sources:
+        if name in sources and HIDDEN not in repository:
+            yield name, repository
 
 
 def _show_report(report: docs_check.Report) -> None:
