@@ -229,3 +229,10 @@ def test_only_the_disabled_tests_run_and_their_entries_are_reviewed(project):
         "name no test": ["test_gone (__main__.T)"],
     }
     assert "1 of the disabled list's entries now pass" in run.stdout
+
+    # A filter shows nothing about the tests that it leaves out, so their entries must not be offered for deletion.
+    run = project.run("--disabled-only", "-k", "float32")
+    assert json.loads((run.folder / "disabled/one.json").read_text()) == {
+        "now pass": [],
+        "name no test": ["test_gone (__main__.T)"],
+    }

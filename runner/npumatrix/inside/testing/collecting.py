@@ -154,10 +154,12 @@ class CollectingPlugin:
             items = [test.item for test in chosen if test.item]
             matching = set(map(id, of_pytest.matching_keyword(items, config, self._task.keyword)))
             chosen = [test for test in chosen if id(test.item) in matching]
+        if self._task.disabled_only:
+            # An entry may be deleted only if all its tests pass, so the runner must hear of the unchosen ones too.
+            self._apply_disabled_list(tests)
+            return [test for test in chosen if test.disabled_entry]
         if self._task.disabled:
             self._apply_disabled_list(chosen)
-        if self._task.disabled_only:
-            return [test for test in chosen if test.disabled_entry]
         return chosen
 
     def _apply_disabled_list(self, tests: list[Test]) -> None:
@@ -180,7 +182,7 @@ class CollectingPlugin:
             unmatched=selection.unmatched_selectors(found, self._task),
             marks={test.id: test.marks for test in chosen if test.marks},
             identities=_identities_of(found),
-            disabled_entries={test.id: test.disabled_entry for test in chosen if test.disabled_entry},
+            disabled_entries={test.id: test.disabled_entry for test in found if test.disabled_entry},
         )
         self._channel.send(collected)
 
