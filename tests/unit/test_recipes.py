@@ -99,3 +99,11 @@ def test_variables_that_bear_on_torch_or_cann_are_recorded():
 )
 def test_inherited_variables_that_change_tests_are_named(inherited, own, has_torch, names):
     assert variables.changing_tests(inherited, own, has_torch=has_torch) == names
+
+
+def test_a_recipe_can_take_its_local_files_from_copies():
+    packages = ("/wheels/a.whl", "b @ file:///my%20wheels/b.whl#sha256=00 ; python_version > '3'", "numpy")
+    recipe = Recipe("one", "npu", "venv", "3.11", "", "2.7.1", "/wheels/torch_npu.whl", packages, (), Path("/"))
+    moved = recipe.with_copies({path: Path("/node", path.name) for path in recipe.local_files})
+    assert moved.torch_npu == "/node/torch_npu.whl"
+    assert moved.packages == ("/node/a.whl", "b @ file:///node/b.whl#sha256=00 ; python_version > '3'", "numpy")

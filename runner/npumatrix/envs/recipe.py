@@ -3,7 +3,8 @@
 import os
 import platform
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -128,6 +129,20 @@ class Recipe:
     def local_files(self) -> list[Path]:
         """The wheels and folders of this host that are installed."""
         return list(filter(None, map(local_path, (self.torch_npu, *self.packages))))
+
+    def with_copies(self, copies: Mapping[Path, Path]) -> "Recipe":
+        """Return the recipe with each of its `local_files` replaced by its copy."""
+
+        def moved(requirement: str) -> str:
+            path = local_path(requirement)
+            if path is None:
+                return requirement
+            if requirement.startswith("/"):
+                return str(copies[path])
+            url, _, _hash = downloads.url_in(requirement).partition("#")
+            return requirement.replace(url, copies[path].as_uri())
+
+        return replace(self, torch_npu=moved(self.torch_npu), packages=tuple(map(moved, self.packages)))
 
     def limits(self, cann: Cann | None) -> dict[str, str]:
         """Return the packages of which torch_npu or CANN takes only some versions, each with its specifier."""

@@ -78,15 +78,10 @@ class Node:
 
     def _localised(self, job: Job, parcels: Mapping[Path, Parcel]) -> Job:
         """Return the job with the driver's paths replaced by this node's copies."""
-        here = {str(path): str(self._unpack(path.name, parcel)) for path, parcel in parcels.items()}
-        setting, recipe = job.setting, job.setting.recipe
-        recipe = replace(
-            recipe,
-            torch_npu=here.get(recipe.torch_npu, recipe.torch_npu),
-            packages=tuple(here.get(package, package) for package in recipe.packages),
-            project=self._cache.root,
-        )
-        return replace(job, setting=replace(setting, recipe=recipe, root=Path(here[str(setting.root)])))
+        copies = {path: self._unpack(path.name, parcel) for path, parcel in parcels.items()}
+        setting = job.setting
+        recipe = replace(setting.recipe.with_copies(copies), project=self._cache.root)
+        return replace(job, setting=replace(setting, recipe=recipe, root=copies[setting.root]))
 
     def _unpack(self, name: str, parcel: Parcel) -> Path:
         def fill(root: Path) -> Facts:
