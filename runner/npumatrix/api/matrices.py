@@ -38,8 +38,7 @@ def faults(run: Run, matrix: Config | None) -> Iterator[Message]:
 
 def texts(matrix: Config) -> dict[str, str]:
     """Return the matrix and the files that it extends, without secrets, by their names in a bundle."""
-    variables = [env.vars for env in matrix.env.values()] + [suite.vars for suite in matrix.suite.values()]
-    redact = Redactor([os.environ, *variables])
+    redact = Redactor([os.environ, *matrix.variables()])
     found = {"matrix.toml": redact(toml.read_text(matrix.file))}
     for number, file in enumerate(matrix.files[1:], 1):
         found[f"extends/{number}/{file.name}"] = redact(toml.read_text(file))

@@ -110,7 +110,7 @@ def source(scripts: Sequence[str], run: Run, *, in_container: bool = False) -> C
 
 
 def _shows_windows_line_ends(output: tools.Output) -> bool:
-    """bash takes a carriage return for part of a word: of a command that it then cannot find, or of a value."""
+    """Return whether a script had CRLF. bash keeps the CR, in a command that it then cannot find or in a value."""
     if output.status and re.search(r"\$'.*\\r'", output.stderr):
         return True
     return bool(re.search(r"\0ASCEND_HOME_PATH=[^\0]*\r", output.stdout))

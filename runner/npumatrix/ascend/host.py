@@ -90,7 +90,7 @@ class AscendHost:
 
     @cached_property
     def _logic_ids(self) -> dict[tuple[int, int], int]:
-        """Old drivers have no map, so a second failure is taken to mean that."""
+        """Each chip's logic id. Old drivers cannot list them, so two failures in a row give an empty map."""
         output = self._run_smi("info", "-m")
         if output.status:
             output = self._run_smi("info", "-m")
@@ -101,7 +101,10 @@ class AscendHost:
 
     @cached_property
     def _variables_with_cann(self) -> dict[str, str]:
-        """On many hosts npu-smi finds its libraries only after set_env.sh, and CANN 8.1's leaves out the driver's."""
+        """The variables for another try at npu-smi.
+
+        On many hosts it finds its libraries only after set_env.sh, and that of CANN 8.1 leaves out the driver's.
+        """
         variables = dict(os.environ)
         with suppress(SetupError):
             variables = cann.source(self._set_env, cann.run_on_host).variables

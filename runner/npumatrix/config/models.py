@@ -321,6 +321,10 @@ class Config(Table):
         """Return a path of the matrix as an absolute one. Relative paths start at the file."""
         return (self.file.parent / Path(written).expanduser()).absolute()
 
+    def variables(self) -> list[dict[str, str]]:
+        """Return the `vars` of every environment and suite. Their values may be secrets."""
+        return [env.vars for env in self.env.values()] + [suite.vars for suite in self.suite.values()]
+
     def envs_of(self, suite: Suite) -> list[str]:
         return [name for name in self.env if suite.envs is None or name in suite.envs]
 

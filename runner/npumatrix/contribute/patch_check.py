@@ -38,7 +38,7 @@ class Checked:
     report: patching.Report
     # File -> the functions and classes that change in it.
     touches: dict[str, list[str]] = field(default_factory=dict)
-    # False when the target could not be had, so that the patch was only read.
+    # False when the target was not available, so that the patch was only read.
     tried: bool = True
 
     def strays_from(self, names: Sequence[str]) -> list[str]:
@@ -80,7 +80,7 @@ class Chain:
     """Patches that touch the same files, in order."""
 
     env: str
-    # Holds those files. None if they could not be had.
+    # Holds those files. None if they were not available.
     root: Path | None
     steps: list[_Step]
 

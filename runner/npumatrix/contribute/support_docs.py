@@ -77,6 +77,9 @@ def _listing(dtypes: set[str]) -> str:
     return ", ".join(in_docs_order(dtypes))
 
 
+# The functions below are kept for the released API. npumatrix itself uses `support_docs` and `contradictions`.
+
+
 def folder_for(root: Path, torch: str) -> Path | None:
     return folders.version_folder(root, torch)
 

@@ -116,7 +116,7 @@ def driver_mounts() -> list[Mount]:
 
 
 def chip_options(chips: Sequence[Chip]) -> dict[str, list[str]]:
-    """Return the options of `create` that hand over these Ascend chips."""
+    """Return the options of `create` that hand over these Ascend chips. Kept for the released API."""
     return access_options(devices.NPU.container_access(None, chips))
 
 

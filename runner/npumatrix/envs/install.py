@@ -107,7 +107,7 @@ def _install_with_torch(recipe: Recipe, arguments: Sequence[str], pip: Pip, scra
 
 
 def _install_cpu_torch(cpu_build: str, pip: Pip, project: Path) -> str:
-    """Take torch, and only torch, from wherever its CPU build can be had. Return the obstacle, if there was one."""
+    """Take torch, and only torch, from the first place that has its CPU build. Return why that failed, if it did."""
     index = torch_index()
     attempts: list[list[str]] = []
     if mirrors.has_extra_sources(project):

@@ -146,7 +146,7 @@ def _build(recipe: Recipe, cann: Cann | None, python: str, folder: Path, say: to
 
 
 def source_cann(scripts: Sequence[str]) -> Cann:
-    """Source the CANN that is installed on this host."""
+    """Source the CANN that is installed on this host. Kept for the released API."""
     return devices.NPU.installed_cann(scripts, devices.ON_HOST)
 
 

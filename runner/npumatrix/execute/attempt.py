@@ -47,7 +47,10 @@ class Round:
 
 
 class Attempt:
-    """Give it each event with `translate`. When the process has exited, its attributes say what is left to do."""
+    """The runner's record of one test process.
+
+    Give it each event with `translate`. When the process has exited, its attributes say what is left to do.
+    """
 
     def __init__(self, job: Job, round_: Round, process: Process, device: Device = "npu") -> None:
         """`device` is what the results call the device that the process knows as "npu"."""

@@ -8,13 +8,12 @@ from npumatrix import devices, files
 from npumatrix.devices import ChipHost
 from npumatrix.envs import variables
 from npumatrix.envs.base import Environment
+from npumatrix.execute.fixed_ports import PORT_VARIABLES
 from npumatrix.messages import Message
 from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.sources import patching
 from npumatrix.store.events import HostFacts, Notice, PatchRecord, Prepared
-
-_PORT_VARIABLES = ("HCCL_IF_BASE_PORT", "MASTER_PORT")
 
 
 def of(environment: Environment, setting: JobSetting, chip_host: ChipHost | None) -> Prepared:
@@ -59,7 +58,7 @@ def warnings(environment: Environment, setting: JobSetting, prepared: Prepared) 
     if prepared.inherited:
         assignments = ", ".join(f"{name}={prepared.variables[name]}" for name in prepared.inherited)
         found.append(messages.VARIABLES_INHERITED(assignments=assignments))
-    for variable in _PORT_VARIABLES:
+    for variable in PORT_VARIABLES:
         if variable in setting.variables:
             found.append(messages.PORT_SHARED(variable=variable))
     return [Notice.of(message, recipe.name) for message in found]

@@ -9,7 +9,7 @@ from npumatrix.store.events import Notice
 from npumatrix.store.recorder import Emit
 
 # Each job gets values of its own for these, unless the matrix or the file sets them.
-_PORT_VARIABLES = ("MASTER_PORT", "HCCL_IF_BASE_PORT")
+PORT_VARIABLES = ("HCCL_IF_BASE_PORT", "MASTER_PORT")
 _SIGNS = re.compile(
     r"""
       (MASTER_PORT|HCCL_IF_BASE_PORT) (["']\]\s*=(?!=) | ["']\s*: | =)    # it sets the variable
@@ -24,7 +24,7 @@ _IMPORT = re.compile(r"^\s*(?:from|import) \.?(\w+)", re.MULTILINE)
 
 def is_fixed(job: Job, text: str, emit: Emit) -> bool:
     """Whether the matrix, the file with this text, or a helper beside it fixes a port."""
-    for variable in _PORT_VARIABLES:
+    for variable in PORT_VARIABLES:
         if variable in job.setting.variables:
             emit([Notice.of(testing.FIXED_PORT(suite=job.unit.suite, variable=variable), job.unit.env)])
             return True

@@ -21,7 +21,7 @@ _LOADED_BY_FIRST_TEST = ("torch._dynamo", "torch.testing._internal.common_device
 
 
 class Forking:
-    """One for each machine, since it remembers where forking has been seen to work."""
+    """Decides how test processes start. Each machine has its own, which remembers where forking works."""
 
     def __init__(self) -> None:
         self._self_tests = tools.Once()

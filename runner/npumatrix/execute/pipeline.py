@@ -11,7 +11,7 @@ import msgspec
 
 from npumatrix import devices
 from npumatrix.cache import Cache
-from npumatrix.config.models import Config, Env, Suite, version_of
+from npumatrix.config.models import Config, version_of
 from npumatrix.debug_log import DebugLog
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError, StoppedError
@@ -98,8 +98,7 @@ def choose_devices(scope: Scope, host: Host) -> tuple[dict[str, Recipe], dict[st
 
 def redactor_for(config: Config) -> Redactor:
     """Return a redactor for the secrets in this process's variables and in the matrix's."""
-    tables: list[Env | Suite] = [*config.env.values(), *config.suite.values()]
-    return Redactor([os.environ, *(table.vars for table in tables)])
+    return Redactor([os.environ, *config.variables()])
 
 
 def _header(scope: Scope, recipes: dict[str, Recipe], host: Host, options: Options, redactor: Redactor) -> Header:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 # A supervisor ends a task that overruns its timeout. Silence for this much longer, which allows for the slowest
 # preload, means that the supervisor or its server is itself stuck.
 _GRACE_SECONDS = 400
-# Each holds an imported torch. This is five environments on eight chips, and some.
+# Each holds an imported torch. This is five environments on eight chips, with some to spare.
 _MOST_KEPT = 48
 
 Inbox = queue.SimpleQueue[list[wire.Event]]
@@ -39,19 +39,19 @@ class Server:
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         # What it printed last. None while it lives.
-        self._last_words: str | None = None
+        self._last_output: str | None = None
         self._reader = stopping.start_thread(self._read)
         self.users = 0
 
     @property
     def alive(self) -> bool:
-        return self._last_words is None
+        return self._last_output is None
 
     def preload_failure(self) -> str:
-        """Return why the server is of no use, if it has died. An import that fails only affects its own request."""
+        """Return why the server died, or nothing if it is alive. Kept for the released API."""
         if self.alive:
             return ""
-        return self._last_words or "it gave no answer"
+        return self._last_output or "it gave no answer"
 
     def perform(self, request: wire.Request) -> Iterator[list[wire.Event]]:
         """Yield a task's events in batches. The last event is always `Exited`, also when the server dies."""
@@ -88,10 +88,10 @@ class Server:
         for line in self._connection.lines:
             self._deliver(line.strip())
         self._connection.hang_up()
-        last_words = last_lines(self._connection.wait())
-        log.debug("a server has ended. %s", last_words)
+        last_output = last_lines(self._connection.wait())
+        log.debug("a server has ended. %s", last_output)
         with self._lock:
-            self._last_words = last_words
+            self._last_output = last_output
             for inbox in self._inboxes.values():
                 inbox.put([self._lost()])
 
@@ -107,7 +107,7 @@ class Server:
             inbox.put(events)
 
     def _lost(self) -> wire.Exited:
-        return wire.Exited(None, "lost", output=self._last_words or "")
+        return wire.Exited(None, "lost", output=self._last_output or "")
 
     def hang_up(self) -> None:
         """Tell the server to end, with all that runs below it."""

@@ -55,7 +55,7 @@ def _paths_needed(suite: Suite, blueprint: Blueprint) -> list[str]:
 
 
 def _add_submodules_with_tests(assembly: Assembly, checkouts: Checkouts, suite: Suite) -> None:
-    """Add each submodule that `tests` leads into. One that cannot be had does not stop the suite's other tests."""
+    """Add each submodule that `tests` leads into. If one cannot be fetched, the other tests still run."""
     parts = assembly.blueprint.all_parts
     for part in parts:  # grows as it is read
         for path in part.submodules:

@@ -141,7 +141,7 @@ class Checkouts:
         return self.tree(blueprint, env, f"{env}: {name} with {', '.join(sets)}")
 
     def files_before(self, name: str, env: str, since: str) -> set[str]:
-        """Return the files that a source had at a ref or a date."""
+        """Return the files that a source had at a ref or a date. Kept for the released API."""
         found = self.pin(name, env)
         if not found.repository:
             raise SetupError(messages.NO_HISTORY(key="added_since", origin=found.origin))

@@ -183,14 +183,8 @@ class _File:
         yield from self._parts_of(node.body, name)
 
     def _part(self, kind: _Kind, owner: str, names: tuple[str, ...], node: ast.stmt | ast.expr) -> _Part:
-        return _Part(kind, owner, names, node, b"\n".join(self._lines[first_line(node) - 1 : node.end_lineno]))
-
-
-def first_line(node: ast.stmt | ast.expr) -> int:
-    """Return the line at which a statement begins, with its decorators."""
-    if isinstance(node, syntax.Definition) and node.decorator_list:
-        return node.decorator_list[0].lineno
-    return node.lineno
+        lines = self._lines[syntax.first_line(node) - 1 : node.end_lineno]
+        return _Part(kind, owner, names, node, b"\n".join(lines))
 
 
 def _has_no_effect(node: ast.stmt) -> bool:

@@ -148,7 +148,7 @@ class _Suites:
         """Match each environment's files with the suites."""
         envs_with_a_match = set()
         for env, file in found:
-            names = [name for name, suite in self._configured(env).items() if _names(suite, file)]
+            names = [name for name, suite in self._configured(env).items() if _lists_file(suite, file)]
             self._naming[env, file] = names
             if names:
                 envs_with_a_match.add(env)
@@ -190,7 +190,7 @@ class _Suites:
         self.plans[name] = replace(known, envs=(*known.envs, env))
 
 
-def _names(suite: Suite, file: str) -> bool:
+def _lists_file(suite: Suite, file: str) -> bool:
     """Whether a suite lists a file. Producers differ in where their paths start, so either may have more folders."""
     spellings = [file.split("/", depth)[-1] for depth in range(file.count("/") + 1)]
     spellings.append(f"test/{file}")

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from npumatrix.errors import SetupError
 from npumatrix.messages import planning as messages
-from npumatrix.plan.edited_tests import first_line
 from npumatrix.sources import git
 from npumatrix.sources.repository import Repository
 from npumatrix.sources.snapshots import Snapshot
@@ -130,11 +129,11 @@ def _by_key(statements: Sequence[ast.stmt]) -> dict[str, ast.stmt]:
 
 
 def _span(statement: ast.stmt) -> tuple[int, int]:
-    return first_line(statement) - 1, statement.end_lineno or statement.lineno
+    return syntax.first_line(statement) - 1, statement.end_lineno or statement.lineno
 
 
 def _header_span(node: ast.ClassDef) -> tuple[int, int]:
-    return first_line(node) - 1, first_line(node.body[0]) - 1
+    return syntax.first_line(node) - 1, syntax.first_line(node.body[0]) - 1
 
 
 def _header_code(node: ast.ClassDef) -> list[str]:

@@ -138,7 +138,7 @@ class History:
             if part.is_included or then is self._blueprint.base:
                 parts.append(part)
             elif folder in then.submodules:
-                # If the earlier commit is not to be had, the submodule's files count as new.
+                # If the earlier commit cannot be fetched, the submodule's files count as new.
                 with suppress(SetupError):
                     parts.append(self._checkouts.submodule(Part(then), folder))
         return tuple(parts)

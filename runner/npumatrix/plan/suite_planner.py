@@ -224,7 +224,7 @@ class SuitePlanner:
             self._plan.jobs.append(Job(unit, setting, pick.whole, functions=unit.functions))
 
     def _block_missing_content(self, tree: Checkout, unfetched: dict[str, Message]) -> None:
-        """Make an error of each submodule and Git LFS file among the tests that could not be had."""
+        """Make an error of each submodule and Git LFS file among the tests that could not be fetched."""
         asked = set(entries.paths_of(self._targets or self._suite.entries)) - {PATCHED}
         planned = {unit.file for unit in self._plan.units}
         for path, why in unfetched.items():
@@ -235,7 +235,10 @@ class SuitePlanner:
                 self._block(self._unit(path), "error", "source", tree.explain_lacking(path))
 
     def _warn_of_named_submodules(self, left_out: list[str], setting: JobSetting) -> None:
-        """A test that finds a submodule empty may skip, or loop over nothing, and so hide that it needed it."""
+        """Warn of each submodule that was left out, although a test file names it.
+
+        A test that finds a submodule empty may skip, or loop over nothing, and so hide that it needed it.
+        """
         texts = {job.unit.file: setting.text_of(job.unit.file) for job in self._plan.jobs} if left_out else {}
         for path in left_out:
             in_text_or_import = re.compile(rf"""(["'/]|\b(import|from) ){re.escape(path)}\b""")

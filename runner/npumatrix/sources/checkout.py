@@ -39,7 +39,7 @@ class Checkout:
     ref: str = ""
     commit: str = ""
     committed: bool = False
-    # Files that the source has, but whose content could not be had.
+    # Files that the source has, but whose content is not available.
     lacking: frozenset[str] = frozenset()
     patches: tuple[patching.Report, ...] = ()
     # Those of `lacking` that are kept in Git LFS.
@@ -70,6 +70,7 @@ class Checkout:
         return template(path=path, origin=self.origin)
 
     def why_lacking(self, path: str) -> str:
+        """Like `explain_lacking`, as text. Kept for the released API."""
         return self.explain_lacking(path).text
 
     def patches_below(self, folder: str) -> list[Patch]:

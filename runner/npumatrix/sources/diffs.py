@@ -324,7 +324,7 @@ class _Reader:
         self._notes.append(messages.HUNK_MISCOUNTED(hunk=hunk, remedy=remedy))
 
     def _refuse_other_diffs(self, surplus: list[bytes]) -> None:
-        """An indented diff that follows a hunk looks like more of its context."""
+        """Raise a PatchError for an indented diff after a hunk, which would pass for more of that hunk's context."""
         for number, line in enumerate(surplus, self._at - len(surplus) + 1):
             if re.match(rb"\s+(@@ -\d|diff --git )", line):
                 raise PatchError(f"line {number}: this diff is indented or quoted. Remove the indentation")

@@ -59,6 +59,7 @@ class Report:
         """Whether a hunk landed although some of its context did not match."""
         return messages.HUNK_FUZZY.code in self.codes
 
+    # These two are kept for the released API.
     def as_list(self) -> list[Any]:
         return list(astuple(self))
 

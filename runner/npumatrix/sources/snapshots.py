@@ -14,7 +14,6 @@ from pathlib import Path
 
 from npumatrix import files
 from npumatrix.cache import Cache
-from npumatrix.config.models import Config
 from npumatrix.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git
@@ -53,7 +52,7 @@ class Snapshot(ABC):
 
     @abstractmethod
     def write(self, root: Path, only: Collection[str] | None = None) -> list[str]:
-        """Write its files, or `only` some of them, below `root`. Return those whose content could not be had."""
+        """Write its files, or `only` some of them, below `root`. Return those whose content is not available."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -129,14 +128,6 @@ class Folder(Snapshot):
         target = Path(os.path.realpath(original))
         # A link into the folder must lead into the copy, and any other must still lead where it did.
         copy.symlink_to(os.path.relpath(target, original.parent) if target.is_relative_to(self.path) else target)
-
-
-def of_source(cache: Cache, config: Config, name: str, env: str) -> Snapshot:
-    """Pin a source of the matrix, as an environment takes it."""
-    location = config.location_of(name, env)
-    if config.source[name].git:
-        return of_git(cache, location, config.ref_of(name, env))
-    return of_folder(cache, Path(location), [config.path("results")])
 
 
 def of_git(cache: Cache, location: str, ref: str) -> Commit:

@@ -302,7 +302,7 @@ class _Reader:
         else:
             self._add_outcome(case, tag, message)
             if summary in ("collection failure", "collection skipped") and not self._is_ours:
-                self._make_it_the_files()
+                self._give_case_to_its_file()
 
     def _add_outcome(self, case: Result, tag: str, message: str) -> None:
         outcome = _OUTCOMES[tag]
@@ -314,8 +314,8 @@ class _Reader:
         detail = Result("", "", "", "", outcome, message, seconds=case.seconds)
         self._case = detail if case.outcome == "passed" else combine(case, detail)
 
-    def _make_it_the_files(self) -> None:
-        """pytest writes a file that it could not collect as a test case whose name is the module's."""
+    def _give_case_to_its_file(self) -> None:
+        """Make the open case its file's result. pytest writes a file that it cannot collect as a case of that name."""
         assert self._case is not None
         self._case.phase = "collection"
         self._move_to(f"{self._classname}.{self._name}".lstrip("."), "")
@@ -342,7 +342,7 @@ def merge_cases(earlier: Result, later: Result) -> Result:
 
 
 def _apply_stated_outcome(case: Result, attributes: dict[str, str]) -> None:
-    """Some tools, such as GoogleTest, give an outcome as an attribute."""
+    """Take a case's outcome from its attributes, where some tools such as GoogleTest write it."""
     for stated in (attributes.get("status", "").lower(), attributes.get("result", "").lower()):
         if stated in _NOT_RUN or stated in _STATED:
             case.outcome, case.message = _STATED.get(stated, "skipped"), stated

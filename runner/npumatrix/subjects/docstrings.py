@@ -39,23 +39,23 @@ class Docstring:
         self._is_api = is_api
 
     def subjects(self, is_in_names_of_tests: Callable[[str], bool]) -> list[str]:
-        """Return the APIs that the docstring names and the file uses, without those that are only means.
+        """Return the APIs that the docstring names and the file uses, without those that are only helpers.
 
-        A docstring also says how its tests work. So where the names of tests bear some APIs out, only those count,
+        A docstring also says how its tests work. So where the names of tests confirm some APIs, only those count,
         with the lists that they stand in and any API that has a line of its own.
         """
         mentions = list(self._mentions())
-        borne_out: list[_Mention] = []
+        confirmed: list[_Mention] = []
         for group in self._lists(mentions):
             if sum(mention.is_guess for mention in group) == 1:
                 group = [mention for mention in group if not mention.is_guess]
             if any(is_in_names_of_tests(mention.api) for mention in group):
-                borne_out += group
+                confirmed += group
         chosen = []
         for mention in mentions:
             if plumbing.is_everyday(mention.api) and not is_in_names_of_tests(mention.api):
                 continue
-            if mention in borne_out or (mention.in_full and (not borne_out or self._starts_an_item(mention))):
+            if mention in confirmed or (mention.in_full and (not confirmed or self._starts_an_item(mention))):
                 chosen.append(mention.api)
         return list(dict.fromkeys(chosen))
 

@@ -278,8 +278,8 @@ def _without_displaced(apis: Sequence[str]) -> list[str]:
     leaves = {leaf(api) for api in apis if not plumbing.is_everyday(api)}
     kept = []
     for api in apis:
-        is_namesake = plumbing.is_everyday(api) and leaf(api) in leaves
+        only_shares_a_name = plumbing.is_everyday(api) and leaf(api) in leaves
         is_displaced_class = is_class(api) and api in owners
-        if not is_displaced_class and not is_namesake:
+        if not is_displaced_class and not only_shares_a_name:
             kept.append(api)
     return kept

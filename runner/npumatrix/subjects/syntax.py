@@ -46,11 +46,18 @@ def definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definiti
             yield from definitions(child, prefix)
 
 
+def first_line(node: ast.stmt | ast.expr) -> int:
+    """Return the line at which a statement begins, with its decorators."""
+    if isinstance(node, Definition) and node.decorator_list:
+        return node.decorator_list[0].lineno
+    return node.lineno
+
+
 def owners(tree: ast.Module, lines: int) -> list[str]:
     """Return the definition that each line belongs to, indexed from 1."""
     owner = [MODULE_LEVEL] * (lines + 2)
     for name, node in definitions(tree):
-        first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+        first = first_line(node)
         last = node.end_lineno or node.lineno
         owner[first : last + 1] = [name] * (last + 1 - first)
     return owner

@@ -60,7 +60,7 @@ class Checkup:
             return f"{type(error).__name__}: {error}"
         return ""
 
-    def sickness(self) -> str:
+    def health_fault(self) -> str:
         """Return why this process can no longer compute. After a fatal error, torch_npu drops operators silently."""
         try:
             with simulator.without_faults():

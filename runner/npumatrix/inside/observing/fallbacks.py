@@ -67,7 +67,7 @@ class FallbackDetector:
         return copies
 
     def _is_from_the_device(self, tensors: list[Any]) -> bool:
-        """A factory such as torch.hann_window has no tensors, and is given the device by name."""
+        """Return whether an operator was meant for the NPU. A factory such as torch.hann_window has no tensors."""
         for tensor in tensors:
             if isinstance(tensor, self._torch.tensor_class) and self._torch.device_type(tensor) == "npu":
                 return True

@@ -151,7 +151,7 @@ class Observer:
         return allocated != self._allocated_before
 
     def _stop_in_forked_child(self) -> None:
-        """A child, such as a data loader's worker, has no way to report, and would only be slowed."""
+        """Stop watching in a child, such as a data loader's worker. It cannot report, and would only be slowed."""
         watch, self._watch, self._record = self._watch, None, None
         self._enabled = False
         if watch and self._body_has_run:

@@ -98,7 +98,7 @@ class Locator:
         self._objects_met = 0
 
     def place_of(self, values: Iterable[Any], *, traces: bool = False) -> str:
-        """`traces` says that the API builds graphs, so that a proxy is its ordinary data."""
+        """Return the best place among some values. With `traces`, the API builds graphs, so a proxy is its data."""
         place = NOWHERE
         with self.torch.quietly() if self.torch else nullcontext():
             for value in values:

@@ -156,7 +156,7 @@ class Tracker:
             self.resume()
 
     def _not_yet_open(self, targets: list[Target]) -> list[Target]:
-        """An API that calls itself, its override or its own methods is judged by the outermost call."""
+        """Return the targets whose API is not already running. An API is judged by its outermost call."""
         if not targets or not self.open_calls:
             return targets
         already = self.open_apis()

@@ -143,7 +143,7 @@ class Watch:
                 self._resume()
 
     def _compile(self, call: Callable[[], Any]) -> Any:
-        """Dynamo calls APIs with fake tensors, so it is watched only for a subject that may be a part of it."""
+        """Run one of Dynamo's compilations. It uses fake tensors, so it is watched only if a subject may be in it."""
         __tracebackhide__ = True
         unseen = self._judge.subjects.apis.difference(self._judge.record.calls)
         if not any(api.startswith(COMPILER_PACKAGES) for api in unseen):

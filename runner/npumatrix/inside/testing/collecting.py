@@ -65,7 +65,7 @@ class CollectingPlugin:
             self._note_uncollectable_tests(collector)
 
     def _note_uncollectable_tests(self, collector: pytest.Class) -> None:
-        """pytest passes over a class that has a constructor, with no more than a warning."""
+        """Remember the tests of a class that has a constructor. pytest leaves them out with only a warning."""
         owner = collector.obj
         has_constructor = owner.__init__ is not object.__init__ or owner.__new__ is not object.__new__
         if type(collector) is not pytest.Class or not has_constructor or not getattr(owner, "__test__", True):

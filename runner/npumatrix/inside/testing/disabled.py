@@ -43,7 +43,7 @@ def _applies_to_platform(platforms: Sequence[str]) -> bool:
 
 
 class DisabledTests:
-    """Make it after the file has been imported, since what the file imports decides the rule."""
+    """Finds the entry that disables a test. Make it after importing the file, whose imports decide the rule."""
 
     def __init__(self, groups: Sequence[tuple[str, str, Sequence[str], str]], chip: str) -> None:
         self._groups = groups

@@ -1,4 +1,4 @@
-"""The plug-in that notices when a file prepares the ground for imports which a forked process has already done."""
+"""The plug-in that asks for a fresh process if a file changes what a preloaded module has already read."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class FreshnessPlugin:
             self._stop_watching()
 
     def pytest_collection_finish(self) -> None:
-        """A script's tests run before `pytest_collection` returns."""
+        """Stop watching here too, since a script's tests run before `pytest_collection` returns."""
         self._stop_watching()
 
     def _stop_watching(self) -> None:

@@ -59,7 +59,7 @@ class RunningPlugin:
         if task.on_device:
             of_python.on_expected_exception(self._note_expected)
             of_pytest.on_expected_exception(self._note_expected)
-        # Whatever the import got past is no business of the first test.
+        # Drop the limits that the file's import met and survived, or the first test would be skipped for them.
         simulator_limit("")
         for test in tests:
             if test.left_out:
@@ -165,7 +165,7 @@ class RunningPlugin:
         elif result.outcome in ("passed", "skipped") and result.observation.used_device is False:
             return
         else:
-            why = self._checkup.sickness()
+            why = self._checkup.health_fault()
         if why:
             self._channel.send(wire.Poisoned(why))
             signal.pause()  # until the supervisor ends this process

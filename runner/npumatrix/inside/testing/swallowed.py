@@ -38,7 +38,7 @@ class Swallowed(NamedTuple):
 
 
 class SwallowedFailures:
-    """Only errors that pass through the source's own code count. Libraries let some of theirs go on purpose."""
+    """Collects the errors that pass through the source's own code. Libraries ignore some of theirs on purpose."""
 
     def __init__(self, root: str, work: str) -> None:
         self._root = root + os.sep
