@@ -2,6 +2,7 @@
 # requires-python = ">=3.11"
 # dependencies = [
 #     "nox>=2025.5.1",
+#     "babel>=2.16",
 #     "click>=8.2",
 #     "docker>=7.1",
 #     "jinja2>=3.1",
@@ -120,6 +121,13 @@ def benchmark(session: nox.Session) -> None:
     name, *arguments = session.posargs or ["execution"]
     install(session, "benchmark")
     session.run("python", f"benchmarks/{name}.py", *arguments)
+
+
+@nox.session(default=False)
+def translations(session: nox.Session) -> None:
+    """Bring the Chinese catalogue's entries into line with the source. New ones are left for you to translate."""
+    install(session, "test")
+    session.run("python", "tests/support/catalogue.py")
 
 
 @nox.session(python=False, default=False)

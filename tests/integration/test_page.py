@@ -6,6 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from npumatrix.messages.translation import speaking
 from npumatrix.report.page import render
 from npumatrix.store.events import Claim, Selection
 from npumatrix.verdict.history import History
@@ -82,15 +83,19 @@ def test_a_cell_opens_on_its_tests_their_logs_and_its_history(run, open_page):
 
 
 @pytest.fixture
-def surface_page(open_page):
+def surface_table():
     tests = [
         result("test_cosh[0]", "failed", ["torch.cosh"], dtype="float16"),
         result("test_cosh[1]", calls=["torch.cosh", "torch.ones"], dtype="float32"),
         result("test_i0", calls={"torch.special.i0": call("device", fallbacks=("aten::i0",))}),
     ]
     surface = dict.fromkeys(["torch.ones", "torch.nn.Linear"], Claim()) | {"torch.cosh": Claim(True, ("float16",))}
-    table = table_of(tests, apis=("torch.cosh", "torch.special.i0"), surface={"one": surface})
-    return open_page("".join(render(table, History([], Selection()))))
+    return table_of(tests, apis=("torch.cosh", "torch.special.i0"), surface={"one": surface})
+
+
+@pytest.fixture
+def surface_page(open_page, surface_table):
+    return open_page("".join(render(surface_table, History([], Selection()))))
 
 
 @pytest.mark.browser
@@ -121,3 +126,18 @@ def test_one_search_sets_a_dtype_s_measurement_beside_the_docs_claim(surface_pag
     ):
         surface_page.fill("#search", search)
         expect(surface_page.locator(".dtype")).to_have_text([answer])
+
+
+@pytest.mark.browser
+def test_the_page_filters_and_answers_in_chinese(open_page, surface_table):
+    with speaking("zh"):
+        page = open_page("".join(render(surface_table, History([], Selection()))))
+    page.select_option("#proof", label="回退")
+    expect(page.locator("[data-row]:visible code")).to_have_text(["i0"])
+    expect(page.locator("#count")).to_have_text("共 4 行，显示 1 行")
+    page.select_option("#proof", label="所有证据")
+    page.fill("#search", "cosh fp16")
+    expect(page.locator(".dtype.fail")).to_have_text(["float16: 失败 · 文档: 支持"])
+    page.click("main button:visible")
+    for text in ("one (NPU) 上的 torch.cosh", "等级：已测试", "数据类型", "在 NPU 上正常返回"):
+        expect(page.locator("dialog")).to_contain_text(text)

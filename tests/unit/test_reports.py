@@ -26,7 +26,7 @@ NO_HISTORY = History([], Selection())
 RENDERERS = {
     "terminal": lambda table, **options: terminal.render(table, NO_HISTORY, **options),
     "markdown": markdown.render,
-    "pr": lambda table, **options: pull_request.render(table, "zh", **options),
+    "pr": lambda table, **options: pull_request.render(table, "en", **options),
     "csv": data.report_csv,
     "json": data.report_json,
     "page": lambda table: "".join(page.render(table, NO_HISTORY)),

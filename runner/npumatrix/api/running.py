@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Protocol
 
-from npumatrix import __version__, devices, stopping
+from npumatrix import __version__, devices, language, stopping
 from npumatrix.api import reading
 from npumatrix.api.reading import PathLike, RunReport
 from npumatrix.api.request import RunRequest
@@ -116,7 +116,8 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
         scope = request.scope()
         debug_log.hide(pipeline.redactor_for(scope.config))
         log.debug("%s", request.command)
-        # A mistake in the waivers must show before the hours of work, and not after.
+        # A mistake in the language or the waivers must show before the hours of work, and not after.
+        language.chosen()
         waivers = waivers_file.load(request.waivers_file, scope.config.env) if request.waivers_file else []
         options = pipeline.Options(
             request.results, request.command, request.jobs, request.run_to_resume(), request.duration_runs(), debug_log

@@ -16,6 +16,7 @@ from npumatrix.config.models import Chips
 from npumatrix.errors import SetupError
 from npumatrix.locks import Lock, is_held, try_lock
 from npumatrix.messages import devices as messages
+from npumatrix.messages.translation import tr
 from npumatrix.text import counted, headline
 
 _POLL = 0.1
@@ -139,7 +140,7 @@ class ChipPool:
         """Return why no job should wait for this chip, or nothing."""
         usable = ("OK", "Warning") if self._policy.use_warning else ("OK",)
         if chip.health not in usable:
-            return f"its health is {chip.health}"
+            return tr("its health is {health}", health=chip.health)
         return self._retired.get(chip.physical, "")
 
     def retire(self, chip: Chip, reason: str) -> None:
@@ -151,10 +152,10 @@ class ChipPool:
         if reason := self.unfit(chip):
             return reason
         if is_held(self._lock_file(chip)):
-            return "leased"
+            return tr("leased")
         if chip.is_busy(self._policy.idle_memory_mb):
-            return "in use by others"
-        return "free"
+            return tr("in use by others")
+        return tr("free")
 
     @contextmanager
     def lease(self, count: int, share: int = 1, avoid: Collection[int] = ()) -> Iterator[tuple[Chip, ...]]:

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from npumatrix import files
+from npumatrix import files, language
 from npumatrix.errors import NpumatrixError
+from npumatrix.messages import parts
+from npumatrix.messages.translation import LANGUAGES, tr
 from npumatrix.store.results import LATEST, Results
 from npumatrix.store.run import Run
 from npumatrix.text import Redactor, printable
@@ -52,6 +54,12 @@ def complete_run(context: click.Context, _: click.Parameter, start: str) -> list
     return [name for name in (LATEST, *(run.name for run in runs)) if name.startswith(start)]
 
 
+def _set_language(context: click.Context, _: click.Parameter, asked: str | None) -> None:
+    context.with_resource(language.asked_for(asked))
+    if not context.resilient_parsing:
+        language.chosen()  # a bad variable must show before the work, and not after it
+
+
 complete_env = completing(lambda config: config.env)
 complete_suite = completing(lambda config: config.suite)
 complete_api = completing(lambda config: {api: None for suite in config.suite.values() for api in suite.apis})
@@ -63,6 +71,13 @@ results_option = click.option(
 envs_option = only_option("--env", "environment", complete_env)
 waivers_option = click.option(
     "--waivers", "waivers_file", type=FILE, help="A TOML file of known problems. `npumatrix waive` writes one."
+)
+lang_option = click.option(
+    "--lang",
+    type=click.Choice(LANGUAGES, case_sensitive=False),
+    callback=_set_language,
+    expose_value=False,
+    help=f"The language of the output. JSON, JUnit and CSV stay in English.  [default: {language.VARIABLE}, or en]",
 )
 run_argument = click.argument("run_name", metavar="[RUN]", default=LATEST, shell_complete=complete_run)
 
@@ -107,6 +122,8 @@ def show_run(report: "RunReport") -> int:
     """Show a run's table and where its reports are, and return its exit status."""
     from npumatrix.report import terminal
 
-    click.echo(terminal.render(report.table, report.history))
-    show(f"Reports: {report.folder}")
+    table, history = report.table, report.history
+    with language.of_reader():
+        click.echo(terminal.render(table, history))
+        show(parts.titled(tr("Reports"), report.folder))
     return report.exit_status

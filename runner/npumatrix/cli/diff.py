@@ -1,9 +1,11 @@
 """`npumatrix diff`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
 
+from npumatrix import language
 from npumatrix.api import reading
 from npumatrix.cli import common
 from npumatrix.report import changes
@@ -23,6 +25,7 @@ from npumatrix.report import changes
     show_default=True,
     help="The output format. Use markdown for the summary of a CI job.",
 )
+@common.lang_option
 def command(
     old: str, new: str, config_file: Path | None, results_folder: Path | None, waivers_file: Path | None, form: str
 ) -> int:
@@ -36,5 +39,6 @@ def command(
     """
     results = common.results_at(results_folder, config_file)
     found = reading.diff(old, new, results=results.root, waivers=waivers_file)
-    common.show(changes.render(found, form, changes.about(found)))
+    with nullcontext() if form == "json" else language.of_reader():
+        common.show(changes.render(found, form, changes.about(found)))
     return found.exit_status

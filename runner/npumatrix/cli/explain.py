@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from npumatrix import language
 from npumatrix.cli import common
 from npumatrix.errors import require_known
 from npumatrix.report import explanation
@@ -14,6 +15,7 @@ from npumatrix.verdict.table import Table
 @common.config_option
 @common.results_option
 @common.envs_option
+@common.lang_option
 def command(
     api: str, run_name: str, config_file: Path | None, results_folder: Path | None, envs: tuple[str, ...]
 ) -> None:
@@ -21,4 +23,5 @@ def command(
     table = Table(common.load_run(run_name, results_folder, config_file))
     require_known("row", [api], table.rows, "API")
     require_known("environment", envs, table.envs, "--env")
-    common.show(explanation.render(table, api, envs or table.envs))
+    with language.of_reader():
+        common.show(explanation.render(table, api, envs or table.envs))

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from npumatrix import language
 from npumatrix.cli import common
 from npumatrix.errors import UsageError, require_known
 from npumatrix.report import gaps as rendering
@@ -30,6 +31,7 @@ from npumatrix.verdict.table import Table
     show_default=True,
     help="Print a list to read, or CSV for a spreadsheet.",
 )
+@common.lang_option
 def command(
     run_name: str,
     config_file: Path | None,
@@ -55,4 +57,8 @@ def command(
     require_known("environment", envs, table.envs, "--env")
     require_known("module", modules, totals.by_module(table), "--module")
     found = [gap for gap in gaps(table, envs or table.envs) if not modules or gap.module in modules]
-    common.show(rendering.as_csv(found) if form == "csv" else rendering.as_text(run, found))
+    if form == "csv":
+        common.show(rendering.as_csv(found))
+        return
+    with language.of_reader():
+        common.show(rendering.as_text(run, found))

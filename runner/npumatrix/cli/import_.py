@@ -16,6 +16,7 @@ from npumatrix.plan.importing import import_junit
 @click.argument("inputs", nargs=-1, required=True, metavar="ENV=JUNIT_FILE_OR_FOLDER...")
 @common.config_option
 @common.results_option
+@common.lang_option
 def command(inputs: tuple[str, ...], config_file: Path | None, results_folder: Path | None) -> int:
     """Make a run out of other tools' JUnit. With a matrix at hand, its suites give the API rows."""
     paths: dict[str, list[Path]] = defaultdict(list)

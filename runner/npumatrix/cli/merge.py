@@ -15,6 +15,7 @@ from npumatrix.verdict import waivers
 @common.config_option
 @common.results_option
 @common.waivers_option
+@common.lang_option
 def command(
     runs: tuple[str, ...], config_file: Path | None, results_folder: Path | None, waivers_file: Path | None
 ) -> int:

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from npumatrix import language
 from npumatrix.cli import common
 from npumatrix.report import data, folder, markdown, page, pull_request, terminal
 from npumatrix.verdict import status
@@ -18,13 +19,11 @@ from npumatrix.verdict.table import Table
     type=click.Choice(["table", "markdown", "csv", "json", "html", "pr"]),
     default="table",
     show_default=True,
-    help="pr is the text to paste into a pull request.",
+    help="pr is the text to paste into a pull request. It is in Chinese unless you choose a language.",
 )
-@click.option("--lang", type=click.Choice(["zh", "en"]), default="zh", show_default=True, help="The language of pr.")
+@common.lang_option
 @click.option("--all", "everything", is_flag=True, help="Show every row of a large table in table, markdown and pr.")
-def command(
-    run_name: str, config_file: Path | None, results_folder: Path | None, form: str, lang: str, everything: bool
-) -> int:
+def command(run_name: str, config_file: Path | None, results_folder: Path | None, form: str, everything: bool) -> int:
     """Print a stored run, and exit as it did.
 
     RUN is an id, a folder, "latest" (the default) or "previous".
@@ -32,13 +31,17 @@ def command(
     run = common.load_run(run_name, results_folder, config_file)
     table, history = Table(run), folder.history_of(run)
     folder.refresh(table, history)
-    renderers = {
+    for_programs = {"csv": data.report_csv, "json": data.report_json}
+    for_people = {
         "table": lambda: terminal.render(table, history, everything=everything) + "\n",
         "markdown": lambda: markdown.render(table, everything=everything),
-        "csv": lambda: data.report_csv(table),
-        "json": lambda: data.report_json(table),
         "html": lambda: "".join(page.render(table, history)),
-        "pr": lambda: pull_request.render(table, lang, everything=everything),
+        # torch_npu's pull requests are written in Chinese.
+        "pr": lambda: pull_request.render(table, language.chosen(default="zh"), everything=everything),
     }
-    click.echo(renderers[form](), nl=False)
+    if form in for_programs:
+        click.echo(for_programs[form](table), nl=False)
+    else:
+        with language.of_reader():
+            click.echo(for_people[form](), nl=False)
     return status.exit_status(run)

@@ -84,6 +84,7 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
 @click.option("--dry-run", is_flag=True, help="Show the files, their subjects and the environments, and run nothing.")
 @common.waivers_option
 @click.option("-v", "--verbose", is_flag=True, help="Also print the run's debug.log as it is written.")
+@common.lang_option
 def command(
     config_file: Path | None,
     results_folder: Path | None,

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
+from npumatrix import language
 from npumatrix.api import reading
 from npumatrix.cli import common
 from npumatrix.errors import Exit, UsageError
 from npumatrix.report import decision as answer
-from npumatrix.text import one_line
 from npumatrix.verdict import bundle
 
 
@@ -36,6 +36,7 @@ from npumatrix.verdict import bundle
 @click.option("--bundle", "target", type=common.FOLDER, help="Where to write the evidence.  [default: in the run]")
 @click.option("--verify", type=click.Path(path_type=Path), metavar="BUNDLE", help="Check a bundle instead.")
 @click.option("--digest", default="", help="With --verify: the digest that was printed at sign-off.")
+@common.lang_option
 def command(
     run_name: str,
     config_file: Path | None,
@@ -66,20 +67,13 @@ def command(
         rehearsal=rehearsal,
         bundle=target,
     )
-    common.show(answer.render(decision, everything=everything))
+    with language.of_reader():
+        common.show(answer.render(decision, everything=everything))
     return decision.exit_status
 
 
 def _verify(path: Path, expected: str, rehearsal: bool) -> int:
-    faults, digest = bundle.verify(path, expected, rehearsal=rehearsal)
-    for fault in faults:
-        common.show(one_line(fault))
-    if faults and bundle.is_rehearsal(path):
-        common.show(f"{path} is NOT {'as it was rehearsed' if rehearsal else 'a sign-off'}.")
-    elif faults:
-        common.show(f"{path} is NOT as it was signed off.")
-    elif rehearsal:
-        common.show(f"{path} is an unchanged REHEARSAL, and not a sign-off.\nRehearsal digest: {digest}")
-    else:
-        common.show(f"{path} is intact.\nDigest: {digest}")
+    with language.of_reader():
+        faults, digest = bundle.verify(path, expected, rehearsal=rehearsal)
+        common.show(answer.of_bundle(path, faults, digest, rehearsal=rehearsal))
     return Exit.FAILED if faults else Exit.GOOD

@@ -13,6 +13,7 @@ from npumatrix.envs.install import GB, ORDINARY_BUILD_SIZE, uv_binary
 from npumatrix.envs.recipe import Recipe
 from npumatrix.errors import SetupError
 from npumatrix.execute.machine import Machine
+from npumatrix.messages.translation import tr
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.store.events import Event, Log, Notice
 from npumatrix.text import headline
@@ -24,12 +25,14 @@ def examine(config: Config, cache: Cache, station: Machine, *, probe: bool, devi
     for name, env in config.env.items():
         recipes.append(Recipe.of(config, name, devices.choose(device or env.device, devices.NPU.is_present)))
     yield from _check_tools(recipes)
-    yield Check.of("disk", partial(_disk, cache, recipes), "note")
-    yield Check.of("leases", _leases)
+    yield Check.of(tr("disk"), partial(_disk, cache, recipes), "note")
+    yield Check.of(tr("leases"), _leases)
 
     backends = dict.fromkeys(recipe.backend for recipe in recipes if recipe.on_npu)
     if not backends and not devices.NPU.is_present():
-        finding = "none was found (no npu-smi), so runs here are CPU reference runs, or rehearsals with --device sim"
+        finding = tr(
+            "none was found (no npu-smi), so runs here are CPU reference runs, or rehearsals with --device sim"
+        )
         yield Check("note", "NPU", finding)
     for backend in backends:
         its_recipes = [recipe for recipe in recipes if recipe.backend is backend]
@@ -50,7 +53,7 @@ def _check_device(
     device: devices.Device, recipes: Sequence[Recipe], config: Config, cache: Cache, machine: Machine, probe: bool
 ) -> Iterator[Check]:
     set_envs = list(dict.fromkeys(recipe.set_env for recipe in recipes if recipe.isolation == "venv"))
-    chips = Check.of("chips", partial(_chips, machine, device, set_envs[0] if set_envs else ()))
+    chips = Check.of(tr("chips"), partial(_chips, machine, device, set_envs[0] if set_envs else ()))
     yield chips
     yield from device.checks(cache, set_envs)
     if chips.level != "ok":
@@ -62,7 +65,7 @@ def _check_device(
         if probe or recipe.name in built:
             yield from _probe(config, recipe, machine, cache)
         else:
-            yield Check("note", f"probe {recipe.name}", "not built yet. Pass --probe to build and probe it")
+            yield Check("note", _probe_of(recipe), tr("not built yet. Pass --probe to build and probe it"))
 
 
 def _version(program: str) -> str:
@@ -72,7 +75,7 @@ def _version(program: str) -> str:
 def _gnu_patch() -> str:
     version = _version("patch")
     if "GNU" not in version:
-        raise SetupError(f"{version} is not GNU patch. Install the package patch.")
+        raise SetupError(tr("{program} is not GNU patch. Install the package patch.", program=version))
     return version
 
 
@@ -86,10 +89,10 @@ def _docker(images: Sequence[str]) -> str:
 
     client = docker_engine.connect()
     with docker_engine.explaining("asking Docker"):
-        findings = [f"engine {client.version()['Version']}"]
+        findings = [tr("engine {version}", version=client.version()["Version"])]
         for image in dict.fromkeys(images):
             if not client.images.list(image):
-                findings.append(f"{image} will be pulled")
+                findings.append(tr("{image} will be pulled", image=image))
     return "; ".join(findings)
 
 
@@ -97,9 +100,11 @@ def _disk(cache: Cache, recipes: Sequence[Recipe]) -> str:
     cache.root.mkdir(parents=True, exist_ok=True)
     free = shutil.disk_usage(cache.root).free
     pairs_to_build = {recipe.name for recipe in recipes if recipe.torch} - cache.names(venv.KIND)
-    finding = f"{free // GB} GB free in {cache.root}"
+    finding = tr("{free} GB free in {folder}", free=free // GB, folder=cache.root)
     if free < max(GB, len(pairs_to_build) * ORDINARY_BUILD_SIZE):
-        raise SetupError(f"{finding}, and a pair can take 7 GB. Run `npumatrix clean`, or move NPUMATRIX_CACHE.")
+        raise SetupError(
+            tr("{finding}, and a pair can take 7 GB. Run `npumatrix clean`, or move NPUMATRIX_CACHE.", finding=finding)
+        )
     return finding
 
 
@@ -108,7 +113,9 @@ def _leases() -> str:
         with devices.lease_ports():
             return str(devices.lock_folder())
     except OSError as error:
-        raise SetupError(f"{error}. Give that folder mode 1777, or set NPUMATRIX_LEASES for every user.") from None
+        raise SetupError(
+            tr("{error}. Give that folder mode 1777, or set NPUMATRIX_LEASES for every user.", error=error)
+        ) from None
 
 
 def _chips(machine: Machine, device: devices.Device, set_env: Sequence[str]) -> str:
@@ -118,10 +125,15 @@ def _chips(machine: Machine, device: devices.Device, set_env: Sequence[str]) -> 
         return pool.host.describe_chips()
     lines = []
     for chip in chips:
-        ids = f"card {chip.card}, physical {chip.physical}, runtime {chip.runtime}"
+        ids = tr(
+            "card {card}, physical {physical}, runtime {runtime}",
+            card=chip.card,
+            physical=chip.physical,
+            runtime=chip.runtime,
+        )
         lines.append(f"{ids}: {chip.name}, {pool.state(chip)}")
     if all(map(pool.unfit, chips)):
-        raise SetupError("\n".join(["no chip is healthy. Ask the host's administrator.", *lines]))
+        raise SetupError("\n".join([tr("no chip is healthy. Ask the host's administrator."), *lines]))
     return "\n".join(lines)
 
 
@@ -132,10 +144,16 @@ def _probe(config: Config, recipe: Recipe, machine: Machine, cache: Cache) -> It
 
     def compute() -> str:
         with machine.allocate(setting, events.extend) as allocation:
-            chip = "simulated chip" if recipe.backend.is_simulated() else "chip"
-            return f"{chip} {allocation.chips[0].physical} computed the right result"
+            chip = allocation.chips[0].physical
+            if recipe.backend.is_simulated():
+                return tr("simulated chip {chip} computed the right result", chip=chip)
+            return tr("chip {chip} computed the right result", chip=chip)
 
-    yield Check.of(f"probe {recipe.name}", compute)
+    yield Check.of(_probe_of(recipe), compute)
     for event in events:
         if isinstance(event, Notice):
-            yield Check("note", recipe.name, event.text)
+            yield Check("note", recipe.name, str(event.message))
+
+
+def _probe_of(recipe: Recipe) -> str:
+    return tr("probe {env}", env=recipe.name)

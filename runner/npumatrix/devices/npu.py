@@ -16,8 +16,9 @@ from npumatrix.ascend.smi import Chip
 from npumatrix.cache import Cache
 from npumatrix.devices.base import ON_HOST, Check, ContainerAccess, Device, Shell
 from npumatrix.errors import SetupError
-from npumatrix.messages import Message
+from npumatrix.messages import Message, parts
 from npumatrix.messages import devices as messages
+from npumatrix.messages.translation import tr
 
 _MANAGEMENT_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 _DRIVER_FILES = ("/usr/local/dcmi", "/usr/local/bin/npu-smi", "/usr/local/sbin/npu-smi", "/etc/ascend_install.info")
@@ -80,15 +81,17 @@ class Npu(NpuPath):
 
     def checks(self, cache: Cache, set_envs: Sequence[Sequence[str]]) -> Iterator[Check]:
         if self.is_present() and self.is_simulated():
-            yield Check("note", "device nodes", "there is no real /dev/davinciN, so runs here count as simulated")
-        yield Check.of("driver", _driver_version, "note")
-        yield Check.of("cache path", partial(_plain_path, cache.root), "note")
+            yield Check(
+                "note", tr("device nodes"), tr("there is no real /dev/davinciN, so runs here count as simulated")
+            )
+        yield Check.of(tr("driver"), _driver_version, "note")
+        yield Check.of(tr("cache path"), partial(_plain_path, cache.root), "note")
         for set_env in set_envs:
             yield Check.of("CANN", partial(self._describe_cann, set_env))
 
     def _describe_cann(self, set_env: Sequence[str]) -> str:
         cann = self.installed_cann(set_env, ON_HOST)
-        return f"{cann.version}, from {' and '.join(cann.scripts)}"
+        return tr("{version}, from {scripts}", version=cann.version, scripts=parts.with_and(cann.scripts))
 
 
 def _driver_files() -> dict[str, Path]:
@@ -116,11 +119,18 @@ def _nodes_of(chips: Sequence[Chip]) -> dict[str, Path]:
 def _driver_version() -> str:
     version = host.driver_version()
     if not version:
-        raise SetupError(f"no version in {host.driver_folder()}/version.info. In a container, mount that file.")
+        raise SetupError(
+            tr("no version in {folder}/version.info. In a container, mount that file.", folder=host.driver_folder())
+        )
     return version
 
 
 def _plain_path(cache_root: Path) -> str:
     if not re.fullmatch(r"[\w./-]+", str(cache_root)):
-        raise SetupError(f"CANN documents no spaces or signs in its paths, as in {cache_root}. Move NPUMATRIX_CACHE.")
-    return "fit for CANN's work folders"
+        raise SetupError(
+            tr(
+                "CANN does not support spaces or special characters in a path: {path}. Move NPUMATRIX_CACHE.",
+                path=cache_root,
+            )
+        )
+    return tr("suitable for CANN's work folders")

@@ -17,6 +17,7 @@ from npumatrix.devices.base import Check, ContainerAccess, InstalledPair
 from npumatrix.devices.npu import NpuPath
 from npumatrix.messages import Message
 from npumatrix.messages import devices as messages
+from npumatrix.messages.translation import tr
 from npumatrix.simulator import build, faults
 from npumatrix.simulator.wheel import NEEDED_FOLDERS, Wheel
 from npumatrix.text import headline
@@ -45,7 +46,7 @@ class SimulatedHost:
         return self.chips
 
     def describe_chips(self) -> str:
-        return f"{simulator.CHIPS} × simulated {simulator.CHIP_NAME}"
+        return tr("{count} × simulated {chip}", count=simulator.CHIPS, chip=simulator.CHIP_NAME)
 
 
 class Simulator(NpuPath):
@@ -103,8 +104,8 @@ class Simulator(NpuPath):
         return ContainerAccess({str(home): home}, {})
 
     def checks(self, cache: Cache, set_envs: Sequence[Sequence[str]]) -> Iterator[Check]:
-        yield Check("note", "simulator", "runs with --device sim are simulated, and say nothing about hardware")
-        yield Check.of("C++ compiler", _compiler_version)
+        yield Check("note", tr("simulator"), tr("runs with --device sim are simulated, and say nothing about hardware"))
+        yield Check.of(tr("C++ compiler"), _compiler_version)
 
     def require_valid_faults(self, given: Sequence[Mapping[str, str]], canns: Sequence[Cann | None]) -> None:
         """Raise UsageError if any of these sets of variables plants a fault in an operator that no torch has."""

@@ -39,7 +39,7 @@ SMI_FAILED = Template("npu-smi-failed", "`npu-smi info` failed with status {stat
 SMI_UNREADABLE = Template("npu-smi-unreadable", "cannot read the output of `npu-smi info`:\n{output}")
 BAD_VISIBLE_DEVICES = Template(
     "bad-visible-devices",
-    'ASCEND_RT_VISIBLE_DEVICES="{value}" is not a list that CANN would take whole. '
+    'ASCEND_RT_VISIBLE_DEVICES="{value}" is not a list that CANN accepts. '
     "Give ascending ids from 0 to {last} with commas only, or unset it.",
 )
 NO_DEVICE_NODE = Template(

@@ -3,12 +3,12 @@
 from npumatrix.messages import Template
 
 # The journal
-TORN_LINE = Template("torn-line", "line {number} of the journal is torn")
+TORN_LINE = Template("torn-line", "line {number} of the journal was cut short")
 DAMAGED_LINE = Template("damaged-line", "line {number} of the journal is damaged")
 STRAY_LINES = Template("stray-lines", "the journal has lines of no known environment and suite")
 
 # Results that are derived from the journal
-NEVER_STARTED = Template("never-started", "the run ended before its turn")
+NEVER_STARTED = Template("never-started", "the run ended before this could start")
 CUT_SHORT = Template("cut-short", "the run ended while this test was running")
 NO_TESTS = Template("no-tests", "no tests were collected")
 PASSED_ON_RETRY = Template("passed-on-retry", "passed on attempt {attempt}, after: {earlier}")
@@ -16,7 +16,7 @@ PASSED_AFTER_CRASH = Template("passed-after-crash", "crashed or hung, then passe
 
 # Why a run is incomplete, and its warnings
 UNFINISHED = Template("unfinished", "the run did not finish; `npumatrix run --resume` runs the rest")
-RESULTS_MISSING = Template("results-missing", "{results} missing or in error ({phase})")
+RESULTS_MISSING = Template("results-missing", "{results} missing or in error ({phase})", terms=("phase",))
 EMPTY_COLUMN = Template("empty-column", "no test passed or failed: {why}")
 MATCHES_NOWHERE = Template("matches-nowhere", 'suite {suite}: "{entry}" matches no test in any environment.{hint}')
 MATCHES_NO_CHOSEN = Template(
@@ -47,6 +47,7 @@ NO_COMPARABLE_RUN = Template(
 )
 
 # Waivers
+WAIVER = Template("waiver", "{subject} on {envs} ({owner}, until {expires}): {reason}")
 WAIVER_EXPIRED = Template("waiver-expired", "a waiver has expired: {waiver}")
 WAIVER_FOR_EVERYTHING = Template("waiver-for-everything", "a waiver covers everything, so it is not applied: {waiver}")
 WAIVER_PASSES = Template("waiver-passes", "a waiver is no longer needed, as it now passes: {waiver}")

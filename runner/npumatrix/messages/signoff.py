@@ -36,9 +36,12 @@ OTHER_WHEEL = Template(
     "Build the wheel from that commit",
 )
 
-# A cell
-FAILS = Template("signoff-fail", "{status}: {reason}")
-NOT_PASSING = Template("signoff-not-passing", "{status}: {reason}")
+# A cell. The first two hold its reasons, which are the rest.
+CELL_REFUSED = Template("signoff-cell", "{api} on {env}: {reasons}")
+CELL_WAIVED = Template("signoff-cell-waived", "{api} on {env} ({reasons}), by: {waivers}")
+FAILS = Template("signoff-fail", "{status}: {reason}", terms=("status",))
+NOT_PASSING = Template("signoff-not-passing", "{status}: {reason}", terms=("status",))
+NOT_OBSERVED = Template("signoff-not-observed", "it was not observed")
 UNPROVEN = Template("signoff-unproven", "pass without proof on the NPU: {reason}")
 FALLBACK = Template("signoff-fallback", "fallback to the CPU in {operators}")
 UNDECLARED_REFUSAL = Template("signoff-raises", "it only raises, and no suite declares it `unsupported`")
@@ -48,11 +51,23 @@ MOSTLY_SKIPPED = Template("signoff-mostly-skipped", "more skips than passes ({sk
 CRASHED_FIRST = Template("signoff-crashed-first", "{test} {message}")
 
 # Against the last release
-WORSE_THAN_BEFORE = Template("signoff-since", "{subject} on {env}: {before} in run {run}, and now {after}")
+WORSE_THAN_BEFORE = Template(
+    "signoff-since", "{subject} on {env}: {before} in run {run}, and now {after}", terms=("subject", "before", "after")
+)
 
 # Notes
 FLAKY = Template("signoff-flaky", "{api} on {env} passed only on a retry")
 WAIVER_UNUSED = Template("signoff-waiver-unused", "a waiver is no longer needed: {waiver}")
 MATRIX_UNRECORDED = Template("signoff-matrix-unrecorded", "the run is too old to say what its matrix held")
-OVERRIDDEN = Template("signoff-overridden", "the command line replaced the matrix's {what} of source {source}: {value}")
+OTHER_REPOSITORY = Template(
+    "signoff-other-repository", "the command line replaced the matrix's repository of source {source}: {value}"
+)
+OTHER_REF = Template("signoff-other-ref", "the command line replaced the matrix's ref of source {source}: {value}")
 WEAK_BASELINE = Template("signoff-weak-baseline", "run {run} of --since is {flaw}, so a loss may go unnoticed")
+
+# The flaws of the run that --since names
+FLAW_FILTERED = Template("flaw-filtered", "filtered")
+FLAW_INCOMPLETE = Template("flaw-incomplete", "incomplete")
+FLAW_WITHOUT_ENV = Template("flaw-without-env", "without {env}")
+FLAW_CPU = Template("flaw-cpu", "a CPU run on {env}")
+FLAW_SIMULATED = Template("flaw-simulated", "simulated on {env}")

@@ -1,6 +1,7 @@
 """What is recorded about a test or a file, beyond what the test itself said."""
 
 from npumatrix.messages import Template
+from npumatrix.messages.translation import tr_later
 
 # Why it was skipped.
 DISABLED = Template("disabled", "disabled by {list}{reason}")
@@ -24,14 +25,14 @@ BODY_NEVER_RAN = Template("body-never-ran", "pytest never ran the test's body")
 IMPORTS_UNPATCHED = Template("imports-unpatched", "imports {file}, whose patch failed: {failure}")
 
 # How its process ended. `when` is one of the four phrases after these.
-TIMED_OUT = Template("timed-out", "no end after {seconds} s {when}")
-LOST = Template("process-lost", "the process was lost with its server {when}")
-KILLED = Template("process-killed", "the process was killed by {signal} {when}")
-EXITED = Template("process-exited", "the process exited with status {status} {when}")
-DURING_THE_TEST = "during the test"
-BETWEEN_TESTS = "between tests"
-DURING_COLLECTION = "while the file was being collected"
-AT_EXIT = "at interpreter exit"
+TIMED_OUT = Template("timed-out", "timed out after {seconds} s {when}", terms=("when",))
+LOST = Template("process-lost", "the process was lost with its server {when}", terms=("when",))
+KILLED = Template("process-killed", "the process was killed by {signal} {when}", terms=("when",))
+EXITED = Template("process-exited", "the process exited with status {status} {when}", terms=("when",))
+DURING_THE_TEST = tr_later("during the test")
+BETWEEN_TESTS = tr_later("between tests")
+DURING_COLLECTION = tr_later("while the file was being collected")
+AT_EXIT = tr_later("at interpreter exit")
 PYTEST_FAILED = Template("pytest-failed", "pytest ended with status {status}")
 
 # Why it has no result.

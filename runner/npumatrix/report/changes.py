@@ -4,25 +4,28 @@ import json
 from collections.abc import Sequence
 
 from npumatrix.errors import Exit
+from npumatrix.messages import parts
+from npumatrix.messages.translation import tr, tr_later
 from npumatrix.report import markdown, terminal, wording
 from npumatrix.store.run import Run
 from npumatrix.text import one_line
 from npumatrix.verdict import proof
 from npumatrix.verdict.diff import BAD_KINDS, EVERY_TEST, KINDS, SURROUNDINGS, WAIVED, Change, Diff
 
-_HEADERS = ("Environment", "What", "Before", "After")
+_HEADERS = (tr_later("Environment"), tr_later("What"), tr_later("Before"), tr_later("After"))
 _MOST_ROWS = 200
 # Of the kinds that ask nothing of the reader, and of notes.
 _MOST_QUIET_ROWS = 20
-_THE_REST = "... --format json has the rest"
+_THE_REST = tr_later("... --format json has the rest")
 
 
 def about(diff: Diff) -> list[str]:
     """Return a line on each of the two runs."""
     lines = []
-    for side, run in (("Old", diff.old), ("New", diff.new)):
+    for side, run in ((tr("Old"), diff.old), (tr("New"), diff.new)):
         if run:
-            lines.append(one_line(f"{side}: {run.header.id}. {wording.verdict(run)}. {wording.banner(run)}."))
+            said = parts.sentences(run.header.id, wording.verdict(run), wording.banner(run))
+            lines.append(one_line(parts.titled(side, said)))
     return lines
 
 
@@ -30,15 +33,15 @@ def render(diff: Diff, form: str, preamble: list[str]) -> str:
     """Return a diff as "table", "markdown" or "json", below the lines of `preamble`."""
     if form == "json":
         return _as_json(diff, preamble)
-    parts = _paragraphs(preamble, form)
+    paragraphs = _paragraphs(preamble, form)
     for kind in KINDS:
         if found := diff.changes.get(kind):
-            parts += _section(kind, found, form)
-    remarks = [f"incomplete: {wording.sentence(problem)}" for problem in diff.problems]
-    remarks += [f"note: {wording.sentence(note)}" for note in diff.notes[:_MOST_QUIET_ROWS]]
+            paragraphs += _section(kind, found, form)
+    remarks = [parts.titled(tr("incomplete"), wording.sentence(problem)) for problem in diff.problems]
+    remarks += [parts.titled(tr("note"), wording.sentence(note)) for note in diff.notes[:_MOST_QUIET_ROWS]]
     if len(diff.notes) > _MOST_QUIET_ROWS:
-        remarks.append(_THE_REST)
-    return "\n\n".join([*parts, *_paragraphs(remarks, form), _conclusion(diff)])
+        remarks.append(tr(_THE_REST))
+    return "\n\n".join([*paragraphs, *_paragraphs(remarks, form), _conclusion(diff)])
 
 
 def _paragraphs(lines: Sequence[str], form: str) -> list[str]:
@@ -51,15 +54,21 @@ def _section(kind: str, found: Sequence[Change], form: str) -> list[str]:
     most = _MOST_ROWS if kind in (*BAD_KINDS, SURROUNDINGS) else _MOST_QUIET_ROWS
     rows = []
     for change in sorted(found, key=_widest_first)[:most]:
-        rows.append([text or "-" for text in change])
-    title = f"{kind} ({len(found)})"
+        rows.append([text or "-" for text in (change if kind == SURROUNDINGS else _translated(change))])
+    title, headers = f"{tr(kind)} ({len(found)})", list(map(tr, _HEADERS))
     if form == "markdown":
-        parts = [f"### {title}", markdown.grid([list(map(markdown.text, row)) for row in rows], _HEADERS)]
+        paragraphs = [f"### {title}", markdown.grid([list(map(markdown.text, row)) for row in rows], headers)]
     else:
-        parts = [f"{title}\n{terminal.grid(rows, _HEADERS)}"]
+        paragraphs = [f"{title}\n{terminal.grid(rows, headers)}"]
     if len(found) > most:
-        parts.append(_THE_REST)
-    return parts
+        paragraphs.append(tr(_THE_REST))
+    return paragraphs
+
+
+def _translated(change: Change) -> Change:
+    """Translate the statuses, outcomes and proofs in a change."""
+    subject = tr(EVERY_TEST) if change.subject == EVERY_TEST else change.subject
+    return Change(change.env, subject, tr(change.before), tr(change.after))
 
 
 def _widest_first(change: Change) -> tuple[bool, bool]:
@@ -69,12 +78,12 @@ def _widest_first(change: Change) -> tuple[bool, bool]:
 
 def _conclusion(diff: Diff) -> str:
     if diff.regressed:
-        return "REGRESSED, and the new run is INCOMPLETE" if diff.problems else "REGRESSED"
+        return tr("REGRESSED, and the new run is INCOMPLETE") if diff.problems else tr("REGRESSED")
     if diff.exit_status == Exit.INCOMPLETE:
-        return "INCOMPLETE: the new run cannot show that nothing regressed."
+        return tr("INCOMPLETE: the new run cannot show that nothing regressed.")
     if diff.changes.get(WAIVED):
-        return "No regression, apart from those that are waived."
-    return "No regression."
+        return tr("No regression, apart from those that are waived.")
+    return tr("No regression.")
 
 
 def _as_json(diff: Diff, preamble: list[str]) -> str:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
+from npumatrix.messages import parts
+from npumatrix.messages.translation import tr
 from npumatrix.report import wording
 from npumatrix.store.events import Notice
-from npumatrix.text import counted
 from npumatrix.verdict import causes, status, totals, waiver_review
 from npumatrix.verdict.causes import Cause
 from npumatrix.verdict.suspects import Suspect, suspects
@@ -19,6 +20,7 @@ Row = dict[str, Cell]
 
 # A table of up to this many rows is shown whole.
 _SMALL_TABLE = 60
+_NOT_PASSING = ("fail", "error", "skip", "untested")
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,11 @@ class Contents:
     def headings(self) -> list[str]:
         return [wording.heading(self.run, env) for env in self.table.envs]
 
+    @property
+    def grades_heading(self) -> str:
+        """The order of the counts that `in_brief` gives."""
+        return "/".join(map(tr, GRADES))
+
     @cached_property
     def problems(self) -> list[str]:
         return list(map(wording.sentence, status.problems(self.run)))
@@ -103,7 +110,7 @@ class Contents:
         lines = []
         for env in self.table.envs:
             if said := f"{wording.what_was_tested(self.run, env)} {wording.repairs(self.run, env)}".strip():
-                lines.append(f"{env}: {said}")
+                lines.append(parts.titled(env, said))
         return lines
 
     @cached_property
@@ -139,12 +146,14 @@ class Contents:
         """Say how to see the rows that are not shown. Empty if all are."""
         if len(self.rows) == len(self.all_rows):
             return ""
-        which = "those that need attention most"
+        which = tr("those that need attention most")
         if len(self.rows) == len(self._rows_with_tests):
-            which = "those that have a test"
-        return (
-            f"These are {len(self.rows)} of {counted(len(self.all_rows), 'row')}: {which}. "
-            "report.html and `npumatrix report --all` have them all."
+            which = tr("those that have a test")
+        return tr(
+            "These are {count} of {rows}: {which}. report.html and `npumatrix report --all` have them all.",
+            count=len(self.rows),
+            rows=parts.ROWS.of(len(self.all_rows)),
+            which=which,
         )
 
     @cached_property
@@ -182,9 +191,9 @@ class Contents:
         rows = []
         for heading, counts in zip(self.headings, by_env.values(), strict=True):
             by_grade = [counts.grades[grade] for grade in GRADES]
-            not_passing = [counts.statuses[name] for name in ("fail", "error", "skip", "untested")]
+            not_passing = [counts.statuses[name] for name in _NOT_PASSING]
             rows.append([heading, *map(str, [*by_grade, counts.proven, counts.unproven, *not_passing])])
-        return Grid(["APIs", *GRADES, "proven", "not proven", "fail", "error", "skip", "untested"], rows)
+        return Grid([tr("APIs"), *map(tr, GRADES), tr("proven"), tr("not proven"), *map(tr, _NOT_PASSING)], rows)
 
     @cached_property
     def modules(self) -> dict[str, dict[str, Totals]]:
@@ -205,29 +214,29 @@ class Contents:
         for module, by_env in list(self.modules.items())[: self.limits.modules]:
             rows.append([module, *map(in_brief, by_env.values())])
         if left_out := len(self.modules) - len(rows):
-            rows.append([f"and {left_out} more", *[""] * len(self.headings)])
-        return Grid(["/".join(GRADES), *self.headings], rows)
+            rows.append([tr("and {count} more", count=left_out), *[""] * len(self.headings)])
+        return Grid([self.grades_heading, *self.headings], rows)
 
 
 def _as_notes(by_reason: dict[str, list[Cell]]) -> list[str]:
-    return [f"{wording.naming(cells)}: {reason}" for reason, cells in by_reason.items()]
+    return [parts.titled(wording.naming(cells), reason) for reason, cells in by_reason.items()]
 
 
 def in_brief(counts: Totals) -> str:
     """Return counts as in "3/12/4/200, 11 proven, 2 fail": by grade, then by status."""
     if not counts.grades:
         return ""
-    parts = ["/".join(str(counts.grades[grade]) for grade in GRADES)]
+    phrases = ["/".join(str(counts.grades[grade]) for grade in GRADES)]
     if counts.proven:
-        parts.append(f"{counts.proven} proven")
+        phrases.append(wording.how_many(counts.proven, "proven"))
     for name in ("fail", "error", "skip"):
         if counts.statuses[name]:
-            parts.append(f"{counts.statuses[name]} {name}")
-    return ", ".join(parts)
+            phrases.append(wording.how_many(counts.statuses[name], name))
+    return parts.with_commas(phrases)
 
 
 def at_most(items: Sequence[str], most: int) -> list[str]:
     """Return the first items, and a last one that counts the rest."""
     if len(items) <= most:
         return list(items)
-    return [*items[:most], f"... and {len(items) - most} more"]
+    return [*items[:most], tr("... and {count} more", count=len(items) - most)]

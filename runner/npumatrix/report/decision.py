@@ -3,9 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
+from pathlib import Path
 
+from npumatrix.messages import parts
+from npumatrix.messages.translation import tr, tr_later
 from npumatrix.report import wording
-from npumatrix.text import counted, headline, one_line
+from npumatrix.text import headline, one_line
+from npumatrix.verdict import bundle
 from npumatrix.verdict.signoff import Decision
 from npumatrix.verdict.signoff_scope import ColumnScope
 from npumatrix.verdict.surroundings import SHORT
@@ -14,55 +18,63 @@ _MOST_REFUSALS = 10
 _MOST_OTHERS = 3
 _MOST_COLUMNS = 6
 _LONGEST_LINE = 240
-_DEVICES = {"npu": "NPU", "cpu": "CPU", "sim": "SIMULATED"}
 
 
 def render(decision: Decision, *, everything: bool = False) -> str:
     """Return the scope, the reasons and the answer. Long lists are cut short, unless `everything` is asked for."""
     lines = []
     if decision.rehearsal:
-        lines.append("REHEARSAL: this is not a sign-off, and is no evidence about the NPU.")
+        lines.append(tr("REHEARSAL: this is not a sign-off, and is no evidence about the NPU."))
     columns = decision.scope if everything else decision.scope[:_MOST_COLUMNS]
     for column in columns:
         lines += _scope(column)
-    if len(columns) < len(decision.scope):
-        lines.append(f"... and {counted(len(decision.scope) - len(columns), 'more environment')}; --all lists them")
+    if left_out := len(decision.scope) - len(columns):
+        lines.append(tr("... and {more}; --all lists them", more=parts.MORE_ENVIRONMENTS.of(left_out)))
     lines.append(_summary(decision))
 
-    for title, items, most in (
-        ("warning", decision.warnings, _MOST_OTHERS),
-        ("note", decision.notes, _MOST_OTHERS),
-        ("waived", decision.waived, _MOST_OTHERS),
-        ("no", decision.refusals if everything else _each_kind_first(decision), _MOST_REFUSALS),
+    for title, texts, most in (
+        (tr("warning"), decision.warnings, _MOST_OTHERS),
+        (tr("note"), decision.notes, _MOST_OTHERS),
+        (tr("waived"), decision.waived, _MOST_OTHERS),
+        (tr("no"), decision.refusals if everything else _each_kind_first(decision), _MOST_REFUSALS),
     ):
-        if everything:
-            lines += (f"{title}: {item}" for item in items)
-        else:
-            lines += _shortened(title, items, most)
+        items = [str(decision.messages.get(text, text)) for text in texts]
+        for item in items if everything else _shortened(items, most):
+            lines.append(parts.titled(title, item))
     return "\n".join(map(one_line, [*lines, *_answer(decision)]))
 
 
 def _scope(column: ColumnScope) -> Iterator[str]:
-    where = [_DEVICES[column.device], *column.chips, *(f"CANN {version}" for version in column.cann)]
-    wheel = "no torch_npu"
+    device = tr("SIMULATED") if column.device == "sim" else column.device.upper()
+    where = [device, *column.chips, *(f"CANN {version}" for version in column.cann)]
+    wheel = tr("no torch_npu")
     if column.wheel:
-        built_from = " and ".join(commit[:SHORT] for commit in column.wheel_commit) or "an unknown commit"
-        wheel = f"wheel torch_npu {' and '.join(column.wheel)}, built from {built_from}"
-    yield f"{column.env} ({', '.join(where)}): {wheel}"
+        version, commit = parts.with_and(column.wheel), wording.some_commits(column.wheel_commit)
+        wheel = tr("wheel torch_npu {version}, built from {commit}", version=version, commit=commit)
+    yield parts.titled(f"{column.env} ({', '.join(where)})", wheel)
 
-    sources = ", ".join(f"{name} {commit[:SHORT] or '(uncommitted)'}" for name, commit in column.commits.items())
-    caveat = "; the wheel is what was tested, not that commit's code" if column.wheel_differs else ""
-    yield f"  tests from {sources or 'no source'}{caveat}"
+    sources = []
+    for name, commit in column.commits.items():
+        sources.append(f"{name} {commit[:SHORT]}" if commit else tr("{source} (uncommitted)", source=name))
+    tested = [tr("tests from {sources}", sources=", ".join(sources) or tr("no source"))]
+    if column.wheel_differs:
+        tested.append(tr("the wheel is what was tested, not that commit's code"))
+    yield f"  {parts.with_semicolons(tested)}"
 
-    grades = ", ".join(f"{count} {grade}" for grade, count in column.grades.items())
-    skips = "" if column.tests.get("skipped") else ", 0 skipped"
-    yield f"  APIs by grade: {grades}. Tests: {wording.tally(Counter(column.tests))}{skips}."
+    grades = parts.with_commas(wording.how_many(count, grade) for grade, count in column.grades.items())
+    tests = [wording.tally(Counter(column.tests))]
+    if not column.tests.get("skipped"):
+        tests.append(wording.how_many(0, "skipped"))
+    yield "  " + tr("APIs by grade: {grades}. Tests: {tests}.", grades=grades, tests=parts.with_commas(tests))
 
 
 def _summary(decision: Decision) -> str:
-    since = f" Compared with run {decision.since}." if decision.since else ""
-    counts = [f"{len(decision.waived)} waived", counted(len(decision.warnings), "warning")]
-    return f"In all: {', '.join(counts)}, {counted(len(decision.notes), 'note')}.{since}"
+    waived = wording.how_many(len(decision.waived), "waived")
+    counts = [waived, parts.WARNINGS.of(len(decision.warnings)), parts.NOTES.of(len(decision.notes))]
+    said = [parts.titled(tr("In all"), parts.with_commas(counts))]
+    if decision.since:
+        said.append(tr("Compared with run {run}", run=decision.since))
+    return parts.sentences(*said)
 
 
 def _each_kind_first(decision: Decision) -> list[str]:
@@ -76,26 +88,46 @@ def _each_kind_first(decision: Decision) -> list[str]:
     return ordered
 
 
-def _shortened(title: str, items: Sequence[str], most: int) -> Iterator[str]:
+def _shortened(items: Sequence[str], most: int) -> Iterator[str]:
     # A line that says "1 more" would take the room of that one.
     shown = items if len(items) <= most + 1 else items[:most]
     for item in shown:
-        yield f"{title}: {headline(one_line(item), _LONGEST_LINE)}"
-    if len(shown) < len(items):
-        yield f"{title}: ... and {len(items) - len(shown)} more; --all lists them"
+        yield headline(one_line(item), _LONGEST_LINE)
+    if left_out := len(items) - len(shown):
+        yield tr("... and {count} more; --all lists them", count=left_out)
 
 
 def _answer(decision: Decision) -> Iterator[str]:
-    subject = f"run {decision.run} on {', '.join(decision.envs)}"
-    reasons = counted(len(decision.refusals), "reason")
     if decision.rehearsal and decision.passed:
-        yield f"REHEARSAL PASSED: {subject} meets every rule but that of real hardware. It is not a sign-off."
+        answer = tr_later(
+            "REHEARSAL PASSED: run {run} on {envs} meets every rule but that of real hardware. It is not a sign-off."
+        )
     elif decision.rehearsal:
-        yield f"REHEARSAL FAILED: {subject} would be refused, for {reasons}."
+        answer = tr_later("REHEARSAL FAILED: run {run} on {envs} would be refused, for {reasons}.")
     elif decision.passed:
-        yield f"YES: {subject} is signed off."
+        answer = tr_later("YES: run {run} on {envs} is signed off.")
     else:
-        yield f"NO: {subject} is refused, for {reasons}."
+        answer = tr_later("NO: run {run} on {envs} is refused, for {reasons}.")
+    yield tr(answer, run=decision.run, envs=", ".join(decision.envs), reasons=parts.REASONS.of(len(decision.refusals)))
     if decision.bundle:
-        yield f"{'Rehearsal bundle' if decision.rehearsal else 'Bundle'}: {decision.bundle}"
-        yield f"{'Rehearsal digest' if decision.rehearsal else 'Digest'}: {decision.digest}"
+        yield parts.titled(tr("Rehearsal bundle") if decision.rehearsal else tr("Bundle"), decision.bundle)
+        yield _digest(decision.digest, decision.rehearsal)
+
+
+def of_bundle(path: Path, faults: Sequence[str], digest: str, *, rehearsal: bool) -> str:
+    """Return the answer of `--verify`: a bundle's faults, or its digest. `rehearsal` is what it was checked as."""
+    if faults and not bundle.is_rehearsal(path):
+        lines = [*faults, tr("{bundle} is NOT as it was signed off.", bundle=path)]
+    elif faults and rehearsal:
+        lines = [*faults, tr("{bundle} is NOT as it was rehearsed.", bundle=path)]
+    elif faults:
+        lines = [*faults, tr("{bundle} is NOT a sign-off.", bundle=path)]
+    elif rehearsal:
+        lines = [tr("{bundle} is an unchanged REHEARSAL, and not a sign-off.", bundle=path), _digest(digest, rehearsal)]
+    else:
+        lines = [tr("{bundle} is intact.", bundle=path), _digest(digest, rehearsal)]
+    return "\n".join(map(one_line, lines))
+
+
+def _digest(digest: str, rehearsal: bool) -> str:
+    return parts.titled(tr("Rehearsal digest") if rehearsal else tr("Digest"), digest)

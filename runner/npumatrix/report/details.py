@@ -2,24 +2,30 @@
 
 from collections.abc import Iterator
 
+from npumatrix.messages import parts
 from npumatrix.messages import table as texts
+from npumatrix.messages.translation import tr, tr_later
 from npumatrix.store.events import Call, Claim, Result
 from npumatrix.verdict import proof
 from npumatrix.verdict.cell import Cell
 from npumatrix.verdict.dtypes import was_downcast
 
 _PLACES = {
-    "cpu": "on the CPU",
-    "nowhere": "with no tensor involved",
-    "named": "with the NPU named, but no tensor involved",
-    "meta": "on meta or fake tensors",
-    "stub": "as a stub that does nothing",
-    "unknown": "with arguments that could not be inspected",
+    "cpu": tr_later("on the CPU"),
+    "nowhere": tr_later("with no tensor involved"),
+    "named": tr_later("with the NPU named, but no tensor involved"),
+    "meta": tr_later("on meta or fake tensors"),
+    "stub": tr_later("as a stub that does nothing"),
+    "unknown": tr_later("with arguments that could not be inspected"),
 }
+DTYPE_HEADERS = (tr_later("Dtype"), tr_later("Measured"), tr_later("Gradient"), tr_later("Docs"))
 
 
 def dtype_rows(cell: Cell) -> list[tuple[str, str, str, str]]:
-    """Return each dtype with what was measured forward and in the gradient, and what the docs say of it."""
+    """Return each dtype with what was measured forward and in the gradient, and what the docs say of it.
+
+    The words are in English, since the page colours and filters by them. `tr` translates each.
+    """
     listed = cell.claim.dtypes if cell.claim else ()
     rows = []
     for dtype in dict.fromkeys([*cell.dtypes, *cell.gradient_dtypes, *listed]):
@@ -32,23 +38,23 @@ def claim(documented: Claim | None) -> str:
     """Say what the support docs claim of an API."""
     if documented is None:
         return ""
-    parts = [{True: "supported", False: "not supported", None: "listed"}[documented.supported]]
+    phrases = [{True: tr("supported"), False: tr("not supported"), None: tr("listed")}[documented.supported]]
     if documented.dtypes:
-        parts.append(f"with {', '.join(documented.dtypes)}")
+        phrases.append(tr("with {dtypes}", dtypes=", ".join(documented.dtypes)))
     if documented.falls_back:
-        parts.append("may fall back to the CPU")
-    return ", ".join(parts)
+        phrases.append(tr("may fall back to the CPU"))
+    return parts.with_commas(phrases)
 
 
 def claim_of_dtype(documented: Claim | None, dtype: str) -> str:
     """Say what the support docs claim of an API with one dtype."""
     if documented is None:
-        return "no entry"
+        return tr_later("no entry")
     if documented.supported is False:
-        return "not supported"
+        return tr_later("not supported")
     if not documented.dtypes:
-        return "no dtypes given"
-    return "supported" if dtype in documented.dtypes else "not listed"
+        return tr_later("no dtypes given")
+    return tr_later("supported") if dtype in documented.dtypes else tr_later("not listed")
 
 
 def seen(test: Result, cell: Cell) -> str:
@@ -60,31 +66,31 @@ def seen(test: Result, cell: Cell) -> str:
     elif cell.api in test.calls:
         remarks = list(_of_call(test.calls[cell.api], cell))
     elif test.blind_spot:
-        remarks = [texts.BLIND_SPOT(blind_spot=test.blind_spot).text]
+        remarks = [str(texts.BLIND_SPOT(blind_spot=test.blind_spot))]
     else:
-        remarks = ["not observed"]
+        remarks = [tr("not observed")]
     if was_downcast(cell.api, test):
-        remarks.append("downcast float64 to float32")
-    return "; ".join(remarks)
+        remarks.append(tr("downcast float64 to float32"))
+    return parts.with_semicolons(remarks)
 
 
 def _of_whole_test(test: Result) -> Iterator[str]:
     if test.used_device is not None:
-        yield "used the NPU" if test.used_device else "did not use the NPU"
+        yield tr("used the NPU") if test.used_device else tr("did not use the NPU")
     if test.fallbacks:
-        yield f"fallback to the CPU: {', '.join(test.fallbacks)}"
+        yield parts.titled(tr("fallback to the CPU"), ", ".join(test.fallbacks))
 
 
 def _of_call(call: Call, cell: Cell) -> Iterator[str]:
-    places = _PLACES | {"device": "on the simulated NPU" if cell.device == "sim" else "on the NPU"}
+    places = _PLACES | {"device": tr_later("on the simulated NPU") if cell.device == "sim" else tr_later("on the NPU")}
     returned_on, raised_on = proof.places(call)
     if returned_on:
-        yield f"returned {' and '.join(map(places.__getitem__, returned_on))}"
+        yield tr("returned {where}", where=parts.with_and(tr(places[place]) for place in returned_on))
     if raised_on:
-        yield f"raised {' and '.join(map(places.__getitem__, raised_on))}"
+        yield tr("raised {where}", where=parts.with_and(tr(places[place]) for place in raised_on))
     if not call.direct:
-        yield "called indirectly"
+        yield tr("called indirectly")
     if call.fallbacks:
-        yield f"fallback to the CPU: {', '.join(call.fallbacks)}"
+        yield parts.titled(tr("fallback to the CPU"), ", ".join(call.fallbacks))
     if call.backward_fallbacks:
-        yield f"fallback to the CPU in the backward pass: {', '.join(call.backward_fallbacks)}"
+        yield parts.titled(tr("fallback to the CPU in the backward pass"), ", ".join(call.backward_fallbacks))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from npumatrix.messages.translation import tr
 from npumatrix.report import details, terminal, wording
 from npumatrix.report.contents import Contents
 from npumatrix.store.run import counted_as
@@ -23,32 +24,39 @@ def render(table: Table, api: str, envs: Sequence[str]) -> str:
 
 def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     run = contents.run
-    place = f"{cell.api} on {wording.heading(run, cell.env)}"
-    yield f"{place}: {contents.label(cell)}; proof: {cell.proof or 'none'}; grade: {cell.grade}"
+    yield tr(
+        "{cell}: {label}; proof: {proof}; grade: {grade}",
+        cell=wording.on_env(cell.api, wording.heading(run, cell.env)),
+        label=contents.label(cell),
+        proof=wording.proof_of(cell),
+        grade=tr(cell.grade),
+    )
     if cell.reason:
-        yield cell.reason
+        yield str(cell.why)
     if tested := wording.what_was_tested(run, cell.env):
         yield tested
     if cell.claim is not None:
-        yield f"The support docs say: {details.claim(cell.claim)}."
+        yield tr("The support docs say: {claim}.", claim=details.claim(cell.claim))
     yield from _waivers(contents, cell)
     for suspect in contents.suspects:
         if suspect.env == cell.env and cell.api in suspect.forward + suspect.gradient:
-            yield f"Suspect {wording.suspicion(suspect)}"
+            yield tr("Suspect {operator}", operator=wording.suspicion(suspect))
     if cell.grade == "exercised":
-        yield f"It was called by {wording.some_of(_callers(contents, cell))}."
+        yield tr("It was called by {tests}.", tests=wording.some_of(_callers(contents, cell)))
     if cell.dtypes or cell.gradient_dtypes:
-        yield terminal.grid(details.dtype_rows(cell), ("Dtype", "Measured", "Gradient", "Docs")) + "\n"
+        rows = [list(map(tr, row)) for row in details.dtype_rows(cell)]
+        yield terminal.grid(rows, list(map(tr, details.DTYPE_HEADERS))) + "\n"
     if cell.tests:
-        yield terminal.grid(_tests(contents.table, cell), ("Test", "Suite", "Outcome", "Link", "Seen", "Message"))
+        headers = tr("Test"), tr("Suite"), tr("Outcome"), tr("Link"), tr("Seen"), tr("Message")
+        yield terminal.grid(_tests(contents.table, cell), headers)
 
 
 def _waivers(contents: Contents, cell: Cell) -> list[str]:
     known = status.known(contents.run)
     descriptions: set[str] = set()
     for test in cell.tests:
-        descriptions.update(map(waivers.describe, known.covering(test)))
-    return [f"Known, by the waiver for {description}" for description in sorted(descriptions)]
+        descriptions.update(str(waivers.describe(waiver)) for waiver in known.covering(test))
+    return [tr("Known, by the waiver for {waiver}", waiver=description) for description in sorted(descriptions)]
 
 
 def _callers(contents: Contents, cell: Cell) -> list[str]:
@@ -65,4 +73,4 @@ def _tests(table: Table, cell: Cell) -> Iterator[tuple[str, ...]]:
         if id(test) in in_cell:
             how = dict(links).get(cell.api, "-")
             message = headline(message_of(test), _MESSAGE_WIDTH)
-            yield test.id, test.suite, counted_as(test), how, details.seen(test, cell) or "-", message
+            yield test.id, test.suite, tr(counted_as(test)), how, details.seen(test, cell) or "-", message

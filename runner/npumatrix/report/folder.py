@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from npumatrix import files
+from npumatrix import files, language
 from npumatrix.locks import is_held
 from npumatrix.report import data, markdown, page, wording
 from npumatrix.report.junit import junit
@@ -25,9 +25,10 @@ def write_all(table: Table, history: History, folder: Path) -> None:
     _stream(folder / "tests.jsonl", data.tests_jsonl(table))
     for env in table.envs:
         _stream(folder / "junit" / f"{env}.xml", map(str.encode, junit(run, env, wording.banner(run, env))))
-    files.write(folder / "report.md", markdown.render(table))
     files.write(folder / "report.csv", data.report_csv(table))
-    _stream(folder / "report.html", map(str.encode, page.render(table, history)))
+    with language.of_reader():
+        files.write(folder / "report.md", markdown.render(table))
+        _stream(folder / "report.html", map(str.encode, page.render(table, history)))
     # Last, so that its presence says that the others are there.
     files.write(folder / "report.json", data.report_json(table))
 

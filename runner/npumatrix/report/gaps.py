@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
+from npumatrix.messages import parts
+from npumatrix.messages.translation import tr
 from npumatrix.report import wording
 from npumatrix.store.run import Run
-from npumatrix.text import counted
 from npumatrix.verdict import status
 from npumatrix.verdict.gaps import Gap
 
@@ -16,11 +17,13 @@ from npumatrix.verdict.gaps import Gap
 def as_text(run: Run, gaps: Sequence[Gap]) -> str:
     nowhere = [gap for gap in gaps if not gap.tested_on]
     somewhere = [gap for gap in gaps if gap.tested_on]
-    lines = [f"Gaps in run {run.header.id}. {wording.banner(run)}."]
+    lines = [parts.sentences(tr("Gaps in run {run}", run=run.header.id), wording.banner(run))]
     if status.problems(run) or status.filters_of(run):
-        lines.append("The run was filtered or is incomplete, so some of these may have a test that it did not reach.")
-    lines += _section(f"Documented APIs that no test of this run is about: {len(nowhere)}", nowhere)
-    lines += _section(f"APIs that are tested on some branches only: {len(somewhere)}", somewhere)
+        lines.append(
+            tr("The run was filtered or is incomplete, so some of these may have a test that it did not reach.")
+        )
+    lines += _section(tr("Documented APIs that no test of this run is about"), nowhere)
+    lines += _section(tr("APIs that are tested on some branches only"), somewhere)
     return "\n".join(lines)
 
 
@@ -35,19 +38,25 @@ def as_csv(gaps: Sequence[Gap]) -> str:
 
 
 def _section(title: str, gaps: Sequence[Gap]) -> Iterator[str]:
-    yield f"\n{title}"
+    yield f"\n{parts.titled(title, len(gaps))}"
     for module, grouped in groupby(gaps, attrgetter("module")):
         members = list(grouped)
-        yield f"\n  {module} ({counted(len(members), 'API')})"
+        yield f"\n  {module} ({parts.APIS.of(len(members))})"
         yield from map(_line, members)
 
 
 def _line(gap: Gap) -> str:
     remarks = []
     if gap.tested_on:
-        remarks.append(f"tested on {', '.join(gap.tested_on)}, but not on {', '.join(gap.untested_on)}")
+        remarks.append(
+            tr(
+                "tested on {some}, but not on {others}",
+                some=", ".join(gap.tested_on),
+                others=", ".join(gap.untested_on),
+            )
+        )
     if gap.exercised:
-        remarks.append("exercised")
+        remarks.append(tr("exercised"))
     if gap.documented_as_unsupported:
-        remarks.append("documented as unsupported")
-    return f"    {gap.api}  ({'; '.join(remarks)})" if remarks else f"    {gap.api}"
+        remarks.append(tr("documented as unsupported"))
+    return f"    {gap.api}  ({parts.with_semicolons(remarks)})" if remarks else f"    {gap.api}"

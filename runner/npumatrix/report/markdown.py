@@ -4,9 +4,11 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from npumatrix.messages import parts
+from npumatrix.messages.translation import tr
 from npumatrix.report import wording
 from npumatrix.report.contents import Contents, Grid, at_most
-from npumatrix.text import counted, one_line
+from npumatrix.text import one_line
 from npumatrix.verdict.table import Table
 
 # GitHub takes 1 MiB of job summary.
@@ -55,23 +57,24 @@ def text_bullets(title: str, items: Iterable[str], most: int = _MOST_ITEMS) -> l
 def render(table: Table, *, everything: bool = False) -> str:
     run, contents = table.run, Contents(table, everything=everything)
     most = contents.limits.notes
-    parts = [
-        f"# npumatrix run {text(run.header.id)}",
-        f"**{text(wording.verdict(run))}. {text(wording.banner(run))}.**",
+    paragraphs = [
+        "# " + tr("npumatrix run {run}", run=text(run.header.id)),
+        f"**{text(parts.sentences(wording.verdict(run), wording.banner(run)))}**",
     ]
     if doubts := wording.doubts(table):
-        parts.append(text(f"{doubts}."))
-    parts += text_bullets("Why it is incomplete:", contents.problems, most)
-    parts += map(text_grid, filter(None, [contents.totals_by_env, contents.totals_by_module]))
-    parts += text_bullets("Operators most likely at fault:", map(wording.suspicion, contents.suspects), most)
-    parts += rows_of(contents)
-    parts += text_bullets("## What was tested", contents.wheels)
-    parts += text_bullets("## Tests", [f"{env}: {wording.tally(counts)}" for env, counts in run.counts.items()])
-    parts += text_bullets("## Warnings", contents.warnings, most)
-    parts += text_bullets("## Notes", contents.notes, most)
-    parts += text_bullets("## Waivers", contents.waiver_notices, most)
-    parts += _failures(contents)
-    return "\n\n".join(parts) + "\n"
+        paragraphs.append(text(parts.sentences(doubts)))
+    paragraphs += text_bullets(tr("Why it is incomplete:"), contents.problems, most)
+    paragraphs += map(text_grid, filter(None, [contents.totals_by_env, contents.totals_by_module]))
+    paragraphs += text_bullets(tr("Operators most likely at fault:"), map(wording.suspicion, contents.suspects), most)
+    paragraphs += rows_of(contents)
+    paragraphs += text_bullets(tr("## What was tested"), contents.wheels)
+    tallies = [parts.titled(env, wording.tally(counts)) for env, counts in run.counts.items()]
+    paragraphs += text_bullets(tr("## Tests"), tallies)
+    paragraphs += text_bullets(tr("## Warnings"), contents.warnings, most)
+    paragraphs += text_bullets(tr("## Notes"), contents.notes, most)
+    paragraphs += text_bullets(tr("## Waivers"), contents.waiver_notices, most)
+    paragraphs += _failures(contents)
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def matrix(table: Table) -> list[str]:
@@ -83,21 +86,22 @@ def rows_of(contents: Contents) -> list[str]:
     rows = []
     for api, row in contents.rows.items():
         rows.append([code(api), *map(contents.label, row.values())])
-    parts = [grid(rows, ["API", *map(text, contents.headings)])] if rows else []
+    paragraphs = [grid(rows, ["API", *map(text, contents.headings)])] if rows else []
     if contents.rows_left_out:
-        parts.append(contents.rows_left_out)
-    return parts + contents.legend
+        paragraphs.append(contents.rows_left_out)
+    return paragraphs + contents.legend
 
 
 def _failures(contents: Contents) -> Iterator[str]:
     limits = contents.limits
     for number, cause in enumerate(contents.new_causes[: limits.causes], 1):
-        title = f"## Problem {number}, {counted(len(cause.tests), 'result')}: {text(cause.summary)}"
-        tests = [f"{text(test.env)}: {code(test.id)} ({test.outcome})" for test in cause.tests]
+        results = parts.RESULTS.of(len(cause.tests))
+        title = tr("## Problem {number}, {results}: {cause}", number=number, results=results, cause=text(cause.summary))
+        tests = [f"{text(test.env)}: {code(test.id)} ({tr(test.outcome)})" for test in cause.tests]
         yield from bullets(title, tests, limits.tests_per_cause)
         if command := wording.reproduce(contents.run, cause.tests[0]):
             yield block(command)
     if len(contents.new_causes) > limits.causes:
-        yield f"report.html has {counted(len(contents.new_causes) - limits.causes, 'more problem')}."
-    known = [f"{counted(len(cause.tests), 'result')}: {cause.summary}" for cause in contents.known_causes]
-    yield from text_bullets("## Known failures", known, limits.causes)
+        yield tr("report.html has {more}.", more=parts.MORE_PROBLEMS.of(len(contents.new_causes) - limits.causes))
+    known = [parts.titled(parts.RESULTS.of(len(cause.tests)), cause.summary) for cause in contents.known_causes]
+    yield from text_bullets(tr("## Known failures"), known, limits.causes)

@@ -7,19 +7,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import jinja2
 import msgspec
 
 from npumatrix import files
 from npumatrix.errors import Exit
+from npumatrix.messages import parts, translation
+from npumatrix.messages.translation import tr, tr_later
 from npumatrix.report import details, wording
 from npumatrix.report.contents import Contents, in_brief
-from npumatrix.store.events import Result
+from npumatrix.store.events import Outcome, Result
 from npumatrix.store.run import Run, counted_as
 from npumatrix.text import one_line, printable
 from npumatrix.verdict import status
 from npumatrix.verdict.cell import Cell, message_of
+from npumatrix.verdict.dtypes import DtypeVerdict
 from npumatrix.verdict.history import History
 from npumatrix.verdict.table import Table
 from npumatrix.verdict.totals import GRADES, module_of
@@ -29,7 +33,14 @@ _MOST_LOGS = 200
 _LOG_TAIL = 8000
 _RUNS_IN_A_CELL = 8
 _SIGNS = {"pass": "✓", "fail": "✗", "error": "!", "skip": "○", "untested": "–", "n/a": ""}
-_FILES_HEADING = "Tests about no known API"
+_FILES_HEADING = tr_later("Tests about no known API")
+# What page.js says, or gets as data, and has to translate.
+_SCRIPT_WORDS = (
+    *(tr_later("{shown} of {all} rows"), tr_later("Show more ({count} left)"), tr_later("{subject} on {env}")),
+    *(tr_later("Full log"), tr_later("End of the log"), tr_later("gradient"), tr_later("docs")),
+    *("no entry", "supported", "not supported", "no dtypes given", "not listed", "not measured"),
+    *("flaky", "disabled", "deselected", *get_args(Outcome), *get_args(DtypeVerdict), *details.DTYPE_HEADERS),
+)
 
 
 @dataclass(slots=True)
@@ -79,6 +90,10 @@ def render(table: Table, history: History) -> Iterator[str]:
         good=status.exit_status(table.run) == Exit.GOOD,
         contents=contents,
         wording=wording,
+        language=translation.current(),
+        tr=tr,
+        sentences=parts.sentences,
+        script_words={words: tr(words) for words in _SCRIPT_WORDS},
         one_line=one_line,
         in_brief=in_brief,
         suspicions=list(map(wording.suspicion, contents.suspects)),
@@ -94,15 +109,16 @@ def render(table: Table, history: History) -> Iterator[str]:
 def _sections(contents: Contents, history: History) -> dict[str, list[_Row]]:
     """Group the rows under the module or class that holds each API."""
     sections: dict[str, list[_Row]] = defaultdict(list)
+    files_heading = tr(_FILES_HEADING)
     for number, (api, row) in enumerate(contents.rows.items()):
         buttons = [_button(cell, contents, history) for cell in row.values()]
         if any(cell.is_file for cell in row.values()):
-            sections[_FILES_HEADING].append(_Row(number, one_line(api), "", buttons))
+            sections[files_heading].append(_Row(number, one_line(api), "", buttons))
         else:
             owner = one_line(api.rpartition(".")[0] or api)
             sections[owner].append(_Row(number, one_line(api), module_of(api), buttons))
     if contents.is_large:
-        return dict(sorted(sections.items(), key=lambda section: (section[0] == _FILES_HEADING, section[0])))
+        return dict(sorted(sections.items(), key=lambda section: (section[0] == files_heading, section[0])))
     return sections
 
 
@@ -149,14 +165,14 @@ def _details(run: Run, cell: Cell, history: History) -> _Details:
 
 def _facts(cell: Cell, history: History) -> Iterator[str]:
     if cell.reason:
-        yield cell.reason
-    yield f"Grade: {cell.grade}. Proof: {cell.proof or 'none'}."
+        yield str(cell.why)
+    yield tr("Grade: {grade}. Proof: {proof}.", grade=tr(cell.grade), proof=wording.proof_of(cell))
     if cell.claim is not None:
-        yield f"The support docs say: {details.claim(cell.claim)}."
+        yield tr("The support docs say: {claim}.", claim=details.claim(cell.claim))
     if since := history.failing_since(cell):
-        yield f"Failing since {since}"
+        yield tr("Failing since {run}", run=since)
     if earlier := history.of(cell)[-_RUNS_IN_A_CELL:]:
-        yield "Earlier: " + ", ".join(f"{past.status} ({past.run})" for past in earlier)
+        yield parts.titled(tr("Earlier"), parts.with_commas(f"{tr(past.status)} ({past.run})" for past in earlier))
 
 
 def _test(run: Run, test: Result, cell: Cell) -> _Test:

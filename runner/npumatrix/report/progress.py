@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Self
 
 import click
 
-from npumatrix import messages
+from npumatrix import language, messages
+from npumatrix.messages import parts
+from npumatrix.messages.translation import speaking, tr
 from npumatrix.report import wording
 from npumatrix.store.events import Blocked, Ended, Event, Notice, Result
 from npumatrix.store.run import Run, counted_as
@@ -26,6 +28,8 @@ class Progress:
         self._done = 0
         self._total = 0
         self._redact = Redactor([os.environ])
+        # Jobs report from threads of their own, which do not inherit the choice.
+        self._language = language.chosen()
 
     def say(self, text: str) -> None:
         line = one_line(self._redact(text))
@@ -41,15 +45,22 @@ class Progress:
         is_first = self._run is None
         self._run = run
         self._total += jobs
-        if not is_first:
-            self.say(f"{jobs} more to go")
-            return
-        columns = ", ".join(wording.heading(run, env) for env in run.header.columns)
-        self.say(f"run {run.header.id}: {jobs} to go, on {columns}")
+        with speaking(self._language):
+            if not is_first:
+                self.say(tr("{jobs} more to run", jobs=parts.JOBS.of(jobs)))
+                return
+            columns = ", ".join(wording.heading(run, env) for env in run.header.columns)
+            self.say(
+                tr("run {run}: {jobs} to go, on {envs}", run=run.header.id, jobs=parts.JOBS.of(jobs), envs=columns)
+            )
         if sys.stderr.isatty():
             self._bar = _start_bar(jobs)
 
     def notice(self, event: Event) -> None:
+        with speaking(self._language):
+            self._show(event)
+
+    def _show(self, event: Event) -> None:
         if isinstance(event, Result):
             self._outcomes[counted_as(event)] += 1
         elif isinstance(event, Notice):
@@ -66,7 +77,8 @@ class Progress:
             return headline(messages.word(event.code, event.values, event.message))
         assert self._run is not None
         results = self._run.files[event.env, event.suite, event.file].results.values()
-        return f"{wording.tally(Counter(map(counted_as, results)))} in {event.seconds:.1f} s"
+        outcomes = wording.tally(Counter(map(counted_as, results)))
+        return tr("{outcomes} in {seconds} s", outcomes=outcomes, seconds=round(event.seconds, 1))
 
     def __enter__(self) -> Self:
         return self

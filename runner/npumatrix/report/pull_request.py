@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+from npumatrix.messages import parts
+from npumatrix.messages.translation import ENGLISH, speaking, tr, tr_later
 from npumatrix.report import markdown, wording
 from npumatrix.report.contents import Contents, Grid
 from npumatrix.report.markdown import block, bullets, code, text, text_bullets, text_grid
@@ -15,88 +16,38 @@ from npumatrix.verdict.table import Table
 
 _MOST_TESTS = 40
 _MOST_APIS = 10
-
-
-class _Words(NamedTuple):
-    docs_title: str
-    no_api: str
-    # Each of these four takes the names of some APIs.
-    private: str
-    listed: str
-    not_listed: str
-    not_checked: str
-    title: str
-    # These go before the banner, which is in English.
-    no_evidence: str
-    simulated: str
-    facts: tuple[str, ...]
-    simulated_chip: str
-    base: str
-    wheel: str
-    command: str
-    counts: tuple[str, ...]
-    tests: str
-    notes: str
-    skips: str
-    incomplete: str
-
-
-_LANGUAGES = {
-    "en": _Words(
-        docs_title="## Documentation changes",
-        no_api="These tests are about no known API, so the support docs were not checked.",
-        private="Private, or not of PyTorch, and so in need of no entry in the support docs: {apis}.",
-        listed="Already in the support docs of every version tested: {apis}.",
-        not_listed="Not in the support docs of {envs}, and so in need of an entry: {apis}.",
-        not_checked="Not checked against the support docs, which `npumatrix docs check` does: {apis}.",
-        title="## Verification",
-        no_evidence="",
-        simulated="",
-        facts=("Environment", "OS", "Chip", "Driver", "CANN", "Python", "torch", "torch_npu"),
-        simulated_chip="simulated",
-        base="Base commit:",
-        wheel="What was tested:",
-        command="Command:",
-        counts=("Environment", "Passed", "Flaky", "Failed", "Skipped", "Xfailed", "Disabled", "Deselected", "Not run"),
-        tests="Tests:",
-        notes="Notes:",
-        skips="Skipped, and so not verified:",
-        incomplete="The run is incomplete:",
-    ),
-    "zh": _Words(
-        docs_title="## 【资料变更】",
-        no_api="这些用例未关联到任何 API，未核对支持清单。",
-        private="以下为私有接口或非 PyTorch 原生接口，无需补充资料：{apis}。",
-        listed="以下接口已收录于所测各版本的支持清单：{apis}。",
-        not_listed="以下接口未收录于 {envs} 的支持清单，需要补充资料：{apis}。",
-        not_checked="以下接口尚未核对支持清单，可用 `npumatrix docs check` 核对：{apis}。",
-        title="## 【功能验证】",
-        no_evidence="含 CPU 参考运行或导入的结果，不能作为 NPU 上的验证依据。",
-        simulated="含模拟器上的结果，不能作为 NPU 上的验证依据。",
-        facts=("环境", "操作系统", "芯片", "驱动", "CANN", "Python", "torch", "torch_npu"),
-        simulated_chip="模拟",
-        base="基线提交：",
-        wheel="被测对象：",
-        command="执行命令：",
-        counts=("环境", "通过", "重试后通过", "失败", "跳过", "预期失败", "已禁用", "未选中", "未运行"),
-        tests="用例列表：",
-        notes="说明：",
-        skips="以下用例被跳过，未得到验证：",
-        incomplete="本次运行不完整：",
-    ),
+# The columns of the table of counts, and the outcomes that each adds up.
+_COUNTED = {
+    tr_later("Passed"): ["passed"],
+    tr_later("Flaky"): ["flaky"],
+    tr_later("Failed"): FAILURES,
+    tr_later("Skipped"): ["skipped"],
+    tr_later("Xfailed"): ["xfailed"],
+    tr_later("Disabled"): ["disabled"],
+    tr_later("Deselected"): ["deselected"],
+    tr_later("Not run"): ["not-run"],
 }
-# What each column of the counts adds up.
-_COUNTED = (["passed"], ["flaky"], FAILURES, ["skipped"], ["xfailed"], ["disabled"], ["deselected"], ["not-run"])
+_FACTS = (tr_later("OS"), tr_later("Chip"), tr_later("Driver"), "CANN", "Python", "torch", "torch_npu")
+
+_PRIVATE = tr_later("Private, or not of PyTorch, and so in need of no entry in the support docs: {apis}.")
+_LISTED = tr_later("Already in the support docs of every version tested: {apis}.")
+_NOT_LISTED = tr_later("Not in the support docs of {envs}, and so in need of an entry: {apis}.")
+_NOT_CHECKED = tr_later("Not checked against the support docs, which `npumatrix docs check` does: {apis}.")
 
 
 def render(table: Table, language: str, *, everything: bool = False) -> str:
-    contents, words = Contents(table, everything=everything), _LANGUAGES[language]
-    parts = [words.docs_title, *_docs_changes(table, words), words.title]
-    parts += _verification(contents, words, everything)
-    return "\n\n".join(parts) + "\n"
+    # Whoever reviews the pull request must be able to read what it is evidence of, so that is in English too.
+    with speaking(ENGLISH):
+        evidence_in_english = parts.sentences(wording.banner(table.run))
+    with speaking(language):
+        evidence = dict.fromkeys([parts.sentences(wording.banner(table.run)), evidence_in_english])
+        paragraphs = [tr("## Documentation changes"), *_docs_changes(table), tr("## Verification")]
+        paragraphs.append(f"**{text(''.join(evidence))}**")
+        paragraphs += _verification(Contents(table, everything=everything), everything)
+    return "\n\n".join(paragraphs) + "\n"
 
 
-def _docs_changes(table: Table, words: _Words) -> Iterator[str]:
+def _docs_changes(table: Table) -> Iterator[str]:
     """Say of each API that the tests are about whether the support docs need an entry for it."""
     surface = table.run.plan.surface if table.run.plan else {}
     by_sentence: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -107,63 +58,53 @@ def _docs_changes(table: Table, words: _Words) -> Iterator[str]:
         if not tested_on:
             continue
         if checked and not lacking:
-            by_sentence[words.listed, ""].append(api)
+            by_sentence[_LISTED, ""].append(api)
         elif needs_no_entry(api):
-            by_sentence[words.private, ""].append(api)
+            by_sentence[_PRIVATE, ""].append(api)
         elif lacking:
-            by_sentence[words.not_listed, ", ".join(lacking)].append(api)
+            by_sentence[_NOT_LISTED, ", ".join(lacking)].append(api)
         else:
-            by_sentence[words.not_checked, ""].append(api)
+            by_sentence[_NOT_CHECKED, ""].append(api)
     if not by_sentence:
-        yield words.no_api
+        yield tr("These tests are about no known API, so the support docs were not checked.")
     for (sentence, envs), apis in by_sentence.items():
-        yield sentence.format(apis=wording.some_of(list(map(code, apis)), _MOST_APIS), envs=text(envs))
+        yield tr(sentence, apis=wording.some_of(list(map(code, apis)), _MOST_APIS), envs=text(envs))
 
 
-def _verification(contents: Contents, words: _Words, everything: bool) -> Iterator[str]:
+def _verification(contents: Contents, everything: bool) -> Iterator[str]:
     run, most = contents.run, contents.limits.notes
-    yield f"**{_caveat(contents.table, words)}{text(wording.banner(run))}.**"
-    yield from text_bullets(words.incomplete, contents.problems, most)
-    yield text_grid(Grid(words.facts, [_facts(run, env, words) for env in run.header.columns]))
-    yield from text_bullets(words.base, _base_commits(run))
-    yield from text_bullets(words.wheel, contents.wheels)
-    yield words.command
+    yield from text_bullets(tr("The run is incomplete:"), contents.problems, most)
+    yield text_grid(Grid([tr("Environment"), *map(tr, _FACTS)], [_facts(run, env) for env in run.header.columns]))
+    yield from text_bullets(tr("Base commit:"), _base_commits(run))
+    yield from text_bullets(tr("What was tested:"), contents.wheels)
+    yield tr("Command:")
     yield block(run.header.command)
-    yield text_grid(Grid(words.counts, [_counts(run, env) for env in run.header.columns]))
+    yield text_grid(Grid([tr("Environment"), *map(tr, _COUNTED)], [_counts(run, env) for env in run.header.columns]))
     if contents.is_large and contents.totals_by_env:
         yield text_grid(contents.totals_by_env)
     yield from markdown.rows_of(contents)
 
     tests = _tests(run)
-    yield from bullets(words.tests, tests, len(tests) if everything else _MOST_TESTS)
-    yield from text_bullets(words.notes, [*map(wording.suspicion, contents.suspects), *contents.caveats], most)
+    yield from bullets(tr("Tests:"), tests, len(tests) if everything else _MOST_TESTS)
+    yield from text_bullets(tr("Notes:"), [*map(wording.suspicion, contents.suspects), *contents.caveats], most)
     skips = []
     for cause in causes.group(test for test in run.tests if test.outcome in ("skipped", "xfailed")):
         skips.append(f"{len(cause.tests)} × {cause.summary} ({', '.join(cause.envs)})")
-    yield from text_bullets(words.skips, skips, most)
+    yield from text_bullets(tr("Skipped, and so not verified:"), skips, most)
 
 
-def _caveat(table: Table, words: _Words) -> str:
-    devices = table.devices.values()
-    if "sim" in devices:
-        return words.simulated
-    if "cpu" in devices or table.run.header.origin == "import":
-        return words.no_evidence
-    return ""
-
-
-def _facts(run: Run, env: str, words: _Words) -> list[str]:
+def _facts(run: Run, env: str) -> list[str]:
     """Return a column's row of facts. Where its hosts differ, each value is given."""
     is_simulated = proof.device_of(run, env) == "sim"
 
     def of_host(build: Prepared) -> list[str]:
         versions = dict(package.partition("==")[::2] for package in build.packages)
-        chips = f"{build.host.chips} ({words.simulated_chip})" if is_simulated else build.host.chips
+        chips = tr("{chips} (simulated)", chips=build.host.chips) if is_simulated else build.host.chips
         host = [f"{build.host.os} {build.host.arch}", chips, build.host.driver]
         return [*host, build.cann, build.python, versions.get("torch", ""), versions.get("torch-npu", "")]
 
     facts = list(map(_distinct, zip(*map(of_host, run.prepared[env]), strict=True)))
-    return [wording.heading(run, env), *(facts or ["-"] * (len(words.facts) - 1))]
+    return [wording.heading(run, env), *(facts or ["-"] * len(_FACTS))]
 
 
 def _distinct(values: Iterable[str]) -> str:
@@ -178,7 +119,7 @@ def _base_commits(run: Run) -> Iterator[str]:
 
 def _counts(run: Run, env: str) -> list[str]:
     row = [wording.heading(run, env)]
-    for kinds in _COUNTED:
+    for kinds in _COUNTED.values():
         row.append(str(sum(run.counts[env][kind] for kind in kinds)))
     return row
 
@@ -190,6 +131,6 @@ def _tests(run: Run) -> list[str]:
         endings[test.id][counted_as(test)].append(test.env)
     lines = []
     for test_id in sorted(endings, key=lambda name: list(endings[name]) == ["passed"]):
-        outcomes = [f"{ending} ({_distinct(envs)})" for ending, envs in endings[test_id].items()]
+        outcomes = [f"{tr(ending)} ({_distinct(envs)})" for ending, envs in endings[test_id].items()]
         lines.append(f"{code(test_id)}: {text('; '.join(outcomes))}")
     return lines

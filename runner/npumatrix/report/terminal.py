@@ -6,11 +6,14 @@ import click
 from tabulate import tabulate
 
 from npumatrix.errors import Exit
+from npumatrix.messages import parts
+from npumatrix.messages.translation import tr
 from npumatrix.report import wording
 from npumatrix.report.contents import Contents, at_most
 from npumatrix.store.events import Result
-from npumatrix.text import counted, headline, one_line, printable
+from npumatrix.text import headline, one_line, printable
 from npumatrix.verdict import status
+from npumatrix.verdict.causes import Cause
 from npumatrix.verdict.cell import Cell, message_of
 from npumatrix.verdict.history import History
 from npumatrix.verdict.table import Table
@@ -64,16 +67,16 @@ def _notes(contents: Contents, history: History) -> Iterator[str]:
     for row in contents.rows.values():
         for cell in row.values():
             if not contents.is_known(cell) and (since := history.failing_since(cell)):
-                streaks.append(f"{cell.api} on {cell.env}: failing since {since}")
+                streaks.append(parts.titled(wording.on_env(cell.api, cell.env), tr("failing since {run}", run=since)))
     yield from at_most(streaks, most)
 
-    yield from at_most([f"warning: {warning}" for warning in contents.warnings], most)
+    yield from at_most([parts.titled(tr("warning"), warning) for warning in contents.warnings], most)
     yield from at_most(contents.waiver_notices, most)
 
     retried = []
     for test in contents.run.tests:
         if test.flaky:
-            retried.append(f"flaky: {test.env} {test.id}: {headline(message_of(test))}")
+            retried.append(parts.titled(tr("flaky"), f"{test.env} {test.id}: {headline(message_of(test))}"))
     yield from at_most(retried, most)
 
 
@@ -81,16 +84,21 @@ def _failures(contents: Contents) -> Iterator[str]:
     """Yield a paragraph for each suspect operator, for each other new cause, and for all the known ones."""
     limits = contents.limits
     for suspect in contents.suspects[: limits.causes]:
-        yield "\n".join([f"Suspect {wording.suspicion(suspect)}", *_examples(contents, suspect.tests, first_line=0)])
+        title = tr("Suspect {operator}", operator=wording.suspicion(suspect))
+        yield "\n".join([title, *_examples(contents, suspect.tests, first_line=0)])
     if len(contents.suspects) > limits.causes:
-        yield f"... and {counted(len(contents.suspects) - limits.causes, 'more suspect')}, in report.html"
+        yield tr("... and {more}, in report.html", more=parts.MORE_SUSPECTS.of(len(contents.suspects) - limits.causes))
     for number, cause in enumerate(contents.new_causes[: limits.causes], 1):
-        title = f"{number}. {cause.tests[0].outcome}, {counted(len(cause.tests), 'result')}: {cause.summary}"
+        title = f"{number}. {_cause(tr(cause.tests[0].outcome), cause)}"
         yield "\n".join([title, *_examples(contents, cause.tests, first_line=1)])
     if len(contents.new_causes) > limits.causes:
-        yield f"... and {counted(len(contents.new_causes) - limits.causes, 'more cause')}, in report.html"
-    known = [f"known, {counted(len(cause.tests), 'result')}: {cause.summary}" for cause in contents.known_causes]
+        yield tr("... and {more}, in report.html", more=parts.MORE_CAUSES.of(len(contents.new_causes) - limits.causes))
+    known = [_cause(tr("known"), cause) for cause in contents.known_causes]
     yield "\n".join(at_most(known, limits.causes))
+
+
+def _cause(kind: str, cause: Cause) -> str:
+    return parts.titled(parts.with_commas([kind, parts.RESULTS.of(len(cause.tests))]), cause.summary)
 
 
 def _examples(contents: Contents, tests: Sequence[Result], first_line: int) -> Iterator[str]:
@@ -104,19 +112,19 @@ def _examples(contents: Contents, tests: Sequence[Result], first_line: int) -> I
         if test.outcome != "not-run" and (command := wording.reproduce(run, test)):
             yield f"     $ {one_line(command)}"
     if len(tests) > limits.tests_per_cause:
-        yield f"   ... and {len(tests) - limits.tests_per_cause} more"
+        yield "   " + tr("... and {count} more", count=len(tests) - limits.tests_per_cause)
     if first.process.log:
-        yield f"   log: {run.folder / first.process.log}"
+        yield "   " + parts.titled(tr("log"), run.folder / first.process.log)
 
 
 def _summary(contents: Contents) -> Iterator[str]:
     run = contents.run
     yield from map(one_line, contents.wheels)
     for env, counts in run.counts.items():
-        yield one_line(f"{env}: {wording.tally(counts)}")
+        yield one_line(parts.titled(env, wording.tally(counts)))
     if doubts := wording.doubts(contents.table):
-        yield click.style(one_line(f"{doubts}."), fg="cyan")
+        yield click.style(one_line(parts.sentences(doubts)), fg="cyan")
     for problem in at_most(contents.problems, contents.limits.notes):
-        yield click.style(printable(f"incomplete: {problem}"), fg="magenta")
+        yield click.style(printable(parts.titled(tr("incomplete"), problem)), fg="magenta")
     colour = "green" if status.exit_status(run) == Exit.GOOD else "red"
-    yield click.style(one_line(f"{wording.verdict(run)}. {wording.banner(run)}."), fg=colour, bold=True)
+    yield click.style(one_line(parts.sentences(wording.verdict(run), wording.banner(run))), fg=colour, bold=True)

@@ -6,32 +6,33 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from npumatrix import files, messages
+from npumatrix.messages import parts
 from npumatrix.messages import table as texts
+from npumatrix.messages.translation import tr, tr_later
 from npumatrix.store.events import Notice, Result, SourceRecord
 from npumatrix.store.run import Run
-from npumatrix.text import counted
 from npumatrix.verdict import proof, status
 from npumatrix.verdict.suspects import Suspect
 from npumatrix.verdict.table import Cell, Table
 
-CPU_RUN = "CPU reference run: no evidence about the NPU"
-SIMULATED_RUN = "Simulator run: the chip was simulated, so this is no evidence about the NPU"
+CPU_RUN = tr_later("CPU reference run: no evidence about the NPU")
+SIMULATED_RUN = tr_later("Simulator run: the chip was simulated, so this is no evidence about the NPU")
 LEGEND = {
-    "(fallback)": "the tests passed, but torch_npu computed it on the CPU",
-    "raises": "the tests passed, but on this device the API only ever raised",
-    "unsupported": "the API only ever raised, as its suite declares",
-    "(CPU only)": "the tests passed on an NPU run, but called the API only with objects on the CPU",
-    "(unproven)": "the tests passed, but the API was not seen at work",
-    "(downcast)": "a test asked for float64 and got float32",
-    "(flaky)": "a test passed only on a retry",
-    "(crashed first)": "a test crashed or hung, and passed only on a retry",
-    "(known)": "a waiver covers every failure in it",
-    "(no dtype)": "the API works with none of the dtypes that were tried",
-    "(exercised)": "no test is about the API, though passing tests called it on the way",
-    "(missing)": "the API does not exist in that version",
-    "(no API)": "tests of this file that are about no known API",
-    "(NPU used)": "the NPU did some work in those tests",
-    "(NPU unused)": "the NPU did no work in those tests",
+    tr_later("(fallback)"): tr_later("the tests passed, but torch_npu computed it on the CPU"),
+    tr_later("raises"): tr_later("the tests passed, but on this device the API only ever raised"),
+    tr_later("unsupported"): tr_later("the API only ever raised, as its suite declares"),
+    tr_later("(CPU only)"): tr_later("the tests passed on an NPU run, but called the API only with objects on the CPU"),
+    tr_later("(unproven)"): tr_later("the tests passed, but the API was not seen at work"),
+    tr_later("(downcast)"): tr_later("a test asked for float64 and got float32"),
+    tr_later("(flaky)"): tr_later("a test passed only on a retry"),
+    tr_later("(crashed first)"): tr_later("a test crashed or hung, and passed only on a retry"),
+    tr_later("(known)"): tr_later("a waiver covers every failure in it"),
+    tr_later("(no dtype)"): tr_later("the API works with none of the dtypes that were tried"),
+    tr_later("(exercised)"): tr_later("no test is about the API, though passing tests called it on the way"),
+    tr_later("(missing)"): tr_later("the API does not exist in that version"),
+    tr_later("(no API)"): tr_later("tests of this file that are about no known API"),
+    tr_later("(NPU used)"): tr_later("the NPU did some work in those tests"),
+    tr_later("(NPU unused)"): tr_later("the NPU did no work in those tests"),
 }
 _SHORT_COMMIT = 12
 _MOST_NAMES = 3
@@ -46,49 +47,52 @@ def banner(run: Run, env: str | None = None) -> str:
 
     if run.header.origin == "import":
         if "sim" in by_device:
-            return "Imported JUnit: no evidence about the NPU, as the chip was simulated"
+            return tr("Imported JUnit: no evidence about the NPU, as the chip was simulated")
         if "cpu" in by_device:
-            return "Imported JUnit: no evidence about the NPU, as the device is unknown or the CPU"
-        return "Imported JUnit: no evidence about the NPU"
+            return tr("Imported JUnit: no evidence about the NPU, as the device is unknown or the CPU")
+        return tr("Imported JUnit: no evidence about the NPU")
 
     caveats = []
     for device, caveat in (("sim", SIMULATED_RUN), ("cpu", CPU_RUN)):
         if list(by_device) == [device]:
-            return caveat
+            return tr(caveat)
         if device in by_device:
-            caveats.append(f"{', '.join(by_device[device])} ({caveat})")
+            caveats.append(f"{', '.join(by_device[device])} ({tr(caveat)})")
     if "npu" not in by_device:
-        return f"No NPU took part: {' and '.join(caveats)}"
-    opening = "NPU run"
+        return tr("No NPU took part: {columns}", columns=parts.with_and(caveats))
+    opening = tr("NPU run")
     if not any(test.process.chips for test in run.tests if test.env in by_device["npu"]):
-        opening = "An NPU run was asked for, but no test reached an NPU"
+        opening = tr("An NPU run was asked for, but no test reached an NPU")
     if caveats:
-        return f"{opening}, except for {' and '.join(caveats)}"
+        return tr("{opening}, except for {columns}", opening=opening, columns=parts.with_and(caveats))
     return opening
 
 
 def verdict(run: Run) -> str:
     if status.problems(run):
-        return "INCOMPLETE"
-    if why := status.why_empty(run):
-        return f"NO RESULT: {why}"
+        return tr("INCOMPLETE")
+    if why := status.emptiness(run):
+        return tr("NO RESULT: {why}", why=why)
     new = len(status.news(run))
     known = len(run.troubled) - new
+    tests, known_failures = parts.TESTS.of(new), parts.KNOWN_FAILURES.of(known)
     if new and known:
-        return f"FAILED: {counted(new, 'test')}, beside {counted(known, 'known failure')}"
+        return tr("FAILED: {tests}, beside {known_failures}", tests=tests, known_failures=known_failures)
     if new:
-        return f"FAILED: {counted(new, 'test')}"
-    opening = f"Nothing new failed, beside {counted(known, 'known failure')}" if known else "No test failed"
+        return tr("FAILED: {tests}", tests=tests)
+    opening = tr("No test failed")
+    if known:
+        opening = tr("Nothing new failed, beside {known_failures}", known_failures=known_failures)
     if flaky := sum(counts["flaky"] for counts in run.counts.values()):
-        return f"{opening}, but {counted(flaky, 'test')} passed only on a retry"
+        return tr("{opening}, but {tests} passed only on a retry", opening=opening, tests=parts.TESTS.of(flaky))
     return opening
 
 
 def heading(run: Run, env: str) -> str:
     device = proof.device_of(run, env)
     if run.header.origin == "import":
-        return f"{env} (imported, simulated)" if device == "sim" else f"{env} (imported)"
-    return f"{env} (simulated)" if device == "sim" else f"{env} ({device.upper()})"
+        return tr("{env} (imported, simulated)", env=env) if device == "sim" else tr("{env} (imported)", env=env)
+    return tr("{env} (simulated)", env=env) if device == "sim" else f"{env} ({device.upper()})"
 
 
 def label(cell: Cell, *, known: bool = False) -> str:
@@ -99,7 +103,7 @@ def label(cell: Cell, *, known: bool = False) -> str:
     marks = list(_marks(cell))
     if known:
         marks.append("(known)")
-    return " ".join([opening, *marks, *_tests_left_out(cell)])
+    return " ".join([tr(opening), *map(tr, marks), *_tests_left_out(cell)])
 
 
 def _marks(cell: Cell) -> Iterator[str]:
@@ -143,17 +147,17 @@ def _tests_left_out(cell: Cell) -> Iterator[str]:
     named = {"xfailed": cell.xfailed, "disabled": cell.disabled, "deselected": cell.deselected}
     plain_skips = cell.skips - sum(named.values())
     if cell.status == "pass" and plain_skips:
-        yield f"+{plain_skips} skip"
+        yield f"+{plain_skips} {tr('skip')}"
     for name, count in named.items():
         if count and cell.status == "pass":
-            yield f"+{count} {name}"
+            yield f"+{count} {tr(name)}"
         elif count and cell.status == "skip":
-            yield f"({count} {name})"
+            yield f"({count} {tr(name)})"
 
 
 def legend(labels: str) -> list[str]:
     """Explain the marks that occur in some labels."""
-    return [f"{mark}: {meaning}" for mark, meaning in LEGEND.items() if mark in labels]
+    return [parts.titled(tr(mark), tr(meaning)) for mark, meaning in LEGEND.items() if tr(mark) in labels]
 
 
 def shown_rows(table: Table) -> dict[str, dict[str, Cell]]:
@@ -172,7 +176,7 @@ def reasons(table: Table) -> dict[str, list[Cell]]:
     skips: dict[str, list[Cell]] = defaultdict(list)
     for cell in table.cells:
         if cell.status in ("pass", "skip") and cell.reason and not _falls_short(cell):
-            skips[f"skipped: {cell.reason}"].append(cell)
+            skips[parts.titled(tr("skipped"), cell.why)].append(cell)
     return caveats(table) | skips
 
 
@@ -181,10 +185,10 @@ def caveats(table: Table) -> dict[str, list[Cell]]:
     found: dict[str, list[Cell]] = defaultdict(list)
     doubtful = filter(_falls_short, table.cells)
     for cell in sorted(doubtful, key=lambda cell: (cell.is_file, cell.proof != "fallback", cell.unsupported)):
-        found[cell.reason].append(cell)
+        found[str(cell.why)].append(cell)
     for cell in table.cells:
         if cell.status == "pass" and shows_downcast(cell):
-            found[texts.DOWNCAST().text].append(cell)
+            found[str(texts.DOWNCAST())].append(cell)
     return dict(found)
 
 
@@ -202,37 +206,51 @@ def doubts(table: Table) -> str:
             operators.update(cell.fallbacks)
             counts["unsupported" if cell.unsupported else str(cell.proof)] += 1
     wordings = {
-        "fallback": f"fell back to the CPU ({some_of(sorted(operators))})",
-        "raises": "only raised",
-        "unsupported": "only raised, as declared",
-        "cpu": "worked on the CPU only",
-        "not-observed": "could not be observed",
+        "fallback": tr_later("{cells} fell back to the CPU ({operators})"),
+        "raises": tr_later("{cells} only raised"),
+        "unsupported": tr_later("{cells} only raised, as declared"),
+        "cpu": tr_later("{cells} worked on the CPU only"),
+        "not-observed": tr_later("{cells} could not be observed"),
     }
-    parts = [f"{counted(counts[kind], 'cell')} {words}" for kind, words in wordings.items() if counts[kind]]
-    return f"Passed without proof: {'; '.join(parts)}" if parts else ""
+    clauses = []
+    for kind, words in wordings.items():
+        if counts[kind]:
+            clauses.append(tr(words, cells=parts.CELLS.of(counts[kind]), operators=some_of(sorted(operators))))
+    return parts.titled(tr("Passed without proof"), parts.with_semicolons(clauses)) if clauses else ""
 
 
 def naming(cells: list[Cell]) -> str:
     apis = list(dict.fromkeys(cell.api for cell in cells))
     if len(apis) <= _MOST_NAMES:
         return ", ".join(apis)
-    return f"{counted(len(cells), 'cell')}, such as {apis[0]}"
+    return tr("{cells}, such as {api}", cells=parts.CELLS.of(len(cells)), api=apis[0])
 
 
 def some_of(names: Sequence[str], most: int = _MOST_NAMES) -> str:
     if len(names) <= most:
         return ", ".join(names)
-    return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return str(parts.AND_MORE(names=", ".join(names[:most]), count=len(names) - most))
 
 
 def tally(counts: Mapping[str, int]) -> str:
     order = sorted(counts, key=lambda outcome: (outcome != "passed", outcome))
-    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in order if counts[outcome]) or "no tests"
+    return parts.with_commas(how_many(counts[outcome], outcome) for outcome in order if counts[outcome]) or tr(
+        "no tests"
+    )
+
+
+def how_many(count: int, term: str) -> str:
+    """Return a count before an outcome, a status or a grade, as in "3 passed"."""
+    return tr("{count} {term}", count=count, term=tr(term))
+
+
+def proof_of(cell: Cell) -> str:
+    return tr(cell.proof or "none")
 
 
 def sentence(notice: Notice) -> str:
     text = messages.word(notice.code, notice.values, notice.text)
-    return f"{notice.env}: {text}" if notice.env else text
+    return parts.titled(notice.env, text) if notice.env else text
 
 
 def wheel_commits(run: Run, env: str) -> list[str]:
@@ -240,12 +258,19 @@ def wheel_commits(run: Run, env: str) -> list[str]:
     return list(dict.fromkeys(build.torch_npu_commit for build in run.prepared[env] if build.torch_npu_commit))
 
 
+def some_commits(commits: Sequence[str]) -> str:
+    """Name the commits that a wheel was built from."""
+    return parts.with_and(commit[:_SHORT_COMMIT] for commit in commits) or tr("an unknown commit")
+
+
 def revision(source: SourceRecord) -> str:
     if source.committed:
         return f"{source.name} {source.commit[:_SHORT_COMMIT]}"
     if source.commit:
-        return f"{source.name} {source.commit[:_SHORT_COMMIT]} with uncommitted changes"
-    return f"{source.name} (uncommitted)"
+        return tr(
+            "{source} {commit} with uncommitted changes", source=source.name, commit=source.commit[:_SHORT_COMMIT]
+        )
+    return tr("{source} (uncommitted)", source=source.name)
 
 
 def what_was_tested(run: Run, env: str) -> str:
@@ -254,17 +279,22 @@ def what_was_tested(run: Run, env: str) -> str:
     digests = [build.torch_npu_sha256[:_SHORT_COMMIT] for build in run.prepared[env] if build.torch_npu_sha256]
     if not commits and not digests:
         return ""
-    wheel = "The torch_npu wheel"
+    wheel = tr("The torch_npu wheel")
     if digests:
         wheel += f" (sha256 {digests[0]})"
-    built_from = " and ".join(commit[:_SHORT_COMMIT] for commit in commits) or "an unknown commit"
+    built_from = some_commits(commits)
     sources = run.sources_of(env)
     if not sources:
-        return f"{wheel} was built from {built_from}."
-    facts = f"{wheel} was built from {built_from}, and the tests are from {', '.join(map(revision, sources))}."
+        return tr("{wheel} was built from {commit}.", wheel=wheel, commit=built_from)
+    facts = tr(
+        "{wheel} was built from {commit}, and the tests are from {sources}.",
+        wheel=wheel,
+        commit=built_from,
+        sources=", ".join(map(revision, sources)),
+    )
     if any(source.committed and commits == [source.commit] for source in sources):
         return facts
-    return f"{facts} The wheel is what was tested, not the code at the tests' commit."
+    return tr("{facts} The wheel is what was tested, not the code at the tests' commit.", facts=facts)
 
 
 def repairs(run: Run, env: str) -> str:
@@ -272,18 +302,25 @@ def repairs(run: Run, env: str) -> str:
     made: set[str] = set()
     for build in run.prepared[env]:
         made.update(build.repairs)
-    return f"The installed wheel was repaired: {', '.join(sorted(made))}." if made else ""
+    return tr("The installed wheel was repaired: {repairs}.", repairs=", ".join(sorted(made))) if made else ""
 
 
 def suspicion(suspect: Suspect) -> str:
     """Say which APIs an operator is thought to have broken."""
     dtypes = f" ({some_of(suspect.dtypes)})" if any(suspect.dtypes) else ""
-    extent = f"{counted(len(suspect.forward), 'API')} wrong"
-    if not suspect.forward:
-        extent = f"{counted(len(suspect.gradient), 'API')} wrong only in the gradient"
-    elif suspect.gradient:
-        extent += f", {len(suspect.gradient)} more only in the gradient"
-    return f"{suspect.operator}{dtypes} on {suspect.env}: {extent}: {some_of(suspect.forward + suspect.gradient)}"
+    forward, gradient = len(suspect.forward), len(suspect.gradient)
+    if not gradient:
+        extent = tr("{apis} wrong", apis=parts.APIS.of(forward))
+    elif not forward:
+        extent = tr("{apis} wrong only in the gradient", apis=parts.APIS.of(gradient))
+    else:
+        extent = tr("{apis} wrong, {count} more only in the gradient", apis=parts.APIS.of(forward), count=gradient)
+    place = on_env(f"{suspect.operator}{dtypes}", suspect.env)
+    return parts.titled(place, parts.titled(extent, some_of(suspect.forward + suspect.gradient)))
+
+
+def on_env(subject: str, env: str) -> str:
+    return tr("{subject} on {env}", subject=subject, env=env)
 
 
 def reproduce(run: Run, test: Result) -> str:

@@ -352,6 +352,10 @@ class Notice(Line):
     def of(cls, message: Message, env: str = "", *, problem: bool = False) -> Self:
         return cls(message.text, env, problem, message.code, message.values)
 
+    @property
+    def message(self) -> Message:
+        return Message(self.text, self.code, self.values)
+
 
 class Waived(Line):
     """The waivers that the run was given, and the day on which they were applied."""

@@ -14,6 +14,7 @@ import msgspec
 
 from npumatrix import __version__, files
 from npumatrix.errors import UsageError
+from npumatrix.messages.translation import tr
 from npumatrix.store import journal
 from npumatrix.store.results import SIGNED, now
 from npumatrix.store.run import Run
@@ -78,7 +79,7 @@ def verify(folder: Path, expected_digest: str = "", *, rehearsal: bool = False) 
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Name the bundle that `npumatrix signoff` wrote.")
     if not (folder / MANIFEST).is_file():
-        return [f"{MANIFEST} is missing"], ""
+        return [tr("{file} is missing", file=MANIFEST)], ""
     digest = files.file_digest(folder / MANIFEST)
     faults = [*_faults_of_kind(folder, rehearsal), *_faults_of_files(folder)]
     expected = [expected_digest.lower()]
@@ -86,16 +87,16 @@ def verify(folder: Path, expected_digest: str = "", *, rehearsal: bool = False) 
         expected.append(in_name[1])
     for wanted in expected:
         if not digest.startswith(wanted):
-            faults.append(f"the bundle's digest is {digest}, not {wanted}")
+            faults.append(tr("the bundle's digest is {digest}, not {wanted}", digest=digest, wanted=wanted))
     return list(dict.fromkeys(faults)), digest
 
 
 def _faults_of_kind(folder: Path, rehearsal: bool) -> Iterator[str]:
     decision_file = f"{_REHEARSAL if rehearsal else _SIGNOFF}.json"
     if is_rehearsal(folder) and not rehearsal:
-        yield "it is the bundle of a rehearsal, which is not a sign-off. Add --rehearsal to check it as one"
+        yield tr("it is the bundle of a rehearsal, which is not a sign-off. Add --rehearsal to check it as one")
     elif not (folder / decision_file).is_file():
-        yield f"{decision_file} is missing"
+        yield tr("{file} is missing", file=decision_file)
 
 
 def _faults_of_files(folder: Path) -> Iterator[str]:
@@ -104,13 +105,13 @@ def _faults_of_files(folder: Path) -> Iterator[str]:
     actual = _checksums(folder)
     for name in listed | actual:
         if name not in actual:
-            yield f"{name} is missing"
+            yield tr("{file} is missing", file=name)
         elif name not in listed:
-            yield f"{name} was added"
+            yield tr("{file} was added", file=name)
         elif listed[name] != actual[name]:
-            yield f"{name} was changed"
+            yield tr("{file} was changed", file=name)
     if manifest != _manifest(listed):
-        yield f"{MANIFEST} was changed"
+        yield tr("{file} was changed", file=MANIFEST)
 
 
 def _manifest(checksums: Mapping[str, str]) -> str:

@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from npumatrix.messages.translation import tr
 from npumatrix.store.events import Result
 from npumatrix.text import headline
+from npumatrix.verdict.cell import message_of
 
 # What differs from test to test, or from night to night, while the cause stays the same.
 _INCIDENTAL = re.compile(
@@ -42,7 +44,7 @@ def group(tests: Iterable[Result]) -> list[Cause]:
     for test in tests:
         groups[test.outcome, signature(_first_line(test.message))].append(test)
     ordered = sorted(groups.values(), key=len, reverse=True)
-    return [Cause(headline(members[0].message) or "no message", members) for members in ordered]
+    return [Cause(headline(message_of(members[0])) or tr("no message"), members) for members in ordered]
 
 
 def signatures(message: str) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Literal, Self
 
 from npumatrix import messages
+from npumatrix.messages import Message
 from npumatrix.messages import table as texts
 from npumatrix.store.events import Claim, Device, Result
 from npumatrix.store.run import counted_as
@@ -17,6 +18,8 @@ from npumatrix.verdict.proof import Proof
 
 Status = Literal["n/a", "fail", "error", "pass", "skip", "untested"]
 Grade = Literal["compared", "tested", "exercised", "none"]
+
+_NO_REASON = Message("")
 
 
 @dataclass(slots=True)
@@ -54,6 +57,11 @@ class Cell:
     on_cpu: bool = False
     # What this version's support docs say of the API. None if they do not list it.
     claim: Claim | None = None
+    # `reason`, in a form that can be translated.
+    why: Message = _NO_REASON
+
+    def give_reason(self, why: Message) -> None:
+        self.why, self.reason = why, why.text
 
     @property
     def skips(self) -> int:
@@ -88,6 +96,15 @@ def message_of(test: Result) -> str:
     return messages.word(test.code, test.values, test.message)
 
 
+def headline_of(test: Result) -> Message:
+    """Return the first line of a test's message."""
+    line = headline(message_of(test))
+    # Where our wording goes on after that line, its code would bring back what was cut off.
+    if test.code and messages.word(test.code, test.values, "") == line:
+        return Message(line, test.code, test.values)
+    return Message(line)
+
+
 def judge(cell: Cell, planned: bool, watched: bool) -> None:
     """Fill in a cell from its tests.
 
@@ -105,7 +122,8 @@ def judge(cell: Cell, planned: bool, watched: bool) -> None:
 
     _count(cell, passed, others)
     _judge_dtypes(cell)
-    cell.status, cell.reason = _status(cell, passed, others, planned)
+    cell.status, why = _status(cell, passed, others, planned)
+    cell.give_reason(why)
     cell.grade = _grade(cell)
     _prove(cell, passed, watched)
 
@@ -127,25 +145,25 @@ def _judge_dtypes(cell: Cell) -> None:
     cell.gradient_dtypes = judge_dtypes(cell.api, typed, "gradient")
 
 
-def _status(cell: Cell, passed: list[Result], others: list[Result], planned: bool) -> tuple[Status, str]:
+def _status(cell: Cell, passed: list[Result], others: list[Result], planned: bool) -> tuple[Status, Message]:
     for test in others:
         if test.failed:
-            return "fail", headline(message_of(test))
+            return "fail", headline_of(test)
     for test in others:
         if test.could_not_run or test.outcome == "not-run":
-            return "error", headline(message_of(test))
-    why_skipped = headline(message_of(others[0])) if others else ""
+            return "error", headline_of(test)
+    why_skipped = headline_of(others[0]) if others else _NO_REASON
     if any(map(shows_it_works, passed)):
         return "pass", why_skipped
     if others:
         return "skip", why_skipped
     if cell.dtypes:
-        return "skip", texts.NO_WORKING_DTYPE().text
+        return "skip", texts.NO_WORKING_DTYPE()
     if cell.tests:
-        return "skip", headline(message_of(cell.tests[0]))
+        return "skip", headline_of(cell.tests[0])
     if planned:
-        return "untested", texts.NO_TEST().text
-    return "n/a", ""
+        return "untested", texts.NO_TEST()
+    return "n/a", _NO_REASON
 
 
 def _grade(cell: Cell) -> Grade:
@@ -174,8 +192,8 @@ def _prove(cell: Cell, passed: list[Result], watched: bool) -> None:
     if cell.status != "pass":
         return
     if cell.unsupported:
-        cell.reason = texts.DECLARED_UNSUPPORTED().text
+        cell.give_reason(texts.DECLARED_UNSUPPORTED())
     elif cell.proof == "not-observed" and cell.missing:
-        cell.reason = texts.DOES_NOT_EXIST().text
+        cell.give_reason(texts.DOES_NOT_EXIST())
     elif finding.reason:
-        cell.reason = finding.reason.text
+        cell.give_reason(finding.reason)

@@ -8,23 +8,24 @@ from typing import NamedTuple
 
 from npumatrix.errors import Exit
 from npumatrix.messages import results as messages
+from npumatrix.messages.translation import tr_later
 from npumatrix.store.events import Notice, Result, WaiverRecord
 from npumatrix.store.run import Run, counted_as
 from npumatrix.verdict import causes, proof, status, surroundings
 from npumatrix.verdict.known import Known, expects_removal
 from npumatrix.verdict.table import Cell, Table
 
-REGRESSIONS = "Regressions"
-NOW_SKIPPED = "Passed before, skipped now"
-LOST_PROOF = "Lost proof"
-REMOVED = "Removed"
-WAIVED = "Waived"
-FIXES = "Fixes"
-NOW_FLAKY = "Flaky now"
-OTHER = "Other changes"
-ADDED = "Added"
-LEFT_OUT = "Left out by a filter or a date"
-SURROUNDINGS = "What changed around them"
+REGRESSIONS = tr_later("Regressions")
+NOW_SKIPPED = tr_later("Passed before, skipped now")
+LOST_PROOF = tr_later("Lost proof")
+REMOVED = tr_later("Removed")
+WAIVED = tr_later("Waived")
+FIXES = tr_later("Fixes")
+NOW_FLAKY = tr_later("Flaky now")
+OTHER = tr_later("Other changes")
+ADDED = tr_later("Added")
+LEFT_OUT = tr_later("Left out by a filter or a date")
+SURROUNDINGS = tr_later("What changed around them")
 
 # Each kind of change, in the order in which they are shown, and its key for programs.
 KEYS = {
@@ -261,7 +262,7 @@ class _Comparison:
         if before.id == before.file:
             # It stood for tests that could not be run, or for all that a suite's entry holds.
             if before.file in self._new.files:
-                return _Found(FIXES, before.id, _state(before), "ran") if before.troubled else None
+                return _Found(FIXES, before.id, _state(before), tr_later("ran")) if before.troubled else None
             if before.phase in ("environment", "source", "patch") and not before.file.endswith(".py"):
                 return None
             if before.code == messages.NO_TESTS.code:

@@ -6,13 +6,13 @@ No waiver lifts a fault of the run or of a column. A cell's shortfall can be wai
 import re
 from collections.abc import Iterator, Sequence
 
-from npumatrix.messages import Message
+from npumatrix.messages import Message, parts
 from npumatrix.messages import results as run_messages
 from npumatrix.messages import signoff as messages
 from npumatrix.store.events import Notice, Result, SourceRecord
 from npumatrix.store.run import Run
-from npumatrix.text import counted, headline
 from npumatrix.verdict import proof, status
+from npumatrix.verdict.cell import headline_of
 from npumatrix.verdict.known import Known
 from npumatrix.verdict.surroundings import SHORT
 from npumatrix.verdict.table import Cell, Table
@@ -38,11 +38,11 @@ def faults_of_run(run: Run, envs: Sequence[str], known: Known) -> Iterator[Messa
     # For a run of some environments this is only a warning, as the others may have the file. It may also be a typo.
     for warning in status.warnings(run):
         if warning.code == run_messages.MATCHES_NO_CHOSEN.code:
-            yield messages.LISTED_NOWHERE(notice=warning.text)
+            yield messages.LISTED_NOWHERE(notice=warning.message)
 
 
-def with_env(notice: Notice) -> str:
-    return f"{notice.env}: {notice.text}" if notice.env else notice.text
+def with_env(notice: Notice) -> Message:
+    return parts.TITLED(title=notice.env, text=notice.message) if notice.env else notice.message
 
 
 def faults_of_column(table: Table, env: str, commits: Commits, *, rehearsal: bool) -> Iterator[Message]:
@@ -122,20 +122,20 @@ def shortfalls(cell: Cell, *, is_listed: bool) -> list[Message]:
     if cell.status == "skip" and cell.declared and not cell.skips:
         return []  # the device refused every dtype, as declared
     if cell.status == "fail":
-        return [messages.FAILS(status=cell.status, reason=cell.reason)]
+        return [messages.FAILS(status=cell.status, reason=cell.why)]
     if cell.status != "pass":
-        return [messages.NOT_PASSING(status=cell.status, reason=cell.reason)]
+        return [messages.NOT_PASSING(status=cell.status, reason=cell.why)]
 
     found = list(_shortfall_of_proof(cell))
     if cell.xfailed:
-        found.append(messages.EXPECTED_FAILURES(count=counted(cell.xfailed, "expected failure")))
+        found.append(messages.EXPECTED_FAILURES(count=parts.EXPECTED_FAILURES.of(cell.xfailed)))
     if cell.disabled:
-        found.append(messages.DISABLED_TESTS(count=counted(cell.disabled, "disabled test")))
+        found.append(messages.DISABLED_TESTS(count=parts.DISABLED_TESTS.of(cell.disabled)))
     if cell.counts["skipped"] > cell.counts["passed"]:
         found.append(messages.MOSTLY_SKIPPED(skips=cell.counts["skipped"], passes=cell.counts["passed"]))
     if cell.recovered_crashes:
         crashed = next(test for test in cell.tests if test.crashed_before_passing)
-        found.append(messages.CRASHED_FIRST(test=crashed.id, message=headline(crashed.message)))
+        found.append(messages.CRASHED_FIRST(test=crashed.id, message=headline_of(crashed)))
     return found
 
 
@@ -146,4 +146,4 @@ def _shortfall_of_proof(cell: Cell) -> Iterator[Message]:
         if not cell.declared:
             yield messages.UNDECLARED_REFUSAL()
     elif not cell.proven and not cell.is_file:
-        yield messages.UNPROVEN(reason=cell.reason or "it was not observed")
+        yield messages.UNPROVEN(reason=cell.why if cell.reason else messages.NOT_OBSERVED())

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import msgspec
 
 from npumatrix.errors import UsageError
+from npumatrix.messages.translation import tr
 from npumatrix.store import journal
 from npumatrix.store.events import Column, Selection
 from npumatrix.store.results import Results, read_report
@@ -17,7 +18,6 @@ from npumatrix.verdict.table import Cell
 
 # How many earlier runs a report looks at. Each costs the reading of its report.json.
 WINDOW = 30
-AT_LEAST = "at least "
 
 
 class _Cell(msgspec.Struct, gc=False):
@@ -131,7 +131,7 @@ class History:
             if past.status == "fail":
                 since = past.run
         if since and self._has_older:
-            return AT_LEAST + since
+            return tr("at least {run}", run=since)
         return since
 
 

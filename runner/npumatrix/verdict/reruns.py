@@ -1,9 +1,9 @@
 """Whether a run of `--rerun-failed` showed the failures to be gone."""
 
+from npumatrix.messages import parts
 from npumatrix.messages import results as messages
 from npumatrix.store.events import Notice
 from npumatrix.store.run import Run
-from npumatrix.text import counted
 
 
 def not_shown_to_pass(rerun: Run, earlier: Run) -> list[Notice]:
@@ -28,6 +28,6 @@ def not_shown_to_pass(rerun: Run, earlier: Run) -> list[Notice]:
 
     notices = []
     for env, tests in unproven.items():
-        message = messages.NOT_SHOWN_TO_PASS(tests=counted(len(tests), "test"), example=tests[0])
+        message = messages.NOT_SHOWN_TO_PASS(tests=parts.TESTS.of(len(tests)), example=tests[0])
         notices.append(Notice.of(message, env, problem=True))
     return notices

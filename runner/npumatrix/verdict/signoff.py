@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from npumatrix.errors import Exit
-from npumatrix.messages import Message
+from npumatrix.messages import Message, parts
 from npumatrix.messages import results as run_messages
 from npumatrix.messages import signoff as messages
 from npumatrix.store.events import WaiverRecord
@@ -39,6 +39,8 @@ class Decision:
     # Set once a bundle has been written.
     bundle: Path | None = None
     digest: str = ""
+    # The message behind each of the English texts above, by which it can be translated.
+    messages: dict[str, Message] = field(default_factory=dict, repr=False)
 
     @property
     def passed(self) -> bool:
@@ -54,9 +56,14 @@ class Decision:
     def exit_status(self) -> Exit:
         return Exit.GOOD if self.passed else Exit.FAILED
 
-    def refuse(self, code: str, text: str) -> None:
-        self.codes.append(code)
-        self.refusals.append(text)
+    def refuse(self, why: Message, code: str = "") -> None:
+        self.codes.append(code or why.code)
+        self.add(self.refusals, why)
+
+    def add(self, texts: list[str], message: Message) -> None:
+        """Add a message to one of this decision's lists."""
+        texts.append(message.text)
+        self.messages[message.text] = message
 
 
 def decide(
@@ -79,7 +86,9 @@ def decide(
     present = [env for env in envs if env in table.envs]
     decision = Decision(envs, run=run.header.id, rehearsal=rehearsal)
     decision.scope = [scope_of(table, env) for env in present]
-    decision.warnings = [evidence.with_env(warning) for warning in table.warnings if warning.env in ("", *envs)]
+    for warning in table.warnings:
+        if warning.env in ("", *envs):
+            decision.add(decision.warnings, evidence.with_env(warning))
     known = Known(run, [waiver.record() for waiver in waivers], today)
 
     faults = [*consistency.disagreements(table), *other_faults, *evidence.faults_of_run(run, envs, known)]
@@ -88,7 +97,7 @@ def decide(
     faults += _faults_of_waivers(table, envs, known)
     # One uncommitted source is a fault of every column, and is said once.
     for fault in {fault.text: fault for fault in faults}.values():
-        decision.refuse(fault.code, fault.text)
+        decision.refuse(fault)
 
     needed = _judge_cells(decision, table, present, known)
     if since:
@@ -97,8 +106,9 @@ def decide(
     needed_ids = set(map(id, needed))
     for waiver in _on_any(envs, known.valid):
         if id(waiver) not in needed_ids:
-            decision.notes.append(messages.WAIVER_UNUSED(waiver=describe(waiver)).text)
-    decision.notes += map(str, _notes(table, present))
+            decision.add(decision.notes, messages.WAIVER_UNUSED(waiver=describe(waiver)))
+    for note in _notes(table, present):
+        decision.add(decision.notes, note)
     return decision
 
 
@@ -147,12 +157,13 @@ def _judge_cells(decision: Decision, table: Table, envs: Sequence[str], known: K
         found = evidence.shortfalls(cell, is_listed=cell.api in listed[cell.env])
         if not found:
             continue
-        place, why = f"{cell.api} on {cell.env}", "; ".join(map(str, found))
+        about = {"api": cell.api, "env": cell.env, "reasons": parts.SEVERAL.of(found)}
         if used := _waivers_for(cell, known):
-            decision.waived.append(f"{place} ({why}), by: {'; '.join(map(describe, used))}")
+            waivers = parts.SEVERAL.of(list(map(describe, used)))
+            decision.add(decision.waived, messages.CELL_WAIVED(**about, waivers=waivers))
             needed += used
         else:
-            decision.refuse(found[0].code, f"{place}: {why}")
+            decision.refuse(messages.CELL_REFUSED(**about), found[0].code)
     return needed
 
 
@@ -196,36 +207,37 @@ def _compare_with_release(decision: Decision, release: Table, table: Table, know
                 subject=subject, env=env, run=decision.since, before=before or "absent", after=after or "gone"
             )
             if kind == diff.WAIVED:
-                decision.waived.append(change.text)
+                decision.add(decision.waived, change)
             else:
-                decision.refuse(change.code, change.text)
+                decision.refuse(change)
     for flaw in _flaws_of_baseline(release, decision):
-        decision.notes.append(messages.WEAK_BASELINE(run=decision.since, flaw=flaw).text)
+        decision.add(decision.notes, messages.WEAK_BASELINE(run=decision.since, flaw=flaw))
     return compared.waivers
 
 
-def _flaws_of_baseline(release: Table, decision: Decision) -> Iterator[str]:
+def _flaws_of_baseline(release: Table, decision: Decision) -> Iterator[Message]:
     run = release.run
     if status.filters_of(run):
-        yield "filtered"
+        yield messages.FLAW_FILTERED()
     if status.problems(run):
-        yield "incomplete"
+        yield messages.FLAW_INCOMPLETE()
     for env in decision.envs:
         if env not in release.envs:
-            yield f"without {env}"
+            yield messages.FLAW_WITHOUT_ENV(env=env)
         elif run.header.columns[env].device == "cpu":
-            yield f"a CPU run on {env}"
+            yield messages.FLAW_CPU(env=env)
         elif proof.device_of(run, env) == "sim" and not decision.rehearsal:
-            yield f"simulated on {env}"
+            yield messages.FLAW_SIMULATED(env=env)
 
 
 def _notes(table: Table, envs: Sequence[str]) -> Iterator[Message]:
     header = table.run.header
     if header.origin != "import" and not header.config_digest:
         yield messages.MATRIX_UNRECORDED()
-    for what, overrides in (("repository", header.selection.sources), ("ref", header.selection.refs)):
-        for source, value in overrides:
-            yield messages.OVERRIDDEN(what=what, source=source, value=value)
+    for source, repository in header.selection.sources:
+        yield messages.OTHER_REPOSITORY(source=source, value=repository)
+    for source, ref in header.selection.refs:
+        yield messages.OTHER_REF(source=source, value=ref)
     for cell in table.cells:
         if cell.env in envs and cell.flaky > cell.recovered_crashes:
             yield messages.FLAKY(api=cell.api, env=cell.env)

@@ -9,11 +9,11 @@ from datetime import date
 from weakref import WeakKeyDictionary
 
 from npumatrix.errors import Exit
-from npumatrix.messages import Message
+from npumatrix.messages import Message, parts
 from npumatrix.messages import results as messages
 from npumatrix.store.events import Notice, Result, Selection, Waived
 from npumatrix.store.run import Run, unmatched_notice
-from npumatrix.text import counted, headline
+from npumatrix.verdict.cell import headline_of
 from npumatrix.verdict.known import Known
 from npumatrix.verdict.waivers import Waiver
 
@@ -55,7 +55,7 @@ def problems(run: Run, accepted: Known | None = None) -> list[Notice]:
     stuck = Counter((result.env, result.phase) for result in news(run, accepted) if result.could_not_run)
     for (env, phase), count in stuck.items():
         found.append(
-            Notice.of(messages.RESULTS_MISSING(results=counted(count, "result"), phase=phase), env, problem=True)
+            Notice.of(messages.RESULTS_MISSING(results=parts.RESULTS.of(count), phase=phase), env, problem=True)
         )
     found += [notice for notice in _unmatched_selectors(run) if notice.problem]
 
@@ -90,7 +90,7 @@ def emptiness(run: Run, env: str | None = None) -> Message | None:
         return messages.NOTHING_COULD_RUN()
     for result in run.tests:
         if result.env in envs:
-            return messages.ALL_SKIPPED(example=headline(result.message))
+            return messages.ALL_SKIPPED(example=headline_of(result))
     if run.header.selection.keyword and run.files:
         return messages.KEYWORD_MATCHES_NOTHING(keyword=run.header.selection.keyword)
     return messages.NOTHING_COLLECTED()

@@ -150,9 +150,11 @@ class Table:
         if cell.status != "untested":
             return
         if self.run.plan is None:
-            cell.status, cell.reason = "error", texts.NOT_PLANNED_YET().text
+            cell.status = "error"
+            cell.give_reason(texts.NOT_PLANNED_YET())
         elif exercised:
-            cell.grade, cell.reason = "exercised", texts.ONLY_EXERCISED().text
+            cell.grade = "exercised"
+            cell.give_reason(texts.ONLY_EXERCISED())
 
     def _is_expected(self, cell: Cell) -> bool:
         """Return whether a cell with no test reads "untested" rather than "n/a"."""

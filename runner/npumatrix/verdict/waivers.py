@@ -10,6 +10,8 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from npumatrix.config import toml
 from npumatrix.errors import require_known
+from npumatrix.messages import Message, parts
+from npumatrix.messages import results as messages
 from npumatrix.store.events import Outcome, WaiverRecord
 from npumatrix.verdict import globs
 
@@ -60,7 +62,7 @@ class Waiver(toml.Table):
         return self
 
     def __str__(self) -> str:
-        return describe(self.record())
+        return describe(self.record()).text
 
     def record(self) -> WaiverRecord:
         """Return the form in which the waiver is applied, and stored with a run."""
@@ -128,8 +130,9 @@ def is_for_everything(waiver: WaiverRecord) -> bool:
     return words <= _IN_EVERY_TEST or (bool(waiver.api) and words <= _IN_EVERY_API)
 
 
-def describe(waiver: WaiverRecord) -> str:
-    subject = waiver.api or waiver.test or waiver.tests[0]
+def describe(waiver: WaiverRecord) -> Message:
+    subject = Message(waiver.api or waiver.test or waiver.tests[0])
     if len(waiver.tests) > 1:
-        subject += f" and {len(waiver.tests) - 1} more"
-    return f"{subject} on {', '.join(waiver.envs)} ({waiver.owner}, until {waiver.expires}): {waiver.reason}"
+        subject = parts.AND_MORE(names=subject, count=len(waiver.tests) - 1)
+    envs = ", ".join(waiver.envs)
+    return messages.WAIVER(subject=subject, envs=envs, owner=waiver.owner, expires=waiver.expires, reason=waiver.reason)

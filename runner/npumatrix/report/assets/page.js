@@ -11,7 +11,13 @@ const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const rows = [...main.querySelectorAll("[data-row]")];
 const unpacked = new Map();
+const translations = new Map(Object.entries(JSON.parse(byId("words").textContent)));
 let searches = 0;
+
+// Translates one of _SCRIPT_WORDS in page.py, and fills in its {fields}.
+function tr(wording, values = {}) {
+  return (translations.get(wording) ?? wording).replace(/\{(\w+)\}/g, (field, name) => values[name] ?? field);
+}
 
 // Everything that a test wrote reaches the page through textContent.
 function add(parent, tag, text = "", className = "") {
@@ -68,7 +74,7 @@ function filter() {
     section.hidden = !section.querySelector("[data-row]:not([hidden])");
   }
   const shown = rows.filter((row) => !row.hidden);
-  byId("count").textContent = `${shown.length} of ${rows.length} rows`;
+  byId("count").textContent = tr("{shown} of {all} rows", { shown: shown.length, all: rows.length });
   showDtypes(words.length ? closestFirst(shown, words).slice(0, ROWS_WITH_DTYPES) : [], dtype);
 }
 
@@ -95,42 +101,43 @@ async function showDtypes(found, dtype) {
 function showOneDtype(element, cell, dtype) {
   const unmeasured = [dtype, "not measured", "-", cell.other_dtypes];
   const [, measured, gradient, docs] = cell.dtypes.find(([name]) => name === dtype) ?? unmeasured;
-  const inGradient = gradient === "-" ? "" : `, gradient: ${gradient}`;
+  const inGradient = gradient === "-" ? "" : `, ${tr("gradient")}: ${tr(gradient)}`;
   const verdict = gradient === "fail" ? "fail" : measured;
-  add(element, "div", `${dtype}: ${measured}${inGradient} · docs: ${docs}`, `dtype ${verdict.replace(" ", "-")}`);
+  const text = `${dtype}: ${tr(measured)}${inGradient} · ${tr("docs")}: ${tr(docs)}`;
+  add(element, "div", text, `dtype ${verdict.replace(" ", "-")}`);
 }
 
 function showAllDtypes(element, cell) {
   const byVerdict = new Map();
   for (const [name, measured] of cell.dtypes) byVerdict.set(measured, [...(byVerdict.get(measured) ?? []), name]);
   byVerdict.delete("not measured");
-  for (const [verdict, names] of byVerdict) add(element, "div", `${verdict}: ${names.join(", ")}`, `dtype ${verdict}`);
+  for (const [verdict, names] of byVerdict) add(element, "div", `${tr(verdict)}: ${names.join(", ")}`, `dtype ${verdict}`);
   const claimed = cell.dtypes.filter((line) => line[3] === "supported").map(([name]) => name);
-  if (claimed.length) add(element, "div", `docs: ${claimed.join(", ")}`, "dtype");
+  if (claimed.length) add(element, "div", `${tr("docs")}: ${claimed.join(", ")}`, "dtype");
 }
 
 function showTable(parent, headers, lines) {
   const table = add(parent, "table");
   const top = add(table, "tr");
-  for (const header of headers) add(top, "th", header);
+  for (const header of headers) add(top, "th", tr(header));
   for (const line of lines) {
     const row = add(table, "tr");
-    for (const text of line) add(row, "td", text, text === "fail" ? "red" : "");
+    for (const text of line) add(row, "td", tr(text), text === "fail" ? "red" : "");
   }
 }
 
 function showTest(parent, test, logs, open) {
   const item = Object.assign(add(parent, "details"), { open });
   const summary = add(item, "summary");
-  add(summary, "b", test.outcome + " ");
+  add(summary, "b", tr(test.outcome) + " ");
   add(summary, "code", test.id);
   if (test.seen) add(summary, "small", " · " + test.seen);
   if (test.message) add(item, "pre", test.message);
   if (test.command) add(item, "pre", "$ " + test.command);
-  if (test.log) add(item, "a", "Full log").href = "./" + test.log.split("/").map(encodeURIComponent).join("/");
+  if (test.log) add(item, "a", tr("Full log")).href = "./" + test.log.split("/").map(encodeURIComponent).join("/");
   if (test.log && Object.hasOwn(logs, test.log)) {
     const tail = add(item, "details");
-    add(tail, "summary", "End of the log");
+    add(tail, "summary", tr("End of the log"));
     add(tail, "pre", logs[test.log]);
   }
 }
@@ -138,7 +145,7 @@ function showTest(parent, test, logs, open) {
 function showTests(parent, tests, logs) {
   tests.slice(0, TESTS_PER_PAGE).forEach((test, place) => showTest(parent, test, logs, place < 3 && !!test.message));
   if (tests.length <= TESTS_PER_PAGE) return;
-  const more = add(parent, "button", `Show more (${tests.length - TESTS_PER_PAGE} left)`);
+  const more = add(parent, "button", tr("Show more ({count} left)", { count: tests.length - TESTS_PER_PAGE }));
   more.onclick = () => {
     more.remove();
     showTests(parent, tests.slice(TESTS_PER_PAGE), logs);
@@ -150,7 +157,8 @@ async function showCell(button) {
   const column = [...row.querySelectorAll("button")].indexOf(button);
   const cell = (await cellsOf(row))[column];
   const heading = document.querySelectorAll("#columns > div > b")[column].textContent;
-  byId("title").textContent = `${row.dataset.api} on ${heading}: ${button.firstChild.textContent.trim()}`;
+  const place = tr("{subject} on {env}", { subject: row.dataset.api, env: heading });
+  byId("title").textContent = `${place}: ${button.firstChild.textContent.trim()}`;
   const details = byId("details");
   details.replaceChildren();
   for (const fact of cell.facts) add(details, "p", fact);
