@@ -161,3 +161,9 @@ def test_explain_sets_the_docs_claim_beside_each_measured_dtype():
         ("float16", "fail", "-", "supported"),
         ("int8", "not measured", "-", "supported"),
     ]
+
+
+@pytest.mark.parametrize(("surface", "said"), [({}, "not read"), ({"one": {"torch.cos": Claim()}}, "no entry")])
+def test_only_docs_that_were_read_are_said_to_lack_an_api(surface, said):
+    table = table_of([result("test_sin", calls=["torch.sin"], dtype="int8")], apis=("torch.sin",), surface=surface)
+    assert details.dtype_rows(table.rows["torch.sin"]["one"]) == [("int8", "pass", "-", said)]

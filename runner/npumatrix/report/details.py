@@ -30,7 +30,7 @@ def dtype_rows(cell: Cell) -> list[tuple[str, str, str, str]]:
     rows = []
     for dtype in dict.fromkeys([*cell.dtypes, *cell.gradient_dtypes, *listed]):
         measured, gradient = cell.dtypes.get(dtype, "not measured"), cell.gradient_dtypes.get(dtype, "-")
-        rows.append((dtype, measured, gradient, claim_of_dtype(cell.claim, dtype)))
+        rows.append((dtype, measured, gradient, claim_of_dtype(cell, dtype)))
     return rows
 
 
@@ -46,10 +46,11 @@ def claim(documented: Claim | None) -> str:
     return parts.with_commas(phrases)
 
 
-def claim_of_dtype(documented: Claim | None, dtype: str) -> str:
+def claim_of_dtype(cell: Cell, dtype: str) -> str:
     """Say what the support docs claim of an API with one dtype."""
+    documented = cell.claim
     if documented is None:
-        return tr_later("no entry")
+        return tr_later("no entry") if cell.docs_were_read else tr_later("not read")
     if documented.supported is False:
         return tr_later("not supported")
     if not documented.dtypes:

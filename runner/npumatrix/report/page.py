@@ -38,7 +38,7 @@ _FILES_HEADING = tr_later("Tests about no known API")
 _SCRIPT_WORDS = (
     *(tr_later("{shown} of {all} rows"), tr_later("Show more ({count} left)"), tr_later("{subject} on {env}")),
     *(tr_later("Full log"), tr_later("End of the log"), tr_later("gradient"), tr_later("docs")),
-    *("no entry", "supported", "not supported", "no dtypes given", "not listed", "not measured"),
+    *("no entry", "not read", "supported", "not supported", "no dtypes given", "not listed", "not measured"),
     *("flaky", "disabled", "deselected", *get_args(Outcome), *get_args(DtypeVerdict), *details.DTYPE_HEADERS),
 )
 
@@ -158,9 +158,7 @@ def _details(run: Run, cell: Cell, history: History) -> _Details:
             tests.append(test.id)
         else:
             tests.append(_test(run, test, cell))
-    return _Details(
-        list(_facts(cell, history)), details.dtype_rows(cell), details.claim_of_dtype(cell.claim, ""), tests
-    )
+    return _Details(list(_facts(cell, history)), details.dtype_rows(cell), details.claim_of_dtype(cell, ""), tests)
 
 
 def _facts(cell: Cell, history: History) -> Iterator[str]:

@@ -95,11 +95,13 @@ def _verification(contents: Contents, everything: bool) -> Iterator[str]:
 
 def _facts(run: Run, env: str) -> list[str]:
     """Return a column's row of facts. Where its hosts differ, each value is given."""
-    is_simulated = proof.device_of(run, env) == "sim"
 
     def of_host(build: Prepared) -> list[str]:
         versions = dict(package.partition("==")[::2] for package in build.packages)
-        chips = tr("{chips} (simulated)", chips=build.host.chips) if is_simulated else build.host.chips
+        chips = build.host.chips
+        # A host that only imitates an NPU names a real chip.
+        if proof.device_of(run, env) == "sim" and "simulated" not in chips:
+            chips = tr("{chips} (simulated)", chips=chips)
         host = [f"{build.host.os} {build.host.arch}", chips, build.host.driver]
         return [*host, build.cann, build.python, versions.get("torch", ""), versions.get("torch-npu", "")]
 

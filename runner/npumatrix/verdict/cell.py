@@ -57,6 +57,8 @@ class Cell:
     on_cpu: bool = False
     # What this version's support docs say of the API. None if they do not list it.
     claim: Claim | None = None
+    # The run read this version's support docs.
+    docs_were_read: bool = False
     # `reason`, in a form that can be translated.
     why: Message = _NO_REASON
 

@@ -121,6 +121,8 @@ class Table:
             for api, claim in claims.items():
                 if env in self.envs and self._is_wanted(api):
                     self._row(api)[env].claim = claim
+        for cell in self.cells:
+            cell.docs_were_read = bool(self.run.plan.surface.get(cell.env))
 
     def _note_declarations(self) -> None:
         for suite in self.run.header.suites.values():
