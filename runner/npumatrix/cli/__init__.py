@@ -35,9 +35,16 @@ class _Verbs(click.Group):
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__)
 def cli() -> None:
-    """On which torch / torch_npu versions does this API work on the NPU?
+    """Show on which torch / torch_npu versions each API works on the NPU.
 
-    Exit status: 0 good; 1 a test failed, a regression, or sign-off refused; 2 bad usage or input; 3 incomplete.
+    Start with `npumatrix init` and `npumatrix run`. For a command's options, run `npumatrix COMMAND --help`.
+
+    \b
+    Exit status:
+      0  Success.
+      1  A test failed, there is a regression, or sign-off was refused.
+      2  The command line, the configuration or an input file is wrong.
+      3  The run or the command is incomplete.
     """
 
 

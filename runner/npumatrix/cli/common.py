@@ -38,14 +38,14 @@ def completing(names: "Callable[[Config], Any]") -> Completer:
 
 
 def only_option(flag: str, noun: str, complete: Completer) -> Callable[[Command], Command]:
-    """Narrows a command to some names. Its parameter is the flag's plural."""
+    """Return an option that limits a command to some names. Its parameter is the flag's plural."""
     return click.option(
         flag,
         f"{flag[2:]}s",
         multiple=True,
         metavar="NAME",
         shell_complete=complete,
-        help=f"Only this {noun}. Repeatable.",
+        help=f"Use only this {noun}. Can be repeated.",
     )
 
 
@@ -64,13 +64,21 @@ complete_env = completing(lambda config: config.env)
 complete_suite = completing(lambda config: config.suite)
 complete_api = completing(lambda config: {api: None for suite in config.suite.values() for api in suite.apis})
 
-config_option = click.option("-c", "--config", "config_file", type=FILE, help="The matrix.  [default: matrix.toml]")
+config_option = click.option(
+    "-c", "--config", "config_file", type=FILE, help="The matrix file.  [default: matrix.toml]"
+)
 results_option = click.option(
-    "--results", "results_folder", type=FOLDER, help="The folder of runs.  [default: results, beside the matrix]"
+    "--results",
+    "results_folder",
+    type=FOLDER,
+    help="The folder in which runs are stored.  [default: results, next to the matrix file]",
 )
 envs_option = only_option("--env", "environment", complete_env)
 waivers_option = click.option(
-    "--waivers", "waivers_file", type=FILE, help="A TOML file of known problems. `npumatrix waive` writes one."
+    "--waivers",
+    "waivers_file",
+    type=FILE,
+    help="Accept the known problems that this TOML file lists. `npumatrix waive` writes such a file.",
 )
 lang_option = click.option(
     "--lang",
@@ -83,7 +91,7 @@ run_argument = click.argument("run_name", metavar="[RUN]", default=LATEST, shell
 
 
 def load_config(file: Path | None, *, or_default: bool = False) -> "Config":
-    """`or_default`: in a folder with no matrix, such as a torch_npu checkout, use the five standard pairs."""
+    """Load the matrix. With `or_default`, a folder with none, such as a torch_npu checkout, gets the default pairs."""
     from npumatrix.config.load import load
 
     if or_default and file is None and not DEFAULT_CONFIG.exists():

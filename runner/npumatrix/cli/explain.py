@@ -19,7 +19,12 @@ from npumatrix.verdict.table import Table
 def command(
     api: str, run_name: str, config_file: Path | None, results_folder: Path | None, envs: tuple[str, ...]
 ) -> None:
-    """List the tests behind an API's cells: how each was linked, and what it was seen to call."""
+    """Explain an API's result in the table.
+
+    This lists the tests of the API, how each test was linked to it, and what each test was seen to call.
+
+    RUN is a run's id, its folder, "latest" (the default) or "previous".
+    """
     table = Table(common.load_run(run_name, results_folder, config_file))
     require_known("row", [api], table.rows, "API")
     require_known("environment", envs, table.envs, "--env")

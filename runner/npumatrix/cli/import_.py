@@ -18,7 +18,11 @@ from npumatrix.plan.importing import import_junit
 @common.results_option
 @common.lang_option
 def command(inputs: tuple[str, ...], config_file: Path | None, results_folder: Path | None) -> int:
-    """Make a run out of other tools' JUnit. With a matrix at hand, its suites give the API rows."""
+    """Create a run from JUnit XML files.
+
+    The files may come from other tools. Each argument gives the name of an environment and a file or folder, as in
+    2.7.1=report.xml. If there is a matrix file, its suites provide the API rows of the table.
+    """
     paths: dict[str, list[Path]] = defaultdict(list)
     for written in inputs:
         env, _, path = written.partition("=")

@@ -19,7 +19,10 @@ from npumatrix.verdict import waivers
 def command(
     runs: tuple[str, ...], config_file: Path | None, results_folder: Path | None, waivers_file: Path | None
 ) -> int:
-    """Join the runs of `run --shard` into one. A missing shard makes it incomplete."""
+    """Merge the runs of `run --shard` into one run.
+
+    Give the id or the folder of each shard's run. If a shard is missing, the merged run is incomplete.
+    """
     shards = [common.load_run(name, results_folder, config_file) for name in runs]
     first = shards[0].header
     accepted = waivers.load(waivers_file, [*first.matrix, *first.columns]) if waivers_file else []

@@ -19,14 +19,24 @@ from npumatrix.verdict.table import Table
     type=click.Choice(["table", "markdown", "csv", "json", "html", "pr"]),
     default="table",
     show_default=True,
-    help="pr is the text to paste into a pull request. It is in Chinese unless you choose a language.",
+    help=(
+        "The output format. pr is the text to paste into a pull request, and is in Chinese unless you choose a "
+        "language."
+    ),
 )
 @common.lang_option
-@click.option("--all", "everything", is_flag=True, help="Show every row of a large table in table, markdown and pr.")
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Show every row, even of a large table. This applies to the formats table, markdown and pr.",
+)
 def command(run_name: str, config_file: Path | None, results_folder: Path | None, form: str, everything: bool) -> int:
-    """Print a stored run, and exit as it did.
+    """Print the report of a stored run.
 
-    RUN is an id, a folder, "latest" (the default) or "previous".
+    The exit status is the same as that of the run.
+
+    RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
     run = common.load_run(run_name, results_folder, config_file)
     table, history = Table(run), folder.history_of(run)

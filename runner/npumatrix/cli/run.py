@@ -39,24 +39,40 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
     multiple=True,
     metavar="GLOB",
     shell_complete=common.complete_api,
-    help="Only these APIs; for a file in no suite, the APIs that it tests. Repeatable.",
+    help=(
+        "Test only the APIs that match this name or glob. "
+        "For a file that is in no suite, this names the APIs that the file tests. Can be repeated."
+    ),
 )
-@click.option("-k", "keyword", default="", metavar="EXPR", help="Only tests that match this pytest expression.")
+@click.option(
+    "-k",
+    "keyword",
+    default="",
+    metavar="EXPR",
+    help="Run only the tests that match this expression, as pytest -k does.",
+)
 @click.option(
     "--changed",
     is_flag=False,
     flag_value=clones.UPSTREAM,
     metavar="[REF]",
-    help="Only test files and patches changed since REF, uncommitted ones too.  [default: the upstream branch]",
+    help=(
+        "Run only the test files and patches that have changed since REF, including uncommitted changes. "
+        " [default: the upstream branch]"
+    ),
 )
-@click.option("--overlay", is_flag=True, help="Lay the named or changed test files over every version's branch.")
+@click.option(
+    "--overlay",
+    is_flag=True,
+    help="Apply your named or changed test files to the branch of every version, and run them there.",
+)
 @click.option(
     "--rerun-failed",
     is_flag=False,
     flag_value=LATEST,
     metavar="[RUN]",
     shell_complete=common.complete_run,
-    help="Only what failed or did not run in RUN.  [default: latest]",
+    help="Start a new run of only the tests that failed or did not run in RUN.  [default: latest]",
 )
 @click.option(
     "--resume",
@@ -64,24 +80,52 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
     flag_value=LATEST,
     metavar="[RUN]",
     shell_complete=common.complete_run,
-    help="Go on with RUN, running only what is missing.  [default: latest]",
+    help="Continue an unfinished RUN, and run only the tests that have no result yet.  [default: latest]",
 )
-@click.option("--device", type=click.Choice(devices.CHOICES), help="Use this instead of each environment's.")
-@click.option("--isolation", type=click.Choice(["venv", "container"]), help="Use this instead of each environment's.")
 @click.option(
-    "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Jobs at once.  [default: one per chip, or per core]"
+    "--device",
+    type=click.Choice(devices.CHOICES),
+    help="Use this device instead of the one that the matrix sets. sim is the simulator, which auto never chooses.",
 )
-@click.option("--shard", metavar="I/N", callback=_shard, help="Only the I-th of N shares of the jobs. See merge.")
+@click.option(
+    "--isolation",
+    type=click.Choice(["venv", "container"]),
+    help="Run the tests in venvs or in containers, whatever the matrix sets.",
+)
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The number of jobs to run at the same time.  [default: one per chip, or on the CPU one per core, up to 16]",
+)
+@click.option(
+    "--shard",
+    metavar="I/N",
+    callback=_shard,
+    help="Split the jobs into N shards, and run only shard I. `npumatrix merge` combines the results.",
+)
 @click.option(
     "--durations",
     multiple=True,
     metavar="RUN",
     shell_complete=common.complete_run,
-    help="Balance shards by this run's durations. Give every shard the same.",
+    help=(
+        "Balance the shards by the test durations of this earlier run. Give every shard the same value. "
+        "Can be repeated."
+    ),
 )
 @click.option("--ray", "ray_address", metavar="ADDRESS", help="Run the jobs on this Ray cluster.")
-@click.option("--disabled-only", is_flag=True, help="Run only the disabled tests, and list the entries to delete.")
-@click.option("--dry-run", is_flag=True, help="Show the files, their subjects and the environments, and run nothing.")
+@click.option(
+    "--disabled-only",
+    is_flag=True,
+    help="Run only the disabled tests, and list the entries that can be removed from the disabled list.",
+)
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Show the environments, the test files and the APIs that they test, without running anything.",
+)
 @common.waivers_option
 @click.option("-v", "--verbose", is_flag=True, help="Also print the run's debug.log as it is written.")
 @common.lang_option
@@ -98,7 +142,11 @@ def command(
     verbose: bool,
     **choices: Any,
 ) -> int:
-    """Run the matrix and print the version × API table."""
+    """Run the tests and print the version × API table.
+
+    By default, this runs every suite of the matrix in each of its environments. To run only some tests, give their
+    files, folders or pytest node ids.
+    """
     request = RunRequest(
         Selection(**{name: value for name, value in choices.items() if value is not None}),
         config_file=config_file,

@@ -23,19 +23,36 @@ from npumatrix.verdict import bundle
     "commits",
     multiple=True,
     metavar="[SOURCE=]ID",
-    help="Refuse unless the tests, and for torch_npu also the wheel, were of this commit. Repeatable.",
+    help=(
+        "Refuse unless the tests came from this commit. For torch_npu, the wheel must have been built from it too. "
+        "Can be repeated."
+    ),
 )
 @click.option(
     "--since",
     metavar="RUN_OR_BUNDLE",
     shell_complete=common.complete_run,
-    help="Refuse whatever has regressed since this run, such as the last release's.",
+    help="Refuse if anything has regressed since this run or bundle, such as that of the last release.",
 )
-@click.option("--rehearsal", is_flag=True, help="Apply every rule except that the hardware be real. It is no sign-off.")
+@click.option(
+    "--rehearsal",
+    is_flag=True,
+    help="Check every rule except the one that requires real hardware. The result is not a sign-off.",
+)
 @click.option("--all", "everything", is_flag=True, help="List every reason, even if they do not fit on one screen.")
-@click.option("--bundle", "target", type=common.FOLDER, help="Where to write the evidence.  [default: in the run]")
-@click.option("--verify", type=click.Path(path_type=Path), metavar="BUNDLE", help="Check a bundle instead.")
-@click.option("--digest", default="", help="With --verify: the digest that was printed at sign-off.")
+@click.option(
+    "--bundle",
+    "target",
+    type=common.FOLDER,
+    help="Write the bundle of evidence to this folder.  [default: inside the run's folder]",
+)
+@click.option(
+    "--verify",
+    type=click.Path(path_type=Path),
+    metavar="BUNDLE",
+    help="Check that this bundle has not been changed, instead of signing off a run.",
+)
+@click.option("--digest", default="", help="With --verify, also require this digest, which was printed at sign-off.")
 @common.lang_option
 def command(
     run_name: str,
@@ -51,7 +68,13 @@ def command(
     verify: Path | None,
     digest: str,
 ) -> int:
-    """Say yes or no to a release, with its scope and the reasons. A yes writes a bundle of evidence."""
+    """Decide whether a run is good enough for a release.
+
+    This prints yes or no, what the answer covers, and the reasons. If the answer is yes, it also writes a bundle of
+    evidence.
+
+    RUN is a run's id, its folder, "latest" (the default) or "previous".
+    """
     if verify:
         return _verify(verify, digest, rehearsal)
     if digest:
