@@ -230,6 +230,11 @@ def test_only_the_disabled_tests_run_and_their_entries_are_reviewed(project):
     }
     assert "1 of the disabled list's entries now pass" in run.stdout
 
+    merged = project.call("merge", run.folder, expect=1)
+    (listed,) = merged.folder.glob("disabled/*/one.json")
+    assert listed.read_text() == (run.folder / "disabled/one.json").read_text()
+    assert f"now pass: see {listed.relative_to(merged.folder)}" in merged.stdout
+
     # A filter shows nothing about the tests that it leaves out, so their entries must not be offered for deletion.
     run = project.run("--disabled-only", "-k", "float32")
     assert json.loads((run.folder / "disabled/one.json").read_text()) == {

@@ -112,7 +112,7 @@ def test_a_job_that_cannot_have_all_its_chips_holds_none(tmp_path):
 def test_nobody_waits_for_a_retired_chip(one_chip):
     pool = pool_of(one_chip)
     pool.retire(one_chip.chips[0], "it is broken")
-    assert refusal(pool, 1).text == "this needs 1 working chip, but: chip 0: it is broken."
+    assert refusal(pool, 1).text == "this job needs 1 working chip, and the host has too few: chip 0: it is broken."
 
 
 def test_a_failed_reading_makes_a_job_wait_and_not_fail(one_chip):

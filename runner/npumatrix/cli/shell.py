@@ -51,6 +51,8 @@ def command(
     """
     if suite and patch_set:
         raise click.UsageError("--suite and --set each choose where to start. Give only one of them.")
+    if reset and not suite and not patch_set:
+        raise click.UsageError("--reset discards the edits in an editable copy. Name the copy with --suite or --set.")
     config = with_overrides(common.load_config(config_file, or_default=True), sources, refs)
     if patch_set:
         config, suite = workspace.with_suite_for(config, patch_set)

@@ -8,7 +8,6 @@ from npumatrix import devices, files
 from npumatrix.devices import ChipHost
 from npumatrix.envs import variables
 from npumatrix.envs.base import Environment
-from npumatrix.execute.fixed_ports import PORT_VARIABLES
 from npumatrix.messages import Message
 from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import JobSetting
@@ -58,9 +57,6 @@ def warnings(environment: Environment, setting: JobSetting, prepared: Prepared) 
     if prepared.inherited:
         assignments = ", ".join(f"{name}={prepared.variables[name]}" for name in prepared.inherited)
         found.append(messages.VARIABLES_INHERITED(assignments=assignments))
-    for variable in PORT_VARIABLES:
-        if variable in setting.variables:
-            found.append(messages.PORT_SHARED(variable=variable))
     return [Notice.of(message, recipe.name) for message in found]
 
 

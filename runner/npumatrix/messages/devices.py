@@ -48,7 +48,7 @@ NO_DEVICE_NODE = Template(
 
 NO_WORKING_CHIP = Template("no-working-chip", "no working NPU: {survey}")
 NO_FREE_CHIP = Template("no-free-chip", "no free chip after {seconds} s ({survey}). Try later, or raise chips.wait.")
-TOO_FEW_CHIPS = Template("too-few-chips", "this needs {needed}, but: {survey}.")
+TOO_FEW_CHIPS = Template("too-few-chips", "this job needs {needed}, and the host has too few: {survey}.")
 PROBE_FAILED = Template("probe-failed", "the NPU probe failed: {failure}")
 NO_CHIP_PASSED_PROBE = Template("no-chip-passed-probe", "the NPU probe failed: {failure}\n\n{shortage}")
 CHIP_FAILED_PROBE = Template("chip-failed-probe", "chip {chips} of {host} failed the probe: {failure}")
@@ -111,11 +111,6 @@ VARIABLES_INHERITED = Template(
     "variables-inherited",
     "inherited variables change what tests do: {assignments}. "
     "Unset them, or set them in the matrix's vars if they are meant.",
-)
-PORT_SHARED = Template(
-    "port-shared",
-    "{variable} is fixed in vars, so jobs that run side by side share that port. "
-    "Leave it out, and each job gets ports of its own.",
 )
 FAULTS_IGNORED = Template("faults-ignored", "NPUMATRIX_SIM_FAULTS is set, but only --device sim plants faults.")
 FAULTS_PLANTED = Template("faults-planted", "faults are planted in the simulator: {faults}")

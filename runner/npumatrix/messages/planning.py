@@ -72,7 +72,9 @@ HUNK_MISCOUNTED = Template("hunk-miscounted", "{hunk} is miscounted: {remedy}")
 HUNK_FUZZY = Template("hunk-fuzzy", "hunk {number} applied{detail}")
 HUNK_MOVED = Template("hunk-moved", "hunk {number} applied{detail}")
 PATCH_LEAVES_OUT = Template("patch-leaves-out", 'line {line} says "{text}", but the patch does not add or remove it')
-NOT_COMPILED = Template("not-compiled", "{path} could not be checked: this Python does not compile its original either")
+NOT_COMPILED = Template(
+    "not-compiled", "{path} could not be checked: this Python cannot compile the unpatched file either"
+)
 
 # Choosing tests
 NEEDS_NPU = Template("needs-npu", 'the suite needs an NPU (needs = "npu"), and this is a CPU run')

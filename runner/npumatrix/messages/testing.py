@@ -55,7 +55,9 @@ DISABLED_NAME_NO_TEST = Template(
 INTERFACE_MISSING = Template("interface-missing", "{name} is missing in this environment, so {consequence}")
 FORKING_FAILED = Template("forking-failed", "files start in fresh processes, as forking failed: {failure}")
 FIXED_PORT = Template(
-    "fixed-port", "suite {suite} sets {variable}, which its jobs would share, so they run one at a time on each host"
+    "fixed-port",
+    "suite {suite}: {variable} is fixed in vars, so its jobs run one at a time on each host. "
+    "Leave it out, and each job gets ports of its own.",
 )
 UNSTABLE_IDS = Template(
     "unstable-ids",

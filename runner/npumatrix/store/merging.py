@@ -7,14 +7,16 @@ from msgspec.structs import replace
 
 from npumatrix.errors import UsageError
 from npumatrix.messages import results as messages
+from npumatrix.messages import testing
 from npumatrix.store import journal
-from npumatrix.store.events import Finished, Key, Linked, Notice, Planned, Resumed, SourceRecord, Waived
+from npumatrix.store.events import Event, Finished, Key, Linked, Notice, Planned, Resumed, SourceRecord, Waived
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 
 # The lines that hold for one shard only. The merged run gets its own.
 _OF_ONE_SHARD = (Planned, Resumed, Finished, Linked, Waived)
+_ABOUT_DISABLED = {template.code: template for template in (testing.DISABLED_NOW_PASS, testing.DISABLED_NAME_NO_TEST)}
 
 
 def merge(shards: Sequence[Run], results: Results, command: str) -> Run:
@@ -40,12 +42,26 @@ def merge(shards: Sequence[Run], results: Results, command: str) -> Run:
     with recorder:
         recorder.emit([_whole_plan(plans), *_gaps(shards)])
         for shard in shards:
-            events = journal.read_events(shard.folder)
-            recorder.emit([event for event in events if not isinstance(event, _OF_ONE_SHARD)])
-            if (shard.folder / "logs").is_dir():
-                shutil.copytree(shard.folder / "logs", recorder.run.folder / "logs", dirs_exist_ok=True)
+            _take_over(shard, recorder)
         recorder.finish()
     return recorder.run
+
+
+def _take_over(shard: Run, recorder: Recorder) -> None:
+    """Copy a shard's events, its logs, and the lists that `--disabled-only` wrote."""
+    # Every shard names its lists alike, and they speak only of its own files, so each keeps a folder of its own.
+    own_lists = f"disabled/{shard.header.id}"
+    events: list[Event] = []
+    for event in journal.read_events(shard.folder):
+        if isinstance(event, Notice) and event.code in _ABOUT_DISABLED and event.values:
+            file = f"{own_lists}/{event.env}.json"
+            events.append(Notice.of(_ABOUT_DISABLED[event.code](count=event.values["count"], file=file), event.env))
+        elif not isinstance(event, _OF_ONE_SHARD):
+            events.append(event)
+    recorder.emit(events)
+    for source, target in (("logs", "logs"), ("disabled", own_lists)):
+        if (shard.folder / source).is_dir():
+            shutil.copytree(shard.folder / source, recorder.run.folder / target, dirs_exist_ok=True)
 
 
 def _plan_of(shard: Run) -> Planned:
