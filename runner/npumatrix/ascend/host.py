@@ -82,7 +82,7 @@ class AscendHost:
         return ", ".join(f"{count} × {name}" for name, count in counts.items())
 
     def _ask_smi(self) -> list[smi.Chip]:
-        output = self._run_smi("info")
+        output = self.run_smi("info")
         if output.status:
             said = explained(f"{output.stdout}{output.stderr}".strip())
             raise SetupError(messages.SMI_FAILED(status=output.status, output=said))
@@ -91,12 +91,12 @@ class AscendHost:
     @cached_property
     def _logic_ids(self) -> dict[tuple[int, int], int]:
         """Each chip's logic id. Old drivers cannot list them, so two failures in a row give an empty map."""
-        output = self._run_smi("info", "-m")
+        output = self.run_smi("info", "-m")
         if output.status:
-            output = self._run_smi("info", "-m")
+            output = self.run_smi("info", "-m")
         return smi.parse_map(output.stdout)
 
-    def _run_smi(self, *arguments: str) -> tools.Output:
+    def run_smi(self, *arguments: str) -> tools.Output:
         return tools.run([str(self.smi), *arguments], variables=self._smi_variables, timeout=_LONGEST_SMI)
 
     @cached_property
