@@ -149,8 +149,11 @@ def test_an_interrupted_first_run_keeps_what_it_had_found(project, host, number)
     assert found.reasons["fork"] == found.reasons["container"] == "The first run ended before this check did."
 
 
-def test_a_run_on_the_cpu_confirms_nothing(project, host):
-    found = first_run(project, "--device", "cpu")
+def test_a_run_on_the_cpu_confirms_nothing_and_its_file_is_always_in_english(project, host):
+    project.finish(start(project, "--device", "cpu", NPUMATRIX_LANG="zh"), expect=3)
+    found = FirstRun(project)
+    assert "The table:" in found.text
+    assert not re.search("[\u4e00-\u9fff]", found.text)
     assert "because it ran on the CPU" in found.text
     assert found.reasons["fork"] == "A run on the CPU uses no chip."
 
