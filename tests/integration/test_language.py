@@ -41,6 +41,10 @@ def test_every_output_for_people_is_in_chinese(project, chinese_run):
     outputs = [chinese_run.stdout, (chinese_run.folder / "report.md").read_text()]
     for command in ("report", "explain math.floor", "history", "diff latest latest", "signoff --waivers waivers.toml"):
         outputs.append(project.call(*command.split(), expect=None, NPUMATRIX_LANG="zh").stdout)
+    doctor = project.call("doctor", "--lang", "zh", expect=None).stdout
+    assert " 磁盘" + " " * 15 in doctor
+    # Where there is no Docker engine, doctor quotes the error of Docker's library.
+    outputs.append(re.sub(r".*Docker.*", "", doctor))
     for output in outputs:
         assert CHINESE.search(output), output
         assert english_lines(output) == []

@@ -1,3 +1,5 @@
+"""`npumatrix doctor`."""
+
 import os
 import platform
 import sys
@@ -6,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from rich.cells import cell_len
 
-from npumatrix import __version__, devices, stopping
+from npumatrix import __version__, devices, language, stopping
 from npumatrix.cache import Cache
 from npumatrix.cli import common, overrides
 from npumatrix.config.models import Config
@@ -16,8 +19,10 @@ from npumatrix.contribute.doctor import Check, examine
 from npumatrix.errors import Exit
 from npumatrix.execute.machine import Machine
 from npumatrix.first_run import matrix
+from npumatrix.messages import parts
+from npumatrix.messages.translation import tr
 from npumatrix.report.progress import Progress
-from npumatrix.text import Redactor, counted
+from npumatrix.text import Redactor
 
 if TYPE_CHECKING:
     from npumatrix.first_run.report import Report
@@ -28,7 +33,9 @@ _SECONDS_TO_WAIT_FOR_A_CHIP = 5
 @click.command("doctor")
 @common.config_option
 @click.option("--probe", is_flag=True, help="Also build the pairs that are not built yet, to probe them on a chip.")
-@click.option("--device", type=click.Choice(devices.CHOICES), help="Check this instead of each environment's device.")
+@click.option(
+    "--device", type=click.Choice(devices.CHOICES), help="Check this device instead of the one that the matrix sets."
+)
 @click.option(
     "--first-run",
     "first_run_file",
@@ -43,6 +50,7 @@ _SECONDS_TO_WAIT_FOR_A_CHIP = 5
 )
 @overrides.source_option
 @overrides.ref_option
+@common.lang_option
 def command(
     config_file: Path | None,
     probe: bool,
@@ -52,12 +60,16 @@ def command(
     sources: overrides.Pairs,
     refs: overrides.Pairs,
 ) -> int:
-    """Check this host, with a remedy for each fault. The output is fit to paste into a bug report."""
+    """Check that this host can run the matrix.
+
+    For each fault, it says what to do. You can paste the output into a bug report.
+    """
     if env is not None and first_run_file is None:
         raise click.UsageError("--env chooses the pair of --first-run. Give both, or neither.")
     config = common.load_config(config_file, or_default=True)
     if first_run_file is None:
-        return _examine(with_overrides(config, sources, refs), probe, device or "")
+        with language.of_reader():
+            return _examine(with_overrides(config, sources, refs), probe, device or "")
     return _first_run(matrix.for_first_run(config, env, sources, refs), first_run_file, device or "")
 
 
@@ -72,12 +84,19 @@ def _examine(config: Config, probe: bool, device: str) -> int:
             common.show(redact(_line(check)))
             if check.level == "FAIL":
                 faults += 1
-    common.show(f"```\n{counted(faults, 'fault')} found. Paste the block above into a bug report.")
+    common.show("```")
+    common.show(tr("{faults} found. Paste the block above into a bug report.", faults=parts.FAULTS.of(faults)))
     return Exit.INCOMPLETE if faults else Exit.GOOD
 
 
 def _line(check: Check) -> str:
-    return f"{check.level:5}{check.name:18} {check.finding}".replace("\n", "\n" + " " * 24)
+    level = {"ok": tr("ok"), "note": tr("note"), "FAIL": tr("FAIL")}[check.level]
+    return f"{_padded(level, 5)}{_padded(check.name, 18)} {check.finding}".replace("\n", "\n" + " " * 24)
+
+
+def _padded(text: str, columns: int) -> str:
+    """Pad a text for a terminal, in which a Chinese character takes two columns."""
+    return text + " " * (columns - cell_len(text))
 
 
 def _first_run(config: Config, file: Path, device: str) -> int:
@@ -86,20 +105,24 @@ def _first_run(config: Config, file: Path, device: str) -> int:
     with redirect_stdout(sys.stderr), Progress() as progress, stopping.stopping_on_signals():
 
         def announce(step: str) -> None:
-            progress.say(f"checking {step}")
+            with language.of_reader():
+                progress.say(tr("checking {step}", step=step))
 
         report = first_run(config, file, progress, announce, device=device, command=common.command_line())
-    common.show(_first_run_summary(report, file))
+    with language.of_reader():
+        common.show(_first_run_summary(report, file))
     return report.exit_status
 
 
 def _first_run_summary(report: "Report", file: Path) -> str:
-    lines = [f"{report.verdict(entry):13}{entry.assumption.name}" for entry in report.entries]
+    lines = [_padded(tr(report.verdict(entry)), 13) + entry.assumption.name for entry in report.entries]
     if report.faults:
-        lines.append(f"{counted(report.faults, 'fault')} found in the host. The file gives the details.")
+        lines.append(
+            tr("{faults} found in the host. The file gives the details.", faults=parts.FAULTS.of(report.faults))
+        )
     if not report.finished:
-        lines.append("The first run was interrupted. The file holds what it had found by then.")
+        lines.append(tr("The first run was interrupted. The file holds what it had found by then."))
     if report.why_not_hardware:
-        lines.append("This run confirmed nothing, because it did not run on a real NPU.")
-    lines.append(f"Wrote {file}. Please read it before you send it to the maintainers.")
+        lines.append(tr("This run confirmed nothing, because it did not run on a real NPU."))
+    lines.append(tr("Wrote {file}. Please read it before you send it to the maintainers.", file=file))
     return "\n".join(lines)

@@ -7,12 +7,13 @@ from enum import StrEnum
 from npumatrix.errors import Exit
 from npumatrix.first_run.assumptions import ASSUMPTIONS, Assumption
 from npumatrix.first_run.findings import Evidence, Finding
+from npumatrix.messages.translation import tr_later
 
 
 class Verdict(StrEnum):
-    CONFIRMED = "confirmed"
-    REFUTED = "refuted"
-    NOT_CHECKED = "not checked"
+    CONFIRMED = tr_later("confirmed")
+    REFUTED = tr_later("refuted")
+    NOT_CHECKED = tr_later("not checked")
 
 
 @dataclass
