@@ -67,6 +67,12 @@ def test_ties_may_go_either_way(indices, expected):
     assert finding(f"arg0, torch.tensor({indices})", "tuple(arg0.sort())", api="torch.sort") == expected
 
 
+def test_a_wrong_mode_of_a_distribution_is_not_taken_for_a_tie():
+    sample = Sample("loc + (device.type == 'npu')", {"loc": torch.ones(2)})
+    case = Case(("torch.distributions.normal.Normal.mode",), torch.float32, lambda: [sample])
+    assert judge(case, NPU).finding == "wrong"
+
+
 @pytest.mark.parametrize(("change", "expected"), [("-q, -r", "value"), ("-q, r", "wrong")])
 def test_a_factorisation_may_choose_other_signs(change, expected):
     on_npu = f"(lambda q, r: ({change}))(*torch.linalg.qr(arg0.cpu()))"

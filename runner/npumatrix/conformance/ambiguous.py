@@ -42,6 +42,9 @@ def is_random_when_on(api: str) -> bool:
 
 def unique_form(api: str) -> UniqueForm | None:
     """Return a function of a sample's variables and its result, or None if the API has only one right result."""
+    # A distribution's `mode` is a value, and shares only its name with the operator.
+    if api.startswith("torch.distributions."):
+        return None
     name = api.rpartition(".")[2]
     if name in _PICKS_INDICES:
         return lambda variables, parts: _picked_elements(name, variables, parts)
