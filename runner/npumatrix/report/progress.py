@@ -47,7 +47,7 @@ class Progress:
         self._total += jobs
         with speaking(self._language):
             if not is_first:
-                self.say(tr("{jobs} more to run", jobs=parts.JOBS.of(jobs)))
+                self.say(tr("another {jobs} to go", jobs=parts.JOBS.of(jobs)))
                 return
             columns = ", ".join(wording.heading(run, env) for env in run.header.columns)
             self.say(
@@ -65,6 +65,9 @@ class Progress:
             self._outcomes[counted_as(event)] += 1
         elif isinstance(event, Notice):
             self.say(wording.sentence(event))
+        elif isinstance(event, Blocked) and self._done == self._total:
+            # Its source came late and failed, so it never was one of the announced jobs.
+            self.say(f"{event.env} {event.file}: {self._news(event)}")
         elif isinstance(event, Ended | Blocked):
             self._done += 1
             self.say(f"[{self._done}/{self._total}] {event.env} {event.file}: {self._news(event)}")

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import re
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +44,7 @@ class Remote:
         self._url = url
         self._folder = folder
         self._cache = cache
+        self._within_run = threading.Lock()
         # Once the server has stalled, the refs that were queued behind that fetch do not each wait for it again.
         self._stalled: SetupError | None = None
 
@@ -70,7 +72,8 @@ class Remote:
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:
-        with self._cache.exclusively(f"git-{self._folder.name}", self._url):
+        # This run's own threads queue first, or each would report that it waits for another run.
+        with self._within_run, self._cache.exclusively(f"git-{self._folder.name}", self._url):
             yield
 
     def _create(self) -> None:
