@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from measure import NPUMATRIX, cost_of, median, show
+from measure import NPUMATRIX, cost_of, median, paired_ratio, show
 
 MATRIX = """
 [env.bench]
@@ -51,16 +51,18 @@ def main() -> None:
         commands = {"npumatrix -j2": ours, "one pytest": [*pytest, "tests"], "xdist -n2": [*pytest, "-n2", "tests"]}
         rounds = [[cost_of(command, folder) for command in commands.values()] for _ in range(1 + options.repeats)]
         # The first round only warms the caches.
-        costs = dict(zip(commands, (median(list(own)) for own in zip(*rounds[1:], strict=True)), strict=True))
+        costs = dict(zip(commands, map(list, zip(*rounds[1:], strict=True)), strict=True))
         if not options.quick:
             per_file = ["sh", "-c", 'ls tests/*.py | xargs -P2 -n1 "$@"', "sh", *pytest]
-            costs["one pytest per file, two at once"] = cost_of(per_file, folder)
-        us = costs["npumatrix -j2"]
-        rows = [[name, cost.cpu, cost.wall, us.cpu / cost.cpu, us.wall / cost.wall] for name, cost in costs.items()]
+            costs["one pytest per file, two at once"] = [cost_of(per_file, folder)] * options.repeats
+        rows: list[list[object]] = []
+        for name, its_costs in costs.items():
+            cost, ratio = median(its_costs), paired_ratio(costs["npumatrix -j2"], its_costs)
+            rows.append([name, cost.cpu, cost.wall, ratio.cpu, ratio.wall])
         show(rows, ["Runner", "CPU s", "Wall s", "Our CPU ÷ its", "Our wall ÷ its"])
         if not options.quick:
             write_project(folder, options.torch, options.pytest, 400)
-            tenfold = cost_of(ours, folder)
+            tenfold, us = cost_of(ours, folder), median(costs["npumatrix -j2"])
             show([["20,000 cases in 400 files", tenfold.cpu / us.cpu, tenfold.wall / us.wall]], ["", "CPU ×", "Wall ×"])
 
 

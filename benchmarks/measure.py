@@ -52,5 +52,13 @@ def median(costs: list[Cost]) -> Cost:
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
+def paired_ratio(ours: list[Cost], theirs: list[Cost]) -> Cost:
+    """Divide the costs of each round, and return the medians. So a slow minute of the machine counts on both sides."""
+    ratios = []
+    for our, their in zip(ours, theirs, strict=True):
+        ratios.append(Cost(our.cpu / their.cpu, our.wall / their.wall, 0))
+    return median(ratios)
+
+
 def show(rows: list[list[object]], headers: list[str]) -> None:
     print(tabulate(rows, headers, tablefmt="github", floatfmt=".2f"), end="\n\n", flush=True)

@@ -9,9 +9,10 @@ import subprocess
 import tempfile
 import tomllib
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
-from measure import NPUMATRIX, ROOT, cost_of, show
+from measure import NPUMATRIX, ROOT, Cost, cost_of, median, paired_ratio, show
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch
 
@@ -68,11 +69,11 @@ def choose_patches(clone: Path, upstream: Path, ref: str, count: int, seed: int)
     return chosen
 
 
-def write_matrix(folder: Path, options: argparse.Namespace) -> dict[str, list[str]]:
+def write_matrix(folder: Path, options: argparse.Namespace, pytest: str) -> dict[str, list[str]]:
     """Write the project, and return each suite's files."""
     default = tomllib.loads((ROOT / "matrix.toml").read_text())
     env = default["env"][options.env] | {"device": "sim"}
-    env["packages"] = [options.pytest, *default["defaults"]["packages"][1:]]
+    env["packages"] = [pytest, *default["defaults"]["packages"][1:]]
     ref = f"v{env['torch']}"
     suites = {"branch": choose_branch_files(options.clone, ref, options.files, options.seed)}
     sources = {"branch": options.clone}
@@ -97,8 +98,6 @@ def write_matrix(folder: Path, options: argparse.Namespace) -> dict[str, list[st
 def run_as_scripts(folder: Path, env: str, suite: str, files: list[str], jobs: int) -> Path:
     """Run `python FILE` in the very environment of the tests, and return the folder of its outcomes."""
     output = folder / f"as-script-{suite}"
-    if (output / "cost.json").exists():
-        return output
     shutil.rmtree(output, ignore_errors=True)
     output.mkdir()
     driver = ["python", Path(__file__).resolve().with_name("as_script") / "run_files.py", str(jobs), output, *files]
@@ -134,28 +133,47 @@ def main() -> None:
     parser.add_argument("clone", type=Path, help="a clone of Ascend/pytorch")
     parser.add_argument("--upstream", type=Path, help="a clone of PyTorch that has this version's tag")
     parser.add_argument("--env", default="2.7.1")
-    parser.add_argument("--pytest", default="pytest==8.3.2")
+    parser.add_argument("--pytest", nargs="+", default=["pytest==8.3.2"], help="npumatrix runs with each of these")
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--files", type=int, default=50)
     parser.add_argument("--patched", type=int, default=15)
     parser.add_argument("--jobs", type=int, default=1, help="files at once, on both sides")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument(
-        "--keep", type=Path, help="work here, and keep the logs. A second run there reuses the scripts' side"
-    )
+    parser.add_argument("--keep", type=Path, help="work here, and keep the logs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = (options.keep or Path(temporary)).resolve()
         folder.mkdir(exist_ok=True)
-        suites = write_matrix(folder, options)
-        # The scripts go first, which also builds the environment and compiles its modules for both sides.
-        outputs = {
-            suite: run_as_scripts(folder, options.env, suite, files, options.jobs) for suite, files in suites.items()
-        }
-        ours = cost_of([*NPUMATRIX, "run", f"-j{options.jobs}"], folder, (0, 1, 3))
-        report(folder, suites, outputs, ours.cpu, ours.wall)
+        theirs: list[Cost] = []
+        ours: dict[str, list[Cost]] = {pytest: [] for pytest in options.pytest}
+        for pytest in options.pytest:
+            warm_up(folder, options, pytest)
+        for _ in range(options.rounds):
+            suites = write_matrix(folder, options, options.pytest[0])
+            outputs = {}
+            for suite, files in suites.items():
+                outputs[suite] = run_as_scripts(folder, options.env, suite, files, options.jobs)
+            theirs.append(cost_of_scripts(outputs.values()))
+            for pytest, costs in ours.items():
+                write_matrix(folder, options, pytest)
+                costs.append(cost_of([*NPUMATRIX, "run", f"-j{options.jobs}"], folder, (0, 1, 3)))
+                show_differences(folder, suites, outputs)
+            show_costs(theirs, ours)
 
 
-def report(folder: Path, suites: dict[str, list[str]], outputs: dict[str, Path], cpu: float, wall: float) -> None:
+def warm_up(folder: Path, options: argparse.Namespace, pytest: str) -> None:
+    """Build the environment and the simulator, and compile the modules that most files import."""
+    write_matrix(folder, options, pytest)
+    imports = "import pytest, torch_npu.testing.testcase, torch_npu.contrib.transfer_to_npu"
+    cost_of([*NPUMATRIX, "shell", options.env, "--", "python", "-c", imports], folder)
+
+
+def cost_of_scripts(outputs: Iterable[Path]) -> Cost:
+    costs = [json.loads((output / "cost.json").read_text()) for output in outputs]
+    return Cost(sum(cost["cpu"] for cost in costs), sum(cost["wall"] for cost in costs), 0)
+
+
+def show_differences(folder: Path, suites: dict[str, list[str]], outputs: dict[str, Path]) -> None:
     lines = [json.loads(line) for line in (folder / "results/latest/tests.jsonl").read_text().splitlines()]
     for line in lines:
         line["file"] = line["id"].partition("::")[0]
@@ -166,10 +184,14 @@ def report(folder: Path, suites: dict[str, list[str]], outputs: dict[str, Path],
         for file in files:
             rows += differences(file, script_outcomes(outputs[suite], file), own)
     show(rows, ["Differs", "Test", "python FILE", "npumatrix", "Message"])
-    costs = [json.loads((output / "cost.json").read_text()) for output in outputs.values()]
-    their_cpu, their_wall = (sum(cost[kind] for cost in costs) for kind in ("cpu", "wall"))
-    times = [["python FILE", their_cpu, their_wall], ["npumatrix", cpu, wall]]
-    show([*times, ["ours ÷ theirs", cpu / their_cpu, wall / their_wall]], ["", "CPU s", "Wall s"])
+
+
+def show_costs(theirs: list[Cost], ours: dict[str, list[Cost]]) -> None:
+    rows: list[list[object]] = [["python FILE", median(theirs).cpu, median(theirs).wall]]
+    for pytest, costs in ours.items():
+        ratio = paired_ratio(costs, theirs)
+        rows.append([f"npumatrix, {pytest}", median(costs).cpu, median(costs).wall, ratio.cpu, ratio.wall])
+    show(rows, [f"Median of {len(theirs)}", "CPU s", "Wall s", "Our CPU ÷ its", "Our wall ÷ its"])
 
 
 if __name__ == "__main__":
