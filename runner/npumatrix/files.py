@@ -1,5 +1,6 @@
 """Writing, listing and hashing files."""
 
+import functools
 import hashlib
 import json
 import os
@@ -79,6 +80,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+@functools.cache
 def shipped(name: str) -> Path:
     """Return the path of a file from the top of the repository, which the wheel carries too."""
     package = Path(__file__).parent

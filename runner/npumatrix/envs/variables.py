@@ -1,6 +1,7 @@
 """Which environment variables a test process inherits, and which of them a run records."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 # These would change what is imported, what is selected, or whether `assert` runs at all.
@@ -65,5 +66,6 @@ def _changes_tests(name: str, has_torch: bool) -> bool:
     return _is_among(name, _CHANGE_TESTS)
 
 
-def _is_among(name: str, patterns: Sequence[str]) -> bool:
+@functools.cache
+def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -18,6 +18,7 @@ from contextlib import suppress
 
 # Bound now, since a test may replace them.
 from io import FileIO
+from itertools import takewhile
 from os import _exit
 
 from ..private import of_python
@@ -33,12 +34,20 @@ def loaded_libraries() -> str:
     return hashlib.sha256(b"\n".join(foreign)).hexdigest()[:16]
 
 
-def leave_early(source_root: str | None) -> None:
-    """Exit with status 0, without the full teardown. Returns only if this Python offers no way to."""
+def newest_module() -> str:
+    """Return the name of the module that was imported last."""
+    return next(reversed(sys.modules))
+
+
+def leave_early(source_root: str | None, last_preloaded: str) -> None:
+    """Exit with status 0, without the full teardown. Returns only if this Python offers no way to.
+
+    `last_preloaded` is what `newest_module` gave before the task began.
+    """
     if not of_python.finish_threads_and_exit_handlers():
         return
     if source_root:
-        _free_modules_below(source_root)
+        _free_modules_below(source_root, last_preloaded)
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):  # a test may have closed or replaced it
             stream.flush()
@@ -46,9 +55,11 @@ def leave_early(source_root: str | None) -> None:
     _exit(0)
 
 
-def _free_modules_below(root: str) -> None:
-    for module in list(sys.modules.values()):
-        members = getattr(module, "__dict__", {})
+def _free_modules_below(root: str, last_preloaded: str) -> None:
+    # No preloaded module is the source's, and merely looking at one makes the kernel copy its pages.
+    newest_first = list(takewhile(last_preloaded.__ne__, reversed(sys.modules)))
+    for module_name in ["__main__", *reversed(newest_first)]:
+        members = getattr(sys.modules.get(module_name), "__dict__", {})
         if str(members.get("__file__")).startswith(root + os.sep):
             # Newest first, so that a destructor still finds the modules that its file imported.
             for name in reversed(list(members)):

@@ -22,6 +22,7 @@ def perform(request: wire.Request, events: int, stacks_descriptor: int) -> None:
         task = wire.decode_task(stream.read())
     channel = Channel(events)
     forked = bool(request.preload)
+    last_preloaded = leaving.newest_module()
 
     status, source_root = 0, None
     if isinstance(task, wire.RunTests):
@@ -38,7 +39,7 @@ def perform(request: wire.Request, events: int, stacks_descriptor: int) -> None:
     libraries = leaving.loaded_libraries()
     channel.send(wire.Finished(status, libraries))
     if libraries in request.torn_down:
-        leaving.leave_early(source_root)
+        leaving.leave_early(source_root, last_preloaded)
 
 
 def _probe(task: wire.ProbeChips, channel: Channel, forked: bool) -> None:
