@@ -68,14 +68,16 @@ class Checkout:
         self.page.parent.mkdir(parents=True)
         self._capsys = capsys
 
-    def record(self, results, *, device="npu", chips="8 × 910B3", torch="2.7.1", simulated=False, **selection):
+    def record(
+        self, results, *, device="npu", chips="8 × 910B3", torch="2.7.1", simulated=False, subjects=(), **selection
+    ):
         """Make the journal of a run with these results."""
-        suites = {"main": events.SuitePlan(("2.7.1",), observe=True)}
+        suites = {"main": events.SuitePlan(("2.7.1",), observe=True, infers_apis=bool(subjects))}
         columns = {"2.7.1": events.Column(device, torch=torch)}
         host = events.HostFacts("host", "Linux", "x86_64", chips, simulated=simulated)
         lines = [
             events.Started(1, "id", "time", "tool", "run", columns, suites, selection=events.Selection(**selection)),
-            events.Planned("digest", [events.Unit("2.7.1", "main", _FILE)]),
+            events.Planned("digest", [events.Unit("2.7.1", "main", _FILE, subjects=subjects)]),
             events.Prepared("2.7.1", host, "fingerprint", "3.11", []),
             *results,
             events.Ended("2.7.1", "main", _FILE, 0.0),

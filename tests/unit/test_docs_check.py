@@ -96,6 +96,10 @@ def test_the_simulator_contradicts_nothing_and_says_so(checkout, run):
     assert "the simulator says nothing about hardware" in checkout.call("check")[1]
 
 
+def test_the_subjects_of_tests_that_were_not_chosen_need_no_entry(checkout):
+    assert problems(checkout, section(API), ordinary(API), subjects=(API, "torch.special.i1"), keyword="passed") == []
+
+
 def test_a_public_api_needs_an_entry_unless_it_is_exempted(checkout):
     results = ordinary(API) + ordinary("torch.special.i1") + ordinary("torch._private")
     assert problems(checkout, section(API), results) == ["no entry"]

@@ -45,13 +45,17 @@ class Column:
 
 
 def columns_of_run(run: Run, config: Config) -> list[Column]:
-    """Return the APIs that a run tested or meant to test. Rows that only the docs themselves supplied are left out."""
+    """Return the APIs that a run tested, or that its suites list.
+
+    Other rows are left out: those that only the docs supplied, and the subjects of tests that were not chosen.
+    """
     table = Table(run)
     columns = []
     for env, recorded in run.header.columns.items():
+        listed = run.header.apis_listed_for(env)
         cells = []
         for cell in (row[env] for row in table.rows.values()):
-            if not cell.is_file and not cell.missing and (cell.tests or (cell.api, env) in table.planned):
+            if not cell.is_file and not cell.missing and (cell.tests or cell.api in listed):
                 cells.append(cell)
         torch = recorded.torch or (config.env[env].torch if env in config.env else "")
         hosts = [prepared.host for prepared in run.prepared[env]]

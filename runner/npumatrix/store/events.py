@@ -202,6 +202,14 @@ class Started(Line):
     # Names the content of the matrix, so that sign-off can tell whether it has changed since.
     config_digest: str = ""
 
+    def apis_listed_for(self, env: str) -> set[str]:
+        """Return the APIs that the suites of an environment name in `apis`."""
+        listed: set[str] = set()
+        for suite in self.suites.values():
+            if env in suite.envs:
+                listed.update(suite.apis)
+        return listed
+
 
 class Planned(Line):
     digest: str

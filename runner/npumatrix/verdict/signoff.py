@@ -10,7 +10,6 @@ from npumatrix.messages import Message, parts
 from npumatrix.messages import results as run_messages
 from npumatrix.messages import signoff as messages
 from npumatrix.store.events import WaiverRecord
-from npumatrix.store.run import Run
 from npumatrix.verdict import consistency, diff, evidence, globs, proof, status
 from npumatrix.verdict.evidence import Commits
 from npumatrix.verdict.known import Known
@@ -150,7 +149,7 @@ def _matches_several_and_all(glob: str, names_in_groups: Iterable[tuple[str, str
 def _judge_cells(decision: Decision, table: Table, envs: Sequence[str], known: Known) -> list[WaiverRecord]:
     """Refuse or waive each cell that falls short, and return the waivers that were needed."""
     needed = []
-    listed = {env: _listed_apis(table.run, env) for env in envs}
+    listed = {env: table.run.header.apis_listed_for(env) for env in envs}
     for cell in table.cells:
         if cell.env not in envs:
             continue
@@ -165,14 +164,6 @@ def _judge_cells(decision: Decision, table: Table, envs: Sequence[str], known: K
         else:
             decision.refuse(messages.CELL_REFUSED(**about), found[0].code)
     return needed
-
-
-def _listed_apis(run: Run, env: str) -> set[str]:
-    listed: set[str] = set()
-    for suite in run.header.suites.values():
-        if env in suite.envs:
-            listed.update(suite.apis)
-    return listed
 
 
 def _waivers_for(cell: Cell, known: Known) -> list[WaiverRecord]:
