@@ -25,7 +25,7 @@ class DebugLog(logging.Handler):
         super().__init__()
         self._redactor = Redactor([os.environ])
         self._echo = echo
-        self._run = stopping.flag()
+        self._run = stopping.flag_of_whole_run()
         self._unwritten: list[str] = []
         self._file: Path | None = None
         formatter = logging.Formatter("%(asctime)s.%(msecs)03dZ %(module)s: %(message)s", "%Y-%m-%dT%H:%M:%S")
@@ -33,7 +33,7 @@ class DebugLog(logging.Handler):
         self.setFormatter(formatter)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if stopping.flag() is not self._run:
+        if stopping.flag_of_whole_run() is not self._run:
             return
         text = printable(self._redactor(self.format(record))).rstrip()
         self._unwritten.append(text + "\n")

@@ -30,6 +30,20 @@ def flag() -> threading.Event:
     return _flag.get()
 
 
+class PartFlag(threading.Event):
+    """A flag that stops only one part of the current run, such as its planning."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.of_whole_run = flag_of_whole_run()
+
+
+def flag_of_whole_run() -> threading.Event:
+    """Return the flag that tells the current run from others, also in a part that has a flag of its own."""
+    current = flag()
+    return current.of_whole_run if isinstance(current, PartFlag) else current
+
+
 @contextmanager
 def using(stop: threading.Event) -> Iterator[None]:
     """Make `stop` the stop flag of everything that the block does."""

@@ -241,3 +241,8 @@ def test_only_the_disabled_tests_run_and_their_entries_are_reviewed(project):
         "now pass": [],
         "name no test": ["test_gone (__main__.T)"],
     }
+
+
+def test_a_conftest_for_another_pytest_is_named_as_the_cause(project):
+    project.suite({"conftest.py": "def pytest_collect_file(gone): pass\n", "test_a.py": "def test_ok(): pass\n"})
+    assert "written for another version of pytest" in project.run(expect=3).tests["test_a.py"]["message"]

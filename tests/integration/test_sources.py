@@ -93,6 +93,8 @@ def test_a_failed_patch_spoils_its_own_tests_and_those_that_import_them(project)
     patched_suite(project, files, patches, tests="patched", apis=["math.sqrt", "math.floor"])
     run = project.run(expect=3)
     assert run.outcomes == {"test_sqrt": "passed", "test_bad.py": "error", "test_user.py": "error"}
+    # Sources are prepared on threads of their own, whose commands belong in the log too.
+    assert " s: patch --force" in (run.folder / "debug.log").read_text()
     assert run.column() == {"math.sqrt": "pass", "math.floor": "error"}
     assert {patch["name"]: len(patch["sha256"]) for patch in run.report["patches"]} == dict.fromkeys(patches, 64)
     assert (project.root / "src/test_good.py").read_text() == FAILING

@@ -1,4 +1,4 @@
-"""Plain causes for the ways in which an Ascend host, or a torch_npu wheel, is known to fail."""
+"""Plain causes for the ways in which an Ascend host, a torch_npu wheel or PyTorch's tests are known to fail."""
 
 import re
 
@@ -13,6 +13,10 @@ _KNOWN = {
     r"(?s)torchair.*No module named 'pkg_resources'": (
         "torchair needs pkg_resources, which new releases of setuptools no longer include. "
         'Put "setuptools<82" in packages.'
+    ),
+    r"declared in the hookimpl but can not be found in the hookspec": (
+        "A conftest.py or a plug-in was written for another version of pytest. "
+        'PyTorch 2.7\'s tests need "pytest==8.3.2" in packages.'
     ),
     r"Two accelerators cannot be used": f"torch's CUDA build has made CUDA the accelerator. {_USE_CPU_BUILD}",
     r"(?s)torch_npu/_inductor/.*(?:\d active drivers|(?:Import|ModuleNotFound)Error[^\n]*triton)": (

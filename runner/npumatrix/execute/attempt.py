@@ -221,7 +221,8 @@ class Attempt:
         if self._pytest_status is None:
             when = testing.BETWEEN_TESTS if self._collected else testing.DURING_COLLECTION
             outcome = "timeout" if self.timed_out else "error"
-            return self._about_file(outcome, phase, how_it_ended(exited, timeout, when), traces)
+            how = how_it_ended(exited, timeout, when)
+            return self._about_file(outcome, phase, how, devices.with_known_cause(traces))
         if exited.status != 0:
             return self._about_file("error", "exit", how_it_ended(exited, timeout, testing.AT_EXIT), traces)
         if not self._status_is_explained():

@@ -1,6 +1,5 @@
 """From a scope to jobs: planning every suite in every environment, and putting the parts together."""
 
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping
@@ -98,7 +97,7 @@ class _Planning:
     @contextmanager
     def started(self) -> Iterator[dict[Pair, Future[Plan]]]:
         """Plan each pair on a thread. Leaving the block ends those that are still at work."""
-        abandoned = threading.Event()
+        abandoned = stopping.PartFlag()
         with stopping.using(abandoned):
             local, remote = stopping.thread_pool(_LOCAL_THREADS), stopping.thread_pool(_REMOTE_THREADS)
         with stopping.on_stop(abandoned.set), local, remote:
