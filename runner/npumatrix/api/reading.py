@@ -14,6 +14,7 @@ from npumatrix.messages import results as messages
 from npumatrix.report import folder as reports
 from npumatrix.store import journal
 from npumatrix.store.events import Event, Notice, Result, Waived
+from npumatrix.store.memory import gc_paused
 from npumatrix.store.results import LATEST, PREVIOUS, Results
 from npumatrix.store.run import Run
 from npumatrix.verdict import baseline, links, reruns, status, waiver_review
@@ -77,6 +78,7 @@ def load_run(run: PathLike = LATEST, results: PathLike = DEFAULT_RESULTS) -> Run
     return RunReport(Run.load(Results(Path(results)).find(os.fspath(run))))
 
 
+@gc_paused()
 def conclude(run: Run, waivers: Sequence[Waiver] = ()) -> RunReport:
     """Add a run's links and waivers to its journal, which must be closed, and write its reports."""
     closing_events: list[Event] = []
@@ -129,7 +131,8 @@ def diff(
 
     known = Known.today(after.stored, accepted) if waivers else status.known(after.stored)
     found = compare(before.table, after.table, _pairs(before, old_env, after, new_env), known)
-    found.notes = notes + waiver_review.review(after.table, known, needed=found.waivers)
+    about_waivers = waiver_review.review(after.table, known, needed=found.waivers)
+    found.notes = [*notes, *map(Notice.of, about_waivers)]
     return found
 
 

@@ -47,10 +47,11 @@ def waive(run: Run, file: Path, owner: str, expires: date, reason: str = "") -> 
     problems = status.problems(run, after)
     if empty := status.emptiness(run):
         problems.append(Notice.of(empty, problem=True))
+    notes = waiver_review.review(Table(run), after, needed=added) if existing else []
     return Written(
         added,
         newly_known=len(news) - len(status.news(run, after)),
         known_before=len(run.troubled) - len(news),
         problems=problems,
-        notes=waiver_review.review(Table(run), after, needed=added) if existing else [],
+        notes=list(map(Notice.of, notes)),
     )

@@ -1,6 +1,5 @@
 """`npumatrix import`."""
 
-import gc
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from npumatrix.cli import common
 from npumatrix.config.load import NAME_RULE, is_name
 from npumatrix.errors import UsageError
 from npumatrix.plan.importing import import_junit
+from npumatrix.store.memory import gc_paused
 
 
 @click.command("import")
@@ -32,9 +32,6 @@ def command(inputs: tuple[str, ...], config_file: Path | None, results_folder: P
             raise UsageError(f'"{env}" cannot name an environment: {NAME_RULE}')
         paths[env].append(Path(path).expanduser())
     config = common.load_config(config_file) if config_file or common.DEFAULT_CONFIG.exists() else None
-    gc.disable()  # it would walk a million results again and again, and free none of them
-    try:
+    with gc_paused():
         results = common.results_at(results_folder, config_file)
         return common.conclude(import_junit(paths, config, results, common.command_line()))
-    finally:
-        gc.enable()

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
-from npumatrix.messages import parts
+from npumatrix.messages import Message, parts
 from npumatrix.messages.translation import tr
 from npumatrix.report import wording
-from npumatrix.store.events import Notice
 from npumatrix.verdict import causes, status, totals, waiver_review
 from npumatrix.verdict.causes import Cause
 from npumatrix.verdict.suspects import Suspect, suspects
@@ -40,7 +39,7 @@ _OF_LARGE_TABLE = Limits(rows=25, modules=10, notes=6, causes=6, tests_per_cause
 _OF_EVERYTHING = Limits(sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize, tests_per_cause=10, lines_per_message=8)
 
 # Each of a run's reports asks, and going through thousands of waivers once is enough.
-_waiver_notices: WeakKeyDictionary[Table, list[Notice]] = WeakKeyDictionary()
+_waiver_notices: WeakKeyDictionary[Table, list[Message]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Contents:
 
     def is_known(self, cell: Cell) -> bool:
         """Return whether a cell is red only for reasons that waivers cover."""
-        return cell.status in ("fail", "error") and self._known.covers_all(cell.tests)
+        return cell.status in ("fail", "error") and self._known.covers_all(cell.troubled)
 
     def label(self, cell: Cell) -> str:
         return wording.label(cell, known=self.is_known(cell))
@@ -92,7 +91,7 @@ class Contents:
     def waiver_notices(self) -> list[str]:
         if self.table not in _waiver_notices:
             _waiver_notices[self.table] = waiver_review.review(self.table)
-        return list(map(wording.sentence, _waiver_notices[self.table]))
+        return list(map(str, _waiver_notices[self.table]))
 
     @cached_property
     def notes(self) -> list[str]:

@@ -51,7 +51,9 @@ def bullets(title: str, items: Sequence[str], most: int = _MOST_ITEMS) -> list[s
 
 
 def text_bullets(title: str, items: Iterable[str], most: int = _MOST_ITEMS) -> list[str]:
-    return bullets(title, list(map(text, items)), most)
+    """Like `bullets`, for raw texts. Only those that are shown are escaped, since there may be thousands."""
+    shown = at_most(list(items), most)
+    return bullets(title, list(map(text, shown)), len(shown))
 
 
 def render(table: Table, *, everything: bool = False) -> str:

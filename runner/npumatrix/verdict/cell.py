@@ -61,6 +61,8 @@ class Cell:
     docs_were_read: bool = False
     # `reason`, in a form that can be translated.
     why: Message = _NO_REASON
+    # Those of its tests that failed, or could not be run.
+    troubled: list[Result] = field(default_factory=list)
 
     def give_reason(self, why: Message) -> None:
         self.why, self.reason = why, why.text
@@ -122,6 +124,7 @@ def judge(cell: Cell, planned: bool, watched: bool) -> None:
         else:
             others.append(test)
 
+    cell.troubled = [test for test in others if test.troubled]
     _count(cell, passed, others)
     _judge_dtypes(cell)
     cell.status, why = _status(cell, passed, others, planned)

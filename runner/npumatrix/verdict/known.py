@@ -120,11 +120,8 @@ class Known:
         """Whether one of the run's troubled results is known."""
         return (result.env, result.suite, result.id) in self._covering
 
-    def covers_all(self, results: Iterable[Result]) -> bool:
-        """Whether some of these results are troubled, and all of those are known. Give it a red cell's tests."""
-        if not self._covering:
-            return False
-        troubled = [result for result in results if result.troubled]
+    def covers_all(self, troubled: Sequence[Result]) -> bool:
+        """Whether there are any troubled results, and all of them are known."""
         return bool(troubled) and all(map(self.covers, troubled))
 
     def covering(self, result: Result) -> list[WaiverRecord]:

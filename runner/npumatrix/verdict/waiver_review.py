@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from enum import IntEnum
 from itertools import compress
-from operator import attrgetter
 
 from msgspec.structs import replace
 
-from npumatrix.messages import Template
+from npumatrix.messages import Message, Template
 from npumatrix.messages import results as messages
-from npumatrix.store.events import Notice, Result, WaiverRecord
+from npumatrix.store.events import Result, WaiverRecord
 from npumatrix.verdict import globs, status, waivers
 from npumatrix.verdict.known import Known, fits
 from npumatrix.verdict.table import Cell, Table
@@ -36,8 +35,8 @@ _TEMPLATES = {
 _Entry = tuple[int, str]
 
 
-def review(table: Table, known: Known | None = None, needed: Iterable[WaiverRecord] = ()) -> list[Notice]:
-    """Return a notice for each waiver that has expired, covers everything, now passes or matches nothing.
+def review(table: Table, known: Known | None = None, needed: Iterable[WaiverRecord] = ()) -> list[Message]:
+    """Return a message for each waiver that has expired, covers everything, now passes or matches nothing.
 
     Each test of a `tests` list is reviewed on its own. The waivers that a diff has `needed` are left alone.
     """
@@ -52,7 +51,7 @@ def review(table: Table, known: Known | None = None, needed: Iterable[WaiverReco
     for template, listed in found.items():
         for waiver in listed:
             if not envs_here.isdisjoint(waiver.envs):
-                notices.append(Notice.of(template(waiver=waivers.describe(waiver))))
+                notices.append(template(waiver=waivers.describe(waiver)))
     return notices
 
 
@@ -76,10 +75,10 @@ def _unneeded(table: Table, known: Known, needed_ids: set[int]) -> dict[Template
 
 def _uses(table: Table, known: Known) -> dict[_Entry, _Use]:
     uses: dict[_Entry, _Use] = defaultdict(lambda: _Use.NOTHING)
-    tests = table.run.tests
+    ids = [result.id for result in table.run.tests]
     # Each id is looked up once, for all the environments.
-    waivers_of = {test: known.index.for_id(test) for test in known.index.named_among(set(map(attrgetter("id"), tests)))}
-    for result in compress(tests, map(waivers_of.get, map(attrgetter("id"), tests))):
+    waivers_of = {test: known.index.for_id(test) for test in known.index.named_among(set(ids))}
+    for result in compress(table.run.tests, map(waivers_of.get, ids)):
         for waiver in waivers_of[result.id]:
             if waivers.holds_on(waiver, result.env):
                 entry = id(waiver), result.id if waiver.tests else ""
