@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from npumatrix.api import reading
 from npumatrix.api.waiving import waive
 from npumatrix.errors import UsageError
+from npumatrix.messages import translation
+from npumatrix.report import markdown
 from npumatrix.verdict import causes, globs, status, waiver_review, waivers
 from support.nights import FAR_OFF, Nights, waiver, waiver_text
 from support.tables import result, run_of
@@ -107,6 +109,17 @@ def test_waivers_that_can_go_are_listed(night):
         "*::test_y": "waiver-fails-differently",
         "torch.old": "waiver-expired",
     }
+
+
+@pytest.mark.parametrize(("language", "the_rest"), [("en", "... and 5 more"), ("zh", "……另有 5 项")])
+def test_markdown_lists_the_first_stale_waivers_as_text_and_counts_the_rest(night, language, the_rest):
+    report = night([PASS], waivers=[waiver(test=f"*::test_gone{number}") for number in range(25)])
+    with translation.speaking(language):
+        lines = markdown.render(report.table).splitlines()
+    listed = [line for line in lines if "\\*::test_gone" in line]
+    assert len(listed) == 20
+    assert listed[0].isascii() == (language == "en")
+    assert f"- {the_rest}" in lines
 
 
 def test_a_spot_check_does_not_call_other_tests_waivers_stale(night):
