@@ -95,6 +95,11 @@ def test_a_wheel_goes_with_one_series_of_cann(torch_npu, cann, expected):
         ("TypeError: _apply_patches() takes 0 positional arguments but 1 was given", 'repairs = ["transfer-to-npu"]'),
         ("RuntimeError: Two accelerators cannot be used at the same time in PyTorch", "CPU build"),
         ("torch_npu/_inductor/config.py:9: in <module>\nRuntimeError: 0 active drivers ([]).", "triton-ascend"),
+        (
+            "torch/utils/_triton.py:72: in cuda_extra_check\n"
+            "E   TypeError: '>=' not supported between instances of 'NoneType' and 'int'",
+            "because triton is installed",
+        ),
         ('killed by SIGABRT\n  File "/venv/torch_npu/__init__.py", line 40 in <module>', "CPU build"),
         ("ImportError: libhccl.so: cannot open shared object file", "CANN's libraries were not found"),
         ("NPU function error: AclSetCompileopt(...), error code is 500001", "operator compiler"),

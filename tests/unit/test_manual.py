@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from npumatrix.ascend import causes
 from npumatrix.messages import catalogue
 from support.project import ROOT
 
@@ -45,6 +46,7 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 def test_troubleshooting_quotes_messages_that_exist():
     quoted = re.findall(r"^\| `([^`]+)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
-    wordings = "\n".join(template.wording for template in catalogue().values())
+    templates = [template.wording for template in catalogue().values()]
+    wordings = "\n".join([*templates, *causes._KNOWN.values()])
     assert quoted
     assert [words for words in quoted if words not in wordings] == []

@@ -23,6 +23,10 @@ _KNOWN = {
         "torch_npu's inductor needs triton-ascend, and not the triton that comes with torch's CUDA build. "
         f"Put triton-ascend in packages. {_USE_CPU_BUILD}"
     ),
+    r"(?s)torch/utils/_triton\.py.*TypeError: '>=' not supported between instances of 'NoneType'": (
+        "dynamo took the NPU for a CUDA GPU, because triton is installed, as it is with torch's CUDA build. "
+        f"{_USE_CPU_BUILD}"
+    ),
     r'(?s)(?:SIGABRT|Aborted).*torch_npu/__init__\.py", line \d+ in <module>': (
         f"torch aborted while it loaded torch_npu, as the CUDA build of torch 2.14 does. {_USE_CPU_BUILD}"
     ),
