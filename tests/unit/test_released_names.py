@@ -4,10 +4,15 @@ import inspect
 import pkgutil
 
 import pytest
+from docker.models.images import Image
 
 from npumatrix.cache import Cache
 from npumatrix.config.models import Chips
+from npumatrix.envs import images
+from npumatrix.envs.base import patch_facts
+from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.execute.hosts import LocalHost
+from npumatrix.sources.patching import Report
 from npumatrix.store.run import Run
 from support.project import ROOT
 
@@ -51,3 +56,20 @@ def test_a_property_that_became_a_function_gives_the_same_answer():
     assert [(problem.env, problem.text) for problem in run.problems] == [
         ("one", "1 result missing or in error (collection)")
     ]
+
+
+def test_the_facts_of_an_environment_can_be_read_as_a_dict():
+    facts = EnvironmentFacts(packages=("torch==2.7.1",), python="3.11.7")
+    assert facts["packages"] == ["torch==2.7.1"]
+    assert dict(facts)["python"] == "3.11.7"
+    assert "torch_build" in facts
+    assert facts.get("colour", "none") == "none"
+
+
+def test_an_image_s_stamp_is_a_dict_whose_facts_can_be_patched():
+    stamp = '{"name": "one", "fingerprint": {}, "facts": {"python": "3.11.7"}}'
+    image = Image({"Config": {"Labels": {images._STAMP_LABEL: stamp}}})
+    report = Report("a.patch", "0" * 64, ["torch/a.py"])
+    patched = patch_facts(images.stamp_of(image)["facts"], [report])
+    assert patched["python"] == "3.11.7"
+    assert list(map(Report.from_list, patched["patches"])) == [report]

@@ -36,3 +36,21 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
             if name == package:
                 return version
         return ""
+
+    # The released API gave the facts as a dict, so they can still be read like one.
+
+    def keys(self) -> tuple[str, ...]:
+        return self.__struct_fields__
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.__struct_fields__
+
+    def __getitem__(self, name: str) -> object:
+        return self._as_dict()[name]
+
+    def get(self, name: str, default: object = None) -> object:
+        return self._as_dict().get(name, default)
+
+    def _as_dict(self) -> dict[str, object]:
+        patches = [report.as_list() for report in self.patches]
+        return self.to_json() | {"packages": list(self.packages), "patches": patches}

@@ -53,12 +53,17 @@ def base_image(client: docker.DockerClient, name: str, say: tools.Say) -> Image:
         return client.images.pull(name)
 
 
-def stamp_of(image: Image) -> Stamp:
-    return msgspec.json.decode(image.labels.get(_STAMP_LABEL, "{}"), type=Stamp)
+def stamp_of(image: Image) -> dict[str, object]:
+    """Return an image's stamp as it is stored. It is empty for an image that npumatrix did not build."""
+    return msgspec.json.decode(image.labels.get(_STAMP_LABEL, "{}"), type=dict[str, object])
+
+
+def _read_stamp(image: Image) -> Stamp:
+    return msgspec.convert(stamp_of(image), Stamp)
 
 
 def facts_of(image: Image) -> EnvironmentFacts:
-    return EnvironmentFacts.from_json({**stamp_of(image).facts, "image": image.tags[0]})
+    return EnvironmentFacts.from_json({**_read_stamp(image).facts, "image": image.tags[0]})
 
 
 def obtain(client: docker.DockerClient, cache: Cache, name: str, fingerprint: Fingerprint, build: Build) -> Image:
@@ -73,7 +78,7 @@ def obtain(client: docker.DockerClient, cache: Cache, name: str, fingerprint: Fi
     with cache.exclusively(f"image-{tag}", name):
         if not client.images.list(reference):
             older = _versions_of(client, name)
-            why = describe_changes(stamp_of(older[0]).fingerprint, fingerprint) if older else "it has no image yet"
+            why = describe_changes(_read_stamp(older[0]).fingerprint, fingerprint) if older else "it has no image yet"
             cache.say(f"{name}: building, because {why}")
             build(commit)
             _remove_unused(client, cache, older[VERSIONS_KEPT - 1 :])
@@ -83,7 +88,7 @@ def obtain(client: docker.DockerClient, cache: Cache, name: str, fingerprint: Fi
 
 def _versions_of(client: docker.DockerClient, name: str) -> list[Image]:
     """Return the images that were built for an environment of this name, the newest first."""
-    versions = [image for image in client.images.list(docker_engine.IMAGE) if stamp_of(image).name == name]
+    versions = [image for image in client.images.list(docker_engine.IMAGE) if _read_stamp(image).name == name]
     return sorted(versions, key=lambda image: image.attrs["Created"], reverse=True)
 
 
