@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from npumatrix.envs import docker_engine
 from support.project import PASSING, wait_for
 
 WAITING = "import time\ndef test_wait(): time.sleep(1000)\n"
@@ -38,6 +39,23 @@ class TestWithDocker:
         assert "building" not in project.finish(process, 0).stderr
         assert containers_of(process) == []
         assert project.call("shell", "one", "--", "sh", "-c", "echo $VIRTUAL_ENV").stdout == "/opt/npumatrix/venv\n"
+
+    def test_an_image_that_goes_while_the_images_are_listed_is_left_out(self, monkeypatch):
+        client, empty_tar = docker_engine.connect(), bytes(1024)
+        for tag in ("test-stays", "test-goes"):
+            client.api.import_image_from_data(empty_tar, docker_engine.IMAGE, tag, changes=[f"LABEL test={tag}"])
+        list_images = client.api.images
+
+        def list_then_remove_one(name):
+            listed = list_images(name)
+            client.images.remove("npumatrix:test-goes")
+            return listed
+
+        monkeypatch.setattr(client.api, "images", list_then_remove_one)
+        tags = {image.tags[0] for image in docker_engine.own_images(client)}
+        client.images.remove("npumatrix:test-stays")
+        assert "npumatrix:test-stays" in tags
+        assert "npumatrix:test-goes" not in tags
 
     def test_the_next_run_reaps_what_a_killed_one_left(self, project):
         project.suite({"test_a.py": WAITING, "test_b.py": PASSING})

@@ -46,7 +46,7 @@ def _in_docker(images: bool) -> Iterator[Item]:
     for container in docker_engine.abandoned(client):
         yield Item("container", str(container.name), 0, partial(_succeeds, partial(container.remove, force=True)))
     if images:
-        for image in client.images.list(docker_engine.IMAGE):
+        for image in docker_engine.own_images(client):
             tag = image.tags[0]
             yield Item("image", tag, image.attrs["Size"], partial(_succeeds, partial(client.images.remove, tag)))
 

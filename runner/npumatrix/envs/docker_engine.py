@@ -13,8 +13,9 @@ from typing import Any
 
 import docker
 import psutil
-from docker.errors import DockerException
+from docker.errors import DockerException, ImageNotFound
 from docker.models.containers import Container
+from docker.models.images import Image
 from docker.types import Mount
 from requests import RequestException
 
@@ -118,6 +119,18 @@ def driver_mounts() -> list[Mount]:
 def chip_options(chips: Sequence[Chip]) -> dict[str, list[str]]:
     """Return the options of `create` that hand over these Ascend chips. Kept for the released API."""
     return access_options(devices.NPU.container_access(None, chips))
+
+
+def own_images(client: docker.DockerClient) -> list[Image]:
+    """Return our images. Unlike `client.images.list`, it leaves out one that another run removes meanwhile."""
+    found = []
+    for listed in client.api.images(IMAGE):
+        with suppress(ImageNotFound):
+            image = client.images.get(listed["Id"])
+            # Removing an image takes its tag first, and leaves the rest for as long as another is built on it.
+            if image.tags:
+                found.append(image)
+    return found
 
 
 def abandoned(client: docker.DockerClient) -> list[Container]:

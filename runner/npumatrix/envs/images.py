@@ -88,7 +88,7 @@ def obtain(client: docker.DockerClient, cache: Cache, name: str, fingerprint: Fi
 
 def _versions_of(client: docker.DockerClient, name: str) -> list[Image]:
     """Return the images that were built for an environment of this name, the newest first."""
-    versions = [image for image in client.images.list(docker_engine.IMAGE) if _read_stamp(image).name == name]
+    versions = [image for image in docker_engine.own_images(client) if _read_stamp(image).name == name]
     return sorted(versions, key=lambda image: image.attrs["Created"], reverse=True)
 
 
