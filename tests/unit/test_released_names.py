@@ -64,6 +64,14 @@ def test_the_facts_of_an_environment_can_be_read_as_a_dict():
     assert dict(facts)["python"] == "3.11.7"
     assert "torch_build" in facts
     assert facts.get("colour", "none") == "none"
+    assert {name: facts[name] for name in facts} == dict(facts.items())
+
+
+def test_facts_with_patches_are_read_back_from_either_form():
+    facts = EnvironmentFacts(patches=(Report("a.patch", "0" * 64, ["torch/a.py"]),))
+    assert EnvironmentFacts.from_json(facts.to_json()) == facts
+    assert EnvironmentFacts.from_json({"patches": [["a.patch", "0" * 64, ["torch/a.py"], "", []]]}) == facts
+    assert patch_facts(dict(facts), []).patches == ()
 
 
 def test_an_image_s_stamp_is_a_dict_whose_facts_can_be_patched():

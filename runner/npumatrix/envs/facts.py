@@ -1,6 +1,6 @@
 """What is known about an environment once it has been built."""
 
-from collections.abc import Mapping
+from collections.abc import ItemsView, Iterator, Mapping
 from typing import Self
 
 import msgspec
@@ -24,7 +24,11 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
 
     @classmethod
     def from_json(cls, stored: Mapping[str, object]) -> Self:
-        return msgspec.convert(stored, cls)
+        """Read stored facts, also in the released form, where each patch's report is a list."""
+        reports = []
+        for report in msgspec.convert(stored.get("patches", ()), list[object]):
+            reports.append(Report.from_list(report) if isinstance(report, list) else report)
+        return msgspec.convert({**stored, "patches": reports}, cls)
 
     def to_json(self) -> dict[str, object]:
         return dict(msgspec.to_builtins(self))
@@ -42,8 +46,11 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     def keys(self) -> tuple[str, ...]:
         return self.__struct_fields__
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.__struct_fields__
+    def items(self) -> ItemsView[str, object]:
+        return self._as_dict().items()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
 
     def __getitem__(self, name: str) -> object:
         return self._as_dict()[name]
