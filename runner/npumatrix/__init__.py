@@ -9,8 +9,6 @@ failing = [cell.api for cell in run.cells if cell.status == "fail"]
 import pkgutil
 from typing import TYPE_CHECKING
 
-from npumatrix import aliases
-
 if TYPE_CHECKING:
     from npumatrix.api.reading import RunReport, diff, load_run, signoff
     from npumatrix.api.running import run
@@ -21,7 +19,7 @@ __version__ = "0.1.0"
 
 # Each is imported when it is first used, so that `--help` and shell completion stay quick.
 _HOMES = {
-    "NpumatrixError": "errors",
+    "NpumatrixError": "base.errors",
     "RunReport": "api.reading",
     "diff": "api.reading",
     "load_run": "api.reading",
@@ -34,6 +32,3 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return pkgutil.resolve_name(f"{__name__}.{_HOMES[name]}:{name}")
-
-
-aliases.install()
