@@ -33,9 +33,9 @@ ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT / "runner"))
 
 from npumatrix import cli  # noqa: E402
+from npumatrix.base.errors import UsageError  # noqa: E402
 from npumatrix.config.load import load  # noqa: E402
 from npumatrix.config.models import Config  # noqa: E402
-from npumatrix.errors import UsageError  # noqa: E402
 
 HEAVY = "real or docker or ray or browser"
 

@@ -10,12 +10,12 @@ import tempfile
 from pathlib import Path
 
 from measure import NPUMATRIX, ROOT, cost_of, show
-from npumatrix import support_docs
 from npumatrix.config.load import load
 from npumatrix.store.events import Comparison, Result
 from npumatrix.store.run import Run
-from npumatrix.verdict.suspects import suspects
-from npumatrix.verdict.table import Table
+from npumatrix.support_docs import pages
+from npumatrix.verdict.causes.suspects import suspects
+from npumatrix.verdict.cells.table import Table
 
 PACKAGE = ROOT / "runner/npumatrix"
 MATRIX = f'extends = {json.dumps(str(ROOT / "matrix.toml"))}\n[suite.conformance]\nbuiltin = "conformance"\n'
@@ -41,7 +41,7 @@ def show_coverage(folder: Path, env: str, docs: Path | None) -> None:
     compared = {cell.api for cell in cells if cell.grade == "compared"}
     rows: list[list[object]] = [["APIs compared by value", len(compared)]]
     if docs:
-        claims = support_docs.claims(docs, load(folder / "matrix.toml").env[env].torch)
+        claims = pages.claims(docs, load(folder / "matrix.toml").env[env].torch)
         listed = {(api, dtype) for api, claim in claims.items() for dtype in claim.dtypes}
         measured = {(cell.api, dtype) for cell in cells for dtype in cell.dtypes}
         from_databases = {api for api in compared & set(claims) if not api.startswith("torch.distributions")}

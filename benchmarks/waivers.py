@@ -18,7 +18,7 @@ from measure import NPUMATRIX, cost_of, show
 from npumatrix.api import reading
 from npumatrix.report import terminal
 from npumatrix.store.run import Run
-from npumatrix.verdict import waivers
+from npumatrix.verdict.waivers import waivers_file
 
 RESULTS = 1_000_000
 WAIVERS = 30_000
@@ -50,7 +50,7 @@ def seconds_to_report(original: Path, file: Path | None) -> float:
         run = Run.load(folder)
         gc.collect()
         started = time.process_time()
-        report = reading.conclude(run, waivers.load(file, ENVS) if file else ())
+        report = reading.conclude(run, waivers_file.load(file, ENVS) if file else ())
         terminal.render(report.table, report.history)
         assert report.exit_status == (0 if file else 1)
         return time.process_time() - started

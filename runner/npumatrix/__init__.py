@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from npumatrix.api.reading import RunReport, diff, load_run, signoff
     from npumatrix.api.running import run
-    from npumatrix.errors import NpumatrixError
+    from npumatrix.base.errors import NpumatrixError
 
 __all__ = ["NpumatrixError", "RunReport", "diff", "load_run", "run", "signoff"]
 __version__ = "0.1.0"

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from npumatrix.store.run import Run
-from npumatrix.verdict.suspects import suspects
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.causes.suspects import suspects
+from npumatrix.verdict.cells.table import Table
 from support import real
 from support.project import ROOT
 

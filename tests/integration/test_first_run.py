@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from npumatrix.first_run.assumptions import ASSUMPTIONS
+from npumatrix.doctor.first_run.assumptions import ASSUMPTIONS
 from support import real
 from support.project import ROOT, Project, wait_for
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from npumatrix.messages.translation import speaking
 from npumatrix.report.page import render
 from npumatrix.store.events import Claim, Selection
-from npumatrix.verdict.history import History
+from npumatrix.verdict.changes.history import History
 from support.tables import call, result, table_of
 
 HOSTILE = (

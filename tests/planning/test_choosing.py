@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from npumatrix.errors import Exit, UsageError
+from npumatrix.base.errors import Exit, UsageError
 from support.project import PASSING, commit, diff, toml
 
 OLD = "2020-01-01T00:00:00Z"

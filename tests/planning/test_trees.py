@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from npumatrix.cache import Cache
-from npumatrix.errors import UsageError
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import UsageError
 from npumatrix.sources import snapshots, working_copy
 from support.project import PASSING, commit, git, toml
 

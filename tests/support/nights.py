@@ -6,7 +6,7 @@ from npumatrix.api import reading
 from npumatrix.store.events import Column, Ended, HostFacts, Planned, Prepared, Selection, SourceRecord, SuitePlan, Unit
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
-from npumatrix.verdict.waivers import Waiver
+from npumatrix.verdict.waivers.waivers_file import Waiver
 
 COMMIT = "c0ffee" * 6 + "0000"
 FAR_OFF = date(2999, 1, 1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
 from npumatrix.config.load import load
 from npumatrix.envs.recipe import Recipe
 from npumatrix.plan import local_work, planner, preview

@@ -5,7 +5,7 @@ from pathlib import Path
 from npumatrix.store import events
 from npumatrix.store.events import Call, Result
 from npumatrix.store.run import Run
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.cells.table import Table
 
 FILE = "test_a.py"
 ON_DEVICE = Call("npu", direct=True, returned_on=("device",))

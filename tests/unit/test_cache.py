@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from npumatrix.cache import DAYS_KEPT, VERSIONS_KEPT, Cache
-from npumatrix.locks import Lock, is_held, try_lock
+from npumatrix.base.cache import DAYS_KEPT, VERSIONS_KEPT, Cache
+from npumatrix.base.locks import Lock, is_held, try_lock
 
 
 @pytest.fixture(autouse=True)

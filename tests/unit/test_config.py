@@ -1,8 +1,8 @@
 import pytest
 
+from npumatrix.base.errors import UsageError
 from npumatrix.config import starter
 from npumatrix.config.load import load
-from npumatrix.errors import UsageError
 
 GOOD = """
 [defaults]

@@ -2,8 +2,9 @@ import ast
 
 import pytest
 
-from npumatrix.contribute import support_docs, usage
-from npumatrix.verdict.table import Cell
+from npumatrix.contribute import usage
+from npumatrix.support_docs.checking import contradictions
+from npumatrix.verdict.cells.table import Cell
 
 PAGES = {
     "pipe table": "|API名称|是否支持|\n|--|--|\n|torch.A.yes|是|\n|[torch.A.\\_\\_no\\_\\_](url)|否|-|\n",
@@ -31,11 +32,11 @@ PAGES = {
 @pytest.mark.parametrize("form", PAGES)
 def test_each_format_of_the_support_docs(tmp_path, form):
     (tmp_path / "torch.md").write_text(PAGES[form])
-    support = support_docs.read(tmp_path)
+    support = contradictions.read(tmp_path)
 
     def contradicted(api, status, **more):
         return bool(
-            support_docs.compare(Cell(api, "e", "npu", status=status, proof="npu", **more), support, "8 × 910B3")
+            contradictions.compare(Cell(api, "e", "npu", status=status, proof="npu", **more), support, "8 × 910B3")
         )
 
     assert [contradicted("torch.A.yes", status) for status in ("pass", "fail", "skip")] == [False, True, False]

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from npumatrix import devices
-from npumatrix.ascend import compatibility, host
+from npumatrix.base.errors import UsageError
+from npumatrix.devices.ascend import compatibility, host
 from npumatrix.devices.sim import without_real_cann
-from npumatrix.errors import UsageError
-from npumatrix.simulator import faults
+from npumatrix.devices.simulator import faults
 
 
 @pytest.mark.parametrize(

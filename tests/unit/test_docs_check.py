@@ -2,8 +2,8 @@
 
 import pytest
 
-from npumatrix.contribute import support_docs
-from npumatrix.verdict.table import Cell
+from npumatrix.support_docs.checking import contradictions
+from npumatrix.verdict.cells.table import Cell
 from support.docs import Checkout, compared, ordinary, section
 
 API = "torch.cosh"
@@ -127,5 +127,5 @@ def test_a_folder_without_docs_is_an_error(checkout):
 
 def test_the_released_comparison_ignores_the_simulator():
     support = {API: {"": True}}
-    assert support_docs.compare(Cell(API, "e", "npu", status="fail"), support, "1 × 910B3")
-    assert not support_docs.compare(Cell(API, "e", "sim", status="fail"), support, "1 × 910B3")
+    assert contradictions.compare(Cell(API, "e", "npu", status="fail"), support, "1 × 910B3")
+    assert not contradictions.compare(Cell(API, "e", "sim", status="fail"), support, "1 × 910B3")

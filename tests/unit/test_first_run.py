@@ -7,15 +7,15 @@ import pytest
 from docker.errors import APIError
 
 from npumatrix import devices
+from npumatrix.base.text import Redactor
 from npumatrix.config.load import load
+from npumatrix.doctor.first_run import document, matrix, session
+from npumatrix.doctor.first_run.assumptions import ASSUMPTIONS, Assumption
+from npumatrix.doctor.first_run.bench import why_not_hardware
+from npumatrix.doctor.first_run.checks import containers
+from npumatrix.doctor.first_run.findings import Evidence, Finding
+from npumatrix.doctor.first_run.report import Report, Verdict
 from npumatrix.envs import docker_engine
-from npumatrix.first_run import document, matrix, session
-from npumatrix.first_run.assumptions import ASSUMPTIONS, Assumption
-from npumatrix.first_run.bench import why_not_hardware
-from npumatrix.first_run.checks import containers
-from npumatrix.first_run.findings import Evidence, Finding
-from npumatrix.first_run.report import Report, Verdict
-from npumatrix.text import Redactor
 from support.project import ROOT
 
 ROW = re.compile(r"^\| `([a-z-]+)` \| (.*?) \|", re.MULTILINE)

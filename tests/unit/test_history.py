@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from npumatrix import files
+from npumatrix.base import files
 from npumatrix.cli import main
 from npumatrix.store.results import Results
-from npumatrix.verdict.history import History
+from npumatrix.verdict.changes.history import History
 from support.nights import Nights
 from support.tables import result
 

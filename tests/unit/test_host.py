@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from npumatrix.base.errors import SetupError
 from npumatrix.cli import main
 from npumatrix.envs.venv import source_cann
-from npumatrix.errors import SetupError
 from support.ascend import StandInHost
 from support.project import PASSING
 

@@ -11,16 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from npumatrix.errors import Exit, UsageError
-from npumatrix.plan.importing import import_junit
-from npumatrix.report.junit import junit
+from npumatrix.base.errors import Exit, UsageError
+from npumatrix.base.text import printable
+from npumatrix.junit.importing import import_junit
+from npumatrix.junit.properties import COPIED_FIELDS
+from npumatrix.junit.writer import junit
 from npumatrix.store.events import Claim, Column, Comparison, Ended, Missing, Notice, Planned, Result, SuitePlan, Unit
-from npumatrix.store.junit_format import COPIED_FIELDS
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
-from npumatrix.text import printable
 from npumatrix.verdict import status
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.cells.table import Table
 from support.nights import prepared
 from support.tables import call, result, run_of
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from npumatrix import stopping
-from npumatrix.ascend.leases import ChipPool, lease_ports
-from npumatrix.ascend.smi import Chip
+from npumatrix.base import stopping
+from npumatrix.base.errors import SetupError, StoppedError, message_of
+from npumatrix.base.locks import is_held
 from npumatrix.config.models import Chips
-from npumatrix.errors import SetupError, StoppedError, message_of
-from npumatrix.locks import is_held
+from npumatrix.devices.ascend.leases import ChipPool, lease_ports
+from npumatrix.devices.ascend.smi import Chip
 from support.project import wait_for
 
 

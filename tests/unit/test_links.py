@@ -4,7 +4,7 @@ import pytest
 
 from npumatrix.inside.linking import Names, mentioned_in
 from npumatrix.store.events import Linked, Missing
-from npumatrix.verdict.links import link_all, to_record
+from npumatrix.verdict.cells.links import link_all, to_record
 from support.tables import FILE, call, result, run_of, table_of
 
 SHORT = ("torch.sin", "torch.cos", "torch.load", "torch.ones", "torch.Tensor.cpu", "torch.Tensor.to")

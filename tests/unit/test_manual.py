@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from npumatrix.ascend import causes
+from npumatrix.devices.ascend import causes
 from npumatrix.messages import catalogue
 from support.project import ROOT
 

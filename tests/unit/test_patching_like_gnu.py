@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from npumatrix import files
+from npumatrix.base import files
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch
 

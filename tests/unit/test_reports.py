@@ -19,7 +19,7 @@ from npumatrix.store.events import (
     Waived,
     WaiverRecord,
 )
-from npumatrix.verdict.history import History
+from npumatrix.verdict.changes.history import History
 from support.tables import call, result, table_of
 
 NO_HISTORY = History([], Selection())

@@ -3,7 +3,7 @@
 import pytest
 
 from npumatrix.api.request import RunRequest
-from npumatrix.errors import UsageError
+from npumatrix.base.errors import UsageError
 from npumatrix.store.events import Selection
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results

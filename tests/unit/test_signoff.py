@@ -8,13 +8,13 @@ from functools import partial
 import pytest
 
 from npumatrix.api.reading import signoff
+from npumatrix.base.errors import UsageError
 from npumatrix.cli import main
 from npumatrix.config.load import load
-from npumatrix.errors import UsageError
 from npumatrix.report.decision import render
 from npumatrix.store.events import Claim, Notice
 from npumatrix.store.results import Results
-from npumatrix.verdict import bundle
+from npumatrix.verdict.release import bundle
 from support.nights import COMMIT, Nights, prepared, source, waiver_text
 from support.tables import call, result
 

@@ -1,7 +1,7 @@
 import pytest
 
-from npumatrix.ascend import smi
-from npumatrix.errors import SetupError
+from npumatrix.base.errors import SetupError
+from npumatrix.devices.ascend import smi
 from support.project import SHARED
 
 SAMPLES = SHARED / "ascend/npu-smi"

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npumatrix.errors import Exit, UsageError
+from npumatrix.base.errors import Exit, UsageError
+from npumatrix.base.text import printable
 from npumatrix.store import journal
 from npumatrix.store.events import Collected, Column, Ended, Planned, Result, SuitePlan, Unit
 from npumatrix.store.merging import merge
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
-from npumatrix.text import printable
 from npumatrix.verdict.status import exit_status
 from support.nights import Nights
 from support.tables import result

@@ -2,9 +2,9 @@
 
 import pytest
 
-from npumatrix import support_docs
-from npumatrix.errors import UsageError
+from npumatrix.base.errors import UsageError
 from npumatrix.store.events import Claim
+from npumatrix.support_docs import pages
 from support.docs import FOLDER, rows, section
 
 A2, A3 = "<term>Atlas A2 训练系列产品</term>", "<term>Atlas A3 训练系列产品</term>"
@@ -15,7 +15,7 @@ def claims(tmp_path):
     def read(page, version="2.7.1", encoding="utf-8"):
         (tmp_path / FOLDER).mkdir(parents=True, exist_ok=True)
         (tmp_path / FOLDER / "page.md").write_bytes(page.encode(encoding))
-        return support_docs.claims((tmp_path / FOLDER).parent, version)
+        return pages.claims((tmp_path / FOLDER).parent, version)
 
     return read
 

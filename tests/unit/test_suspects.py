@@ -1,5 +1,5 @@
 from npumatrix.store.events import Comparison
-from npumatrix.verdict.suspects import suspects
+from npumatrix.verdict.causes.suspects import suspects
 from support.tables import result
 
 

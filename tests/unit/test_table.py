@@ -4,8 +4,8 @@ import pytest
 
 from npumatrix.report.wording import label
 from npumatrix.store.events import Call, Claim, Comparison
-from npumatrix.verdict import totals
-from npumatrix.verdict.gaps import gaps
+from npumatrix.verdict.cells import totals
+from npumatrix.verdict.cells.gaps import gaps
 from support.tables import FILE, ON_DEVICE, call, result, table_of
 
 API = "torch.sin"

@@ -6,16 +6,16 @@ from typing import get_args
 
 import pytest
 
-from npumatrix import language
-from npumatrix.errors import UsageError
+from npumatrix.base import language
+from npumatrix.base.errors import UsageError
 from npumatrix.messages import Message, parts, results, signoff, testing, word
 from npumatrix.messages.translation import speaking, tr
 from npumatrix.report import terminal, wording
 from npumatrix.store.events import Outcome, Phase, Selection
-from npumatrix.verdict.cell import Grade, Status
-from npumatrix.verdict.dtypes import DtypeVerdict
-from npumatrix.verdict.history import History
-from npumatrix.verdict.proof import Proof
+from npumatrix.verdict.cells.cell import Grade, Status
+from npumatrix.verdict.cells.dtypes import DtypeVerdict
+from npumatrix.verdict.cells.proof import Proof
+from npumatrix.verdict.changes.history import History
 from support import catalogue
 from support.tables import call, result, table_of
 

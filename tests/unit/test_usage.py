@@ -6,7 +6,7 @@ import venv
 
 import pytest
 
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
 from npumatrix.cli import main
 from npumatrix.contribute import proposals, usage
 from npumatrix.sources.checkout import Checkout

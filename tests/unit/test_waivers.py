@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from npumatrix.api import reading
 from npumatrix.api.waiving import waive
-from npumatrix.errors import UsageError
+from npumatrix.base.errors import UsageError
 from npumatrix.messages import translation
 from npumatrix.report import markdown
-from npumatrix.verdict import causes, globs, status, waiver_review, waivers
+from npumatrix.verdict import globs, status
+from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.waivers import review, waivers_file
 from support.nights import FAR_OFF, Nights, waiver, waiver_text
 from support.tables import result, run_of
 
@@ -103,7 +105,7 @@ def test_waivers_that_can_go_are_listed(night):
         waiver(api="torch.old", expires=date(2020, 1, 1)),
     ]
     report = night([PASS, failure(), failure("test_y"), result("test_skipped", "skipped")], waivers=accepted)
-    assert {note.values["waiver"].split()[0]: note.code for note in waiver_review.review(report.table)} == {
+    assert {note.values["waiver"].split()[0]: note.code for note in review.review(report.table)} == {
         "test_a.py::test_ok": "waiver-passes",
         "*::test_gone": "waiver-matches-nothing",
         "*::test_y": "waiver-fails-differently",
@@ -124,7 +126,7 @@ def test_markdown_lists_the_first_stale_waivers_as_text_and_counts_the_rest(nigh
 
 def test_a_spot_check_does_not_call_other_tests_waivers_stale(night):
     report = night([PASS], selection={"keyword": "ok"}, waivers=[waiver(test="*::test_x"), waiver(test="test_a.py::*")])
-    assert waiver_review.review(report.table) == []
+    assert review.review(report.table) == []
 
 
 @pytest.mark.parametrize(
@@ -139,25 +141,25 @@ def test_a_spot_check_does_not_call_other_tests_waivers_stale(night):
 def test_mistakes_in_the_file_are_explained(file, text, mistake):
     file.write_text(text)
     with pytest.raises(UsageError, match=mistake):
-        waivers.load(file, ["one"])
+        waivers_file.load(file, ["one"])
 
 
 def test_the_file_may_name_an_environment_whose_removal_it_waives(file):
     file.write_text(waiver_text('test = "*"', envs="retired") + waiver_text('api = "a.b"', envs="retired"))
-    assert len(waivers.load(file, ["one"])) == 2
+    assert len(waivers_file.load(file, ["one"])) == 2
 
 
 def test_failures_are_grouped_by_cause():
     messages = [f"RuntimeError: {n - 9} of 0x{n:x}f differ in /tmp/{n}/a (PID:{100_000 + n})" for n in range(398)]
     messages += ["error code 507015", "error code 207001"]
-    assert [len(cause.tests) for cause in causes.group(failure(message=text) for text in messages)] == [398, 1, 1]
+    assert [len(cause.tests) for cause in grouping.group(failure(message=text) for text in messages)] == [398, 1, 1]
 
 
 def test_waive_folds_failures_with_one_cause_into_one_waiver(night, file):
     tests = [failure(f"test_{n}", f"RuntimeError: {n} is odd", env=env) for n in range(50) for env in ("one", "two")]
     report = night([*tests, failure("test_other")], envs=("one", "two"))
     assert waive(report.stored, file, "me", FAR_OFF).newly_known == 101
-    assert [(len(each.tests), each.envs) for each in waivers.read(file)] == [(50, ["one", "two"]), (1, ["one"])]
+    assert [(len(each.tests), each.envs) for each in waivers_file.read(file)] == [(50, ["one", "two"]), (1, ["one"])]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +177,7 @@ def test_waive_folds_failures_with_one_cause_into_one_waiver(night, file):
 def test_what_waive_writes_hides_no_news(night, file, next_night, expected):
     passes = [PASS, result("test_ok", env="two")]
     waive(night([*passes, failure()], envs=("one", "two")).stored, file, "me", FAR_OFF)
-    assert night([*passes, *next_night], envs=("one", "two"), waivers=waivers.read(file)).exit_status == expected
+    assert night([*passes, *next_night], envs=("one", "two"), waivers=waivers_file.read(file)).exit_status == expected
 
 
 @given(st.text(st.characters(exclude_categories=["Cs"])), st.text(st.characters(exclude_categories=["Cs"])))
@@ -183,7 +185,7 @@ def test_waive_covers_any_name_and_message(tmp_path_factory, parameter, message)
     file = tmp_path_factory.mktemp("waive") / "waivers.toml"
     run = run_of([PASS, failure(f"test_x[{parameter}]", message)])
     waive(run, file, "me", FAR_OFF)
-    assert status.exit_status(run, waivers.read(file)) == 0
+    assert status.exit_status(run, waivers_file.read(file)) == 0
 
 
 @pytest.mark.parametrize(
@@ -208,7 +210,7 @@ def test_waive_adds_to_an_inline_list(night, file):
     file.write_text("waiver = []  # none yet\n")
     waive(night([PASS, failure()]).stored, file, "me", FAR_OFF)
     assert "# none yet" in file.read_text()
-    assert len(waivers.read(file)) == 1
+    assert len(waivers_file.read(file)) == 1
 
 
 def test_waive_leaves_a_broken_environment_unwaived(night, file):

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from npumatrix.base.text import Redactor
 from npumatrix.config import toml
 from npumatrix.config.load import load
 from npumatrix.config.models import Config
 from npumatrix.messages import Message
 from npumatrix.messages import signoff as messages
 from npumatrix.store.run import Run
-from npumatrix.text import Redactor
 
 
 def matrix_of(run: Run, named: Path | None) -> Config | None:

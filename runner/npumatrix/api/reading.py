@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from npumatrix.api import matrices
-from npumatrix.errors import Exit, UsageError, require_known
+from npumatrix.base.errors import Exit, UsageError, require_known
 from npumatrix.messages import results as messages
 from npumatrix.report import folder as reports
 from npumatrix.store import journal
@@ -17,15 +17,17 @@ from npumatrix.store.events import Event, Notice, Result, Waived
 from npumatrix.store.memory import gc_paused
 from npumatrix.store.results import LATEST, PREVIOUS, Results
 from npumatrix.store.run import Run
-from npumatrix.verdict import baseline, links, reruns, status, waiver_review
-from npumatrix.verdict import bundle as bundles
-from npumatrix.verdict import waivers as waivers_file
-from npumatrix.verdict.diff import Diff, Pair, compare, pair_by_name
-from npumatrix.verdict.history import History
-from npumatrix.verdict.known import Known
-from npumatrix.verdict.signoff import Decision, decide
-from npumatrix.verdict.table import Cell, Table
-from npumatrix.verdict.waivers import Waiver
+from npumatrix.verdict import status
+from npumatrix.verdict.cells import links
+from npumatrix.verdict.cells.table import Cell, Table
+from npumatrix.verdict.changes import baseline, reruns
+from npumatrix.verdict.changes.diff import Diff, Pair, compare, pair_by_name
+from npumatrix.verdict.changes.history import History
+from npumatrix.verdict.release import bundle as bundles
+from npumatrix.verdict.release.signoff import Decision, decide
+from npumatrix.verdict.waivers import review, waivers_file
+from npumatrix.verdict.waivers.known import Known
+from npumatrix.verdict.waivers.waivers_file import Waiver
 
 PathLike = str | os.PathLike[str]
 DEFAULT_RESULTS = "results"
@@ -131,7 +133,7 @@ def diff(
 
     known = Known.today(after.stored, accepted) if waivers else status.known(after.stored)
     found = compare(before.table, after.table, _pairs(before, old_env, after, new_env), known)
-    about_waivers = waiver_review.review(after.table, known, needed=found.waivers)
+    about_waivers = review.review(after.table, known, needed=found.waivers)
     found.notes = [*notes, *map(Notice.of, about_waivers)]
     return found
 

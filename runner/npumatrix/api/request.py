@@ -6,17 +6,17 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from npumatrix import files
+from npumatrix.base import files
+from npumatrix.base.errors import SetupError, UsageError
+from npumatrix.base.text import HIDDEN, Redactor
 from npumatrix.config.load import load
 from npumatrix.config.models import Config
-from npumatrix.errors import SetupError, UsageError
 from npumatrix.plan import local_work
 from npumatrix.plan.scope import Scope
 from npumatrix.store import journal
 from npumatrix.store.events import Selection, Started
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
-from npumatrix.text import HIDDEN, Redactor
 
 _DEFAULT_CONFIG = Path("matrix.toml")
 

@@ -9,22 +9,23 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Protocol
 
-from npumatrix import __version__, devices, language, stopping
+from npumatrix import __version__, devices
 from npumatrix.api import reading
 from npumatrix.api.reading import PathLike, RunReport
 from npumatrix.api.request import RunRequest
-from npumatrix.cache import Cache
+from npumatrix.base import language, stopping
+from npumatrix.base.cache import Cache
+from npumatrix.base.debug_log import DebugLog
+from npumatrix.base.errors import UsageError, require_known
 from npumatrix.config import overrides
 from npumatrix.config.models import Config
-from npumatrix.debug_log import DebugLog
-from npumatrix.errors import UsageError, require_known
 from npumatrix.execute import pipeline
 from npumatrix.execute.hosts import Host, LocalHost
 from npumatrix.plan import preview
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.store.events import Event, Selection
 from npumatrix.store.run import Run
-from npumatrix.verdict import waivers as waivers_file
+from npumatrix.verdict.waivers import waivers_file
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +141,7 @@ def _host(request: RunRequest, config: Config, cache: Cache) -> AbstractContextM
     if not request.ray_address:
         return nullcontext(LocalHost(cache, config.chips, request.jobs))
     try:
-        from npumatrix.execute.ray_host import connected
+        from npumatrix.execute.ray.host import connected
     except ModuleNotFoundError as error:
         raise UsageError(f"--ray needs {error.name}. Install npumatrix[ray], here and on every node.") from None
     return connected(request.ray_address, config.chips)

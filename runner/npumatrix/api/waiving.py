@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from npumatrix.errors import Exit, UsageError
+from npumatrix.base.errors import Exit, UsageError
 from npumatrix.store.events import Notice, WaiverRecord
 from npumatrix.store.run import Run
-from npumatrix.verdict import status, waiver_review, waivers, waiving
-from npumatrix.verdict.known import Known
-from npumatrix.verdict.table import Table
+from npumatrix.verdict import status
+from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.waivers import drafting, review, waivers_file
+from npumatrix.verdict.waivers.known import Known
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,17 @@ def waive(run: Run, file: Path, owner: str, expires: date, reason: str = "") -> 
         raise UsageError(f"--expires: {expires} is in the past. Give the last day on which the waivers are valid.")
     if not owner.strip():
         raise UsageError("--owner is empty. Name the person who is responsible for these failures.")
-    existing = [waiver.record() for waiver in waivers.read(file)] if file.exists() else []
+    existing = [waiver.record() for waiver in waivers_file.read(file)] if file.exists() else []
     before = Known(run, existing, today)
     news = status.news(run, before)
-    added = waiving.fold(news, owner.strip(), expires, reason.strip())
-    waiving.append(file, added)
+    added = drafting.fold(news, owner.strip(), expires, reason.strip())
+    drafting.append(file, added)
 
     after = Known(run, existing + added, today)
     problems = status.problems(run, after)
     if empty := status.emptiness(run):
         problems.append(Notice.of(empty, problem=True))
-    notes = waiver_review.review(Table(run), after, needed=added) if existing else []
+    notes = review.review(Table(run), after, needed=added) if existing else []
     return Written(
         added,
         newly_known=len(news) - len(status.news(run, after)),

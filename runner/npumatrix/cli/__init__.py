@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 import click
 
-from npumatrix import __version__, stopping
+from npumatrix import __version__
+from npumatrix.base import stopping
+from npumatrix.base.errors import Exit, NpumatrixError
+from npumatrix.base.text import Redactor
 from npumatrix.cli import streams
-from npumatrix.errors import Exit, NpumatrixError
-from npumatrix.text import Redactor
 
 _VERBS = (
     *("run", "report", "explain", "gaps", "diff", "history", "waive", "signoff", "import", "merge", "prune"),

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
+from npumatrix.base.text import one_line
 from npumatrix.cli import common
 from npumatrix.contribute import proposals
 from npumatrix.contribute.proposals import Proposal
-from npumatrix.text import one_line
 
 _MOST_OTHERS = 20
 

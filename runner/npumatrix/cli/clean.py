@@ -1,6 +1,6 @@
 import click
 
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
 from npumatrix.cli import common
 from npumatrix.contribute import clean
 from npumatrix.report import terminal

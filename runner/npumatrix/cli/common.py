@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from npumatrix import files, language
-from npumatrix.errors import NpumatrixError
+from npumatrix.base import files, language
+from npumatrix.base.errors import NpumatrixError
+from npumatrix.base.text import Redactor, printable
 from npumatrix.messages import parts
 from npumatrix.messages.translation import LANGUAGES, tr
 from npumatrix.store.results import LATEST, Results
 from npumatrix.store.run import Run
-from npumatrix.text import Redactor, printable
 
 if TYPE_CHECKING:
     from npumatrix.api.reading import RunReport

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from npumatrix import language
 from npumatrix.api import reading
+from npumatrix.base import language
 from npumatrix.cli import common
 from npumatrix.report import changes
 

@@ -3,16 +3,18 @@ from pathlib import Path
 
 import click
 
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import Exit, require_known
+from npumatrix.base.text import HIDDEN, counted
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
-from npumatrix.contribute import docs_check, docs_evidence, docs_write
-from npumatrix.errors import Exit, require_known
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal
 from npumatrix.store.results import LATEST
 from npumatrix.store.run import Run
-from npumatrix.text import HIDDEN, counted
+from npumatrix.support_docs.checking import check as docs_check
+from npumatrix.support_docs.checking import evidence
+from npumatrix.support_docs.checking import write as docs_write
 
 _CHECKOUT = click.Path(exists=True, file_okay=False, path_type=Path)
 _PREVIEW = "PREVIEW from the simulator, which says nothing about hardware. No file was written."
@@ -88,10 +90,10 @@ def check(
     source_name, replaced = source
     if run_name != LATEST or results.runs():
         run = Run.load(results.find(run_name))
-        columns = docs_evidence.columns_of_run(run, config)
+        columns = evidence.columns_of_run(run, config)
         replaced = (*_mirrors_of(run, config.source), *replaced)
     else:
-        columns = docs_evidence.columns_of_matrix(config)
+        columns = evidence.columns_of_matrix(config)
     if ref and "=" in ref:
         source_name, _, ref = ref.partition("=")
 
@@ -147,7 +149,7 @@ def write(
     """
     run = common.load_run(run_name, results_folder, config_file)
     require_known("environment", envs, run.header.columns, "--env")
-    columns = docs_evidence.columns_of_run(run, common.load_config(config_file, or_default=True))
+    columns = evidence.columns_of_run(run, common.load_config(config_file, or_default=True))
     chosen = [column for column in columns if not envs or column.env in envs]
     _show_outcome(docs_write.write(chosen, folder, exempt))
     return Exit.GOOD

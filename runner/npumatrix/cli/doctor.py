@@ -10,22 +10,23 @@ from typing import TYPE_CHECKING
 import click
 from rich.cells import cell_len
 
-from npumatrix import __version__, devices, language, stopping
-from npumatrix.cache import Cache
+from npumatrix import __version__, devices
+from npumatrix.base import language, stopping
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import Exit
+from npumatrix.base.text import Redactor
 from npumatrix.cli import common, overrides
 from npumatrix.config.models import Config
 from npumatrix.config.overrides import with_overrides
-from npumatrix.contribute.doctor import Check, examine
-from npumatrix.errors import Exit
+from npumatrix.doctor.checkup import Check, examine
+from npumatrix.doctor.first_run import matrix
 from npumatrix.execute.machine import Machine
-from npumatrix.first_run import matrix
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
 from npumatrix.report.progress import Progress
-from npumatrix.text import Redactor
 
 if TYPE_CHECKING:
-    from npumatrix.first_run.report import Report
+    from npumatrix.doctor.first_run.report import Report
 
 _SECONDS_TO_WAIT_FOR_A_CHIP = 5
 
@@ -100,7 +101,7 @@ def _padded(text: str, columns: int) -> str:
 
 
 def _first_run(config: Config, file: Path, device: str) -> int:
-    from npumatrix.first_run.session import first_run  # it brings the docker SDK, which is slow to import
+    from npumatrix.doctor.first_run.session import first_run  # it brings the docker SDK, which is slow to import
 
     with redirect_stdout(sys.stderr), Progress() as progress, stopping.stopping_on_signals():
 

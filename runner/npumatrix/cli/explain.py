@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from npumatrix import language
+from npumatrix.base import language
+from npumatrix.base.errors import require_known
 from npumatrix.cli import common
-from npumatrix.errors import require_known
 from npumatrix.report import explanation
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.cells.table import Table
 
 
 @click.command("explain")

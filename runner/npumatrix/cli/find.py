@@ -3,12 +3,12 @@ from pathlib import Path
 
 import click
 
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import Exit, SetupError, UsageError, require_known
 from npumatrix.cli import common, overrides
 from npumatrix.config.load import is_api_name
 from npumatrix.config.overrides import with_overrides
 from npumatrix.contribute import usage
-from npumatrix.errors import Exit, SetupError, UsageError, require_known
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal
 

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from npumatrix import language
+from npumatrix.base import language
+from npumatrix.base.errors import UsageError, require_known
 from npumatrix.cli import common
-from npumatrix.errors import UsageError, require_known
 from npumatrix.report import gaps as rendering
-from npumatrix.verdict import totals
-from npumatrix.verdict.gaps import gaps
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.cells import totals
+from npumatrix.verdict.cells.gaps import gaps
+from npumatrix.verdict.cells.table import Table
 
 
 @click.command("gaps")

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from npumatrix import language
+from npumatrix.base import language
 from npumatrix.cli import common
 from npumatrix.report import trends
-from npumatrix.verdict.history import History
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.changes.history import History
 
 
 @click.command("history")

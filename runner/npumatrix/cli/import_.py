@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from npumatrix.base.errors import UsageError
 from npumatrix.cli import common
 from npumatrix.config.load import NAME_RULE, is_name
-from npumatrix.errors import UsageError
-from npumatrix.plan.importing import import_junit
+from npumatrix.junit.importing import import_junit
 from npumatrix.store.memory import gc_paused
 
 

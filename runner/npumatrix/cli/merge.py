@@ -7,7 +7,7 @@ import click
 from npumatrix.api import reading
 from npumatrix.cli import common
 from npumatrix.store.merging import merge
-from npumatrix.verdict import waivers
+from npumatrix.verdict.waivers import waivers_file as waivers
 
 
 @click.command("merge")

@@ -7,16 +7,16 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from npumatrix import files
-from npumatrix.cache import Cache
+from npumatrix.base import files
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import require_known
+from npumatrix.base.text import one_line
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
 from npumatrix.contribute import patch_check, workspace
 from npumatrix.contribute.patch_check import Checked
-from npumatrix.errors import require_known
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal, wording
-from npumatrix.text import one_line
 
 _complete_set = common.completing(lambda config: config.patches)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import counted
 from npumatrix.cli import common
-from npumatrix.errors import SetupError
-from npumatrix.text import counted
 
 
 @click.command("prune")

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from npumatrix import language
+from npumatrix.base import language
 from npumatrix.cli import common
 from npumatrix.report import data, folder, markdown, page, pull_request, terminal
 from npumatrix.verdict import status
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.cells.table import Table
 
 
 @click.command("report")

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from npumatrix import devices, stopping
+from npumatrix import devices
 from npumatrix.api import running
 from npumatrix.api.request import RunRequest
+from npumatrix.base import stopping
 from npumatrix.cli import common, overrides
 from npumatrix.plan import clones
 from npumatrix.report.progress import Progress

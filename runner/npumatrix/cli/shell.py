@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from npumatrix import devices
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
 from npumatrix.contribute import shell, workspace

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from npumatrix import language
 from npumatrix.api import reading
+from npumatrix.base import language
+from npumatrix.base.errors import Exit, UsageError
 from npumatrix.cli import common
-from npumatrix.errors import Exit, UsageError
 from npumatrix.report import decision as answer
-from npumatrix.verdict import bundle
+from npumatrix.verdict.release import bundle
 
 
 @click.command("signoff")

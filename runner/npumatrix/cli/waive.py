@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from npumatrix.api import waiving
+from npumatrix.base.text import counted, one_line
 from npumatrix.cli import common
 from npumatrix.report import wording
-from npumatrix.text import counted, one_line
 
 _MOST_NOTES = 20
 

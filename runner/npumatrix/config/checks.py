@@ -9,10 +9,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from npumatrix.base.errors import suggestion
 from npumatrix.config import names
 from npumatrix.config.models import BUILTIN_SOURCE, PATCHED, SITE_PACKAGES, Config, Suite, split_location, version_of
 from npumatrix.config.toml import Key
-from npumatrix.errors import suggestion
 
 # A key, and what is wrong with it.
 Mistake = tuple[Key, str]

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from npumatrix import files
+from npumatrix.base import files
+from npumatrix.base.errors import UsageError, suggestion
 from npumatrix.config import toml
 from npumatrix.config.names import PATH_RULE, is_local_package, is_url
 from npumatrix.config.toml import Document, Key
-from npumatrix.errors import UsageError, suggestion
 
 # The keys that hold paths, where "*" is any name, and how to tell a path from the key's other forms.
 _PATH_KEYS: dict[tuple[str, ...], Callable[[str], bool]] = {

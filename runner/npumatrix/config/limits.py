@@ -4,7 +4,7 @@ The parsers recurse, and some take memory far beyond a file's size. Real files c
 largest, torch_npu's list of disabled tests, has 4 MiB and three levels.
 """
 
-from npumatrix.errors import UsageError
+from npumatrix.base.errors import UsageError
 
 LARGEST_MIB = 32
 LARGEST = LARGEST_MIB * 2**20

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from npumatrix.base.errors import UsageError
 from npumatrix.config import checks, extending, toml
 from npumatrix.config.models import Config
 from npumatrix.config.names import NAME_RULE, is_api_name, is_local_package, is_name, is_url
-from npumatrix.errors import UsageError
 
 __all__ = ["NAME_RULE", "is_api_name", "is_local_package", "is_name", "is_url", "load"]
 

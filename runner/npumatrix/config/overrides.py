@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from npumatrix.base.errors import UsageError, require_known
 from npumatrix.config.models import Config, Source
 from npumatrix.config.names import is_url
-from npumatrix.errors import UsageError, require_known
 
 Pairs = Iterable[tuple[str, str]]
 

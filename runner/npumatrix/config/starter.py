@@ -3,8 +3,8 @@
 import tomllib
 from pathlib import Path
 
-from npumatrix import files
-from npumatrix.errors import UsageError
+from npumatrix.base import files
+from npumatrix.base.errors import UsageError
 
 MATRIX = "matrix.toml"
 _SUITES = "suites"
@@ -36,7 +36,7 @@ def is_untouched(file: Path) -> bool:
     if not found or not shipped.is_file():
         return False
     # In a checkout of npumatrix itself, the bundled suites are somebody's work.
-    if shipped == file and not shipped.is_relative_to(Path(files.__file__).parent):
+    if shipped == file and not shipped.is_relative_to(Path(files.__file__).parent.parent):
         return False
     return _holds(file, shipped.read_bytes())
 

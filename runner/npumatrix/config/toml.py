@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 import tomli
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from npumatrix.base.errors import UsageError, suggestion
 from npumatrix.config import limits
-from npumatrix.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails

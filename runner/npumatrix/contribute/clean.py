@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from npumatrix import tools
-from npumatrix.cache import DISPOSABLE_KINDS, Cache
+from npumatrix.base import tools
+from npumatrix.base.cache import DISPOSABLE_KINDS, Cache
+from npumatrix.base.errors import SetupError
 from npumatrix.contribute import workspace
 from npumatrix.envs import docker_engine
-from npumatrix.errors import SetupError
 
 
 @dataclass(frozen=True)

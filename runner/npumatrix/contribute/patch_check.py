@@ -8,13 +8,13 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from npumatrix import tools
-from npumatrix.cache import Cache
+from npumatrix.base import tools
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import Exit, SetupError, UsageError
 from npumatrix.config import starter
 from npumatrix.config.models import SITE_PACKAGES
 from npumatrix.envs import venv
 from npumatrix.envs.recipe import Recipe
-from npumatrix.errors import Exit, SetupError, UsageError
 from npumatrix.messages import planning as messages
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.sources import git, patching, snapshots

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from npumatrix import files, tools
-from npumatrix.cache import Cache
+from npumatrix.base import files, tools
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import UsageError
 from npumatrix.contribute import usage
-from npumatrix.errors import UsageError
 from npumatrix.inside import look_up
 from npumatrix.plan.entries import is_test_file
 from npumatrix.subjects import plumbing, syntax

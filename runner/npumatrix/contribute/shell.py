@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError, require_known
 from npumatrix.config.models import SITE_PACKAGES, Config, Suite
 from npumatrix.contribute.workspace import Workspace
 from npumatrix.envs.base import Environment, Launch
-from npumatrix.errors import SetupError, require_known
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.hosts import LocalHost
 from npumatrix.execute.pipeline import choose_devices

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from npumatrix import files
+from npumatrix.base import files
 from npumatrix.inside.linking import leaf
 from npumatrix.sources import patching
 from npumatrix.sources.checkout import Checkout
@@ -16,7 +16,7 @@ from npumatrix.sources.diffs import Patch
 from npumatrix.subjects import plumbing, syntax
 from npumatrix.subjects.inference import Inference
 from npumatrix.subjects.uses import FACTORIES, MODULE, TENSOR, FileUses, Uses, is_class, members_of
-from npumatrix.support_docs.names import npu_name
+from npumatrix.support_docs.pages.names import npu_name
 
 _TEST_FOLDERS = ("test", "tests")
 _FROM_IMPORT = re.compile(rb"from [\w.]+ import (\([^)]*\)|.*)")

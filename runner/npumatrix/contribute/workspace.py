@@ -8,16 +8,16 @@ from pathlib import Path
 
 import msgspec
 
-from npumatrix import files
-from npumatrix.cache import Cache
+from npumatrix.base import files
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError, UsageError, require_known
+from npumatrix.base.text import counted, slug
 from npumatrix.config.models import SITE_PACKAGES, Config
-from npumatrix.errors import SetupError, UsageError, require_known
 from npumatrix.plan import assembly
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.sources import checkout, git, patching, snapshots
 from npumatrix.sources.blueprint import Blueprint
 from npumatrix.sources.diffs import Patch
-from npumatrix.text import counted, slug
 
 KIND = "workspaces"
 

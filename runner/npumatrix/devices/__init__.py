@@ -6,16 +6,16 @@ The rest of the runner reaches `ascend` and `simulator` only through this packag
 import os
 from collections.abc import Callable
 
-from npumatrix.ascend.cann import Cann
-from npumatrix.ascend.causes import explained as with_known_cause
-from npumatrix.ascend.host import VISIBLE, host_name, operating_system
-from npumatrix.ascend.leases import ChipHost, ChipPool, hold_fixed_ports, lease_ports, lock_folder
-from npumatrix.ascend.smi import Chip
+from npumatrix.devices.ascend.cann import Cann
+from npumatrix.devices.ascend.causes import explained as with_known_cause
+from npumatrix.devices.ascend.host import VISIBLE, host_name, operating_system
+from npumatrix.devices.ascend.leases import ChipHost, ChipPool, hold_fixed_ports, lease_ports, lock_folder
+from npumatrix.devices.ascend.smi import Chip
 from npumatrix.devices.base import ON_HOST, Check, ContainerAccess, Device, InstalledPair, Shell
 from npumatrix.devices.cpu import Cpu
 from npumatrix.devices.npu import Npu
 from npumatrix.devices.sim import Simulator
-from npumatrix.simulator import faults
+from npumatrix.devices.simulator import faults
 from npumatrix.store.events import Device as DeviceName
 
 __all__ = [

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
-from npumatrix import tools
-from npumatrix.ascend.cann import Cann, run_on_host
-from npumatrix.ascend.leases import ChipHost
-from npumatrix.ascend.smi import Chip
-from npumatrix.cache import Cache
-from npumatrix.errors import SetupError
+from npumatrix.base import tools
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError
+from npumatrix.devices.ascend.cann import Cann, run_on_host
+from npumatrix.devices.ascend.leases import ChipHost
+from npumatrix.devices.ascend.smi import Chip
+from npumatrix.devices.simulator import faults
 from npumatrix.messages import Message
 from npumatrix.messages import devices as messages
-from npumatrix.simulator import faults
 from npumatrix.store.events import Device as DeviceName
 
 Level = Literal["ok", "note", "FAIL"]

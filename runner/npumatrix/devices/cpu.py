@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from npumatrix.ascend.cann import Cann
+from npumatrix.devices.ascend.cann import Cann
 from npumatrix.devices.base import Device
 
 

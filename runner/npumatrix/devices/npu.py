@@ -7,15 +7,15 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from npumatrix import simulator
-from npumatrix.ascend import cann as cann_module
-from npumatrix.ascend import compatibility, host
-from npumatrix.ascend.cann import Cann
-from npumatrix.ascend.leases import ChipHost
-from npumatrix.ascend.smi import Chip
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError
+from npumatrix.devices import simulator
+from npumatrix.devices.ascend import cann as cann_module
+from npumatrix.devices.ascend import compatibility, host, paths
+from npumatrix.devices.ascend.cann import Cann
+from npumatrix.devices.ascend.leases import ChipHost
+from npumatrix.devices.ascend.smi import Chip
 from npumatrix.devices.base import ON_HOST, Check, ContainerAccess, Device, Shell
-from npumatrix.errors import SetupError
 from npumatrix.messages import Message, parts
 from npumatrix.messages import devices as messages
 from npumatrix.messages.translation import tr
@@ -97,9 +97,9 @@ class Npu(NpuPath):
 def _driver_files() -> dict[str, Path]:
     driver = host.driver_folder()
     found = {}
-    for path in (driver / "lib64", driver / "version.info", *map(host.host_path, _DRIVER_FILES)):
+    for path in (driver / "lib64", driver / "version.info", *map(paths.host_path, _DRIVER_FILES)):
         if path.exists():
-            found[f"/{path.relative_to(host.host_path('/'))}"] = path
+            found[f"/{path.relative_to(paths.host_path('/'))}"] = path
     return found
 
 
@@ -107,12 +107,12 @@ def _nodes_of(chips: Sequence[Chip]) -> dict[str, Path]:
     nodes = {}
     for chip in chips:
         name = f"/dev/davinci{chip.physical}"
-        if not host.host_path(name).exists():
+        if not paths.host_path(name).exists():
             raise SetupError(messages.NO_DEVICE_NODE(node=name))
-        nodes[name] = host.host_path(name)
+        nodes[name] = paths.host_path(name)
     for name in _MANAGEMENT_NODES:
-        if chips and host.host_path(name).exists():
-            nodes[name] = host.host_path(name)
+        if chips and paths.host_path(name).exists():
+            nodes[name] = paths.host_path(name)
     return nodes
 
 

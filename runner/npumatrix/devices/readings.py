@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from npumatrix.ascend import host
-from npumatrix.ascend.smi import Chip
-from npumatrix.errors import SetupError
+from npumatrix.base.errors import SetupError
+from npumatrix.devices.ascend import host, paths
+from npumatrix.devices.ascend.smi import Chip
 
 
 def smi_output(set_env: Sequence[str]) -> str:
@@ -30,18 +30,18 @@ def device_nodes() -> str:
     """Return a line for each of the driver's nodes in /dev, and one for this process's user and groups."""
     lines: list[str] = []
     for pattern in ("davinci*", "devmm_svm", "hisi_hdc"):
-        lines += map(_describe_node, sorted(host.host_path("/dev").glob(pattern)))
+        lines += map(_describe_node, sorted(paths.host_path("/dev").glob(pattern)))
     user = f"This process has the user {os.geteuid()} and the groups {sorted({os.getegid(), *os.getgroups()})}."
     return "\n".join([*(lines or ["There is no /dev/davinci*."]), user])
 
 
 def has_character_device(chip: Chip) -> bool:
-    return host.host_path(f"/dev/davinci{chip.physical}").is_char_device()
+    return paths.host_path(f"/dev/davinci{chip.physical}").is_char_device()
 
 
 def is_stand_in() -> bool:
     """Return whether NPUMATRIX_SYSROOT puts other files in the place of the host's own."""
-    return host.host_path("/") != Path("/")
+    return paths.host_path("/") != Path("/")
 
 
 def _describe_node(node: Path) -> str:

@@ -7,20 +7,21 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from npumatrix import simulator, tools
-from npumatrix.ascend import cann as cann_module
-from npumatrix.ascend.cann import Cann
-from npumatrix.ascend.leases import ChipHost
-from npumatrix.ascend.smi import Chip
-from npumatrix.cache import Cache
+from npumatrix.base import tools
+from npumatrix.base.cache import Cache
+from npumatrix.base.text import headline
+from npumatrix.devices import simulator
+from npumatrix.devices.ascend import cann as cann_module
+from npumatrix.devices.ascend.cann import Cann
+from npumatrix.devices.ascend.leases import ChipHost
+from npumatrix.devices.ascend.smi import Chip
 from npumatrix.devices.base import Check, ContainerAccess, InstalledPair
 from npumatrix.devices.npu import NpuPath
+from npumatrix.devices.simulator import build, faults
+from npumatrix.devices.simulator.wheel import NEEDED_FOLDERS, Wheel
 from npumatrix.messages import Message
 from npumatrix.messages import devices as messages
 from npumatrix.messages.translation import tr
-from npumatrix.simulator import build, faults
-from npumatrix.simulator.wheel import NEEDED_FOLDERS, Wheel
-from npumatrix.text import headline
 
 # What a real CANN's set_env.sh sets to say where its parts are.
 _INSTALL_VARIABLE = re.compile(r"(ASCEND|ATB|ASDOPS|TOOLCHAIN)_(\w+_)?(HOME|PATH)")

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from npumatrix.cache import Cache, Fingerprint
+from npumatrix.base.cache import Cache, Fingerprint
 from npumatrix.devices import Cann, Chip, InstalledPair
 from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.envs.recipe import Recipe

@@ -17,8 +17,8 @@ from docker.models.containers import Container
 from docker.models.images import Image
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
-from npumatrix import files, tools
-from npumatrix.cache import Cache
+from npumatrix.base import files, tools
+from npumatrix.base.cache import Cache
 from npumatrix.devices import Chip, InstalledPair, Shell
 from npumatrix.envs import docker_engine, images
 from npumatrix.envs.base import INSIDE, Connection, Environment, Launch, cann_of

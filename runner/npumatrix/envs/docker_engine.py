@@ -19,9 +19,10 @@ from docker.models.images import Image
 from docker.types import Mount
 from requests import RequestException
 
-from npumatrix import devices, stopping, tools
+from npumatrix import devices
+from npumatrix.base import stopping, tools
+from npumatrix.base.errors import SetupError
 from npumatrix.devices import Chip, ContainerAccess
-from npumatrix.errors import SetupError
 from npumatrix.messages import devices as messages
 
 # The label that names a container's runner, and the repository of our images.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from npumatrix.errors import SetupError
+from npumatrix.base.errors import SetupError
 from npumatrix.messages import devices as messages
 
 _SECONDS_OF_SILENCE = 60

@@ -14,19 +14,19 @@ from docker.models.containers import Container
 from docker.models.images import Image
 from docker.types import Mount
 
-from npumatrix import files, tools
-from npumatrix.cache import VERSIONS_KEPT, Cache, Fingerprint, describe_changes
+from npumatrix.base import files, tools
+from npumatrix.base.cache import VERSIONS_KEPT, Cache, Fingerprint, describe_changes
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import slug
 from npumatrix.devices import Cann
 from npumatrix.envs import docker_engine, mirrors, torch_npu_wheel
 from npumatrix.envs.base import patch_facts
 from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.envs.install import Pip, install, uv_binary
 from npumatrix.envs.recipe import Recipe
-from npumatrix.errors import SetupError
 from npumatrix.messages import devices as messages
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch, PatchError
-from npumatrix.text import slug
 
 VENV = Path("/opt/npumatrix/venv")
 _STAMP_LABEL = "npumatrix.stamp"

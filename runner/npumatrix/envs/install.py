@@ -12,15 +12,15 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from npumatrix import tools
+from npumatrix.base import tools
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import headline
 from npumatrix.config.models import version_of
 from npumatrix.devices import Cann
 from npumatrix.envs import downloads, mirrors
 from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.envs.recipe import CPU_INDEX, SUPPORTED_PYTEST, Recipe, package_name, torch_index
-from npumatrix.errors import SetupError
 from npumatrix.messages import devices as messages
-from npumatrix.text import headline
 
 # Runs uv with these arguments, where the venv is.
 Uv = Callable[[Sequence[str]], tools.Output]

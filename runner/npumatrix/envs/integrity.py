@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from npumatrix import files, tools
-from npumatrix.locks import Lock
+from npumatrix.base import files, tools
+from npumatrix.base.locks import Lock
 
 # uv links each file to its cache, and so to every other venv. Larger files than this are binaries, and stay linked.
 _LARGEST_COPY = 2 << 20

@@ -12,8 +12,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from npumatrix import devices, files
-from npumatrix.cache import Fingerprint
+from npumatrix import devices
+from npumatrix.base import files
+from npumatrix.base.cache import Fingerprint
 from npumatrix.config.load import is_local_package
 from npumatrix.config.models import Config
 from npumatrix.devices import Cann

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 from packaging.utils import parse_wheel_filename
 
-from npumatrix import files
+from npumatrix.base import files
 from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.envs.install import Pip
 from npumatrix.envs.recipe import Recipe, local_path

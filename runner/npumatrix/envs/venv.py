@@ -13,19 +13,20 @@ from typing import IO, cast
 
 import msgspec
 
-from npumatrix import devices, files, stopping, tools
-from npumatrix.cache import Build, Cache, Entry, Fingerprint
+from npumatrix import devices
+from npumatrix.base import files, stopping, tools
+from npumatrix.base.cache import Build, Cache, Entry, Fingerprint
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import last_lines
 from npumatrix.devices import Cann, InstalledPair
 from npumatrix.envs import integrity, mirrors, torch_npu_wheel
 from npumatrix.envs.base import Connection, Environment, Launch, cann_of, patch_facts
 from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.envs.install import Pip, install, uv_binary
 from npumatrix.envs.recipe import Recipe
-from npumatrix.errors import SetupError
 from npumatrix.messages import devices as messages
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch
-from npumatrix.text import last_lines
 
 KIND = "envs"
 

@@ -13,15 +13,15 @@ from pathlib import Path
 
 import msgspec
 
-from npumatrix import files, stopping
-from npumatrix.cache import Cache
+from npumatrix.base import files, stopping
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import last_lines
 from npumatrix.envs.base import INSIDE, Environment, Launch
 from npumatrix.envs.recipe import Recipe, WheelSource
-from npumatrix.errors import SetupError
 from npumatrix.messages import devices as messages
 from npumatrix.sources import snapshots, working_copy
 from npumatrix.sources.snapshots import Snapshot
-from npumatrix.text import last_lines
 
 KIND = "wheels"
 

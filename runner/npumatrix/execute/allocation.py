@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from npumatrix import devices, files
+from npumatrix import devices
+from npumatrix.base import files
 from npumatrix.devices import Chip
 from npumatrix.envs.base import Environment, Launch
 from npumatrix.execute import tasks

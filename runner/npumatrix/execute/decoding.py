@@ -5,8 +5,8 @@ from typing import get_args
 
 import msgspec
 
+from npumatrix.base.text import headline
 from npumatrix.inside import wire
-from npumatrix.text import headline
 
 _KINDS = {kind.__name__: kind for kind in get_args(wire.Event)}
 

@@ -4,7 +4,8 @@ import platform
 
 from packaging.specifiers import SpecifierSet
 
-from npumatrix import devices, files
+from npumatrix import devices
+from npumatrix.base import files
 from npumatrix.devices import ChipHost
 from npumatrix.envs import variables
 from npumatrix.envs.base import Environment

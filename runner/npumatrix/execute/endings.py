@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import msgspec
 
+from npumatrix.base.text import last_lines
 from npumatrix.inside import wire
 from npumatrix.messages import Message, testing
-from npumatrix.text import last_lines
 
 
 def how_it_ended(exited: wire.Exited, timeout: float, when: str = "") -> Message:

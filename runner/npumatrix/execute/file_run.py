@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from npumatrix import files
-from npumatrix.errors import SetupError, StoppedError, message_of
+from npumatrix.base import files
+from npumatrix.base.errors import SetupError, StoppedError, message_of
+from npumatrix.base.text import Redactor, counted
 from npumatrix.execute import fixed_ports, tasks
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.attempt import Attempt, Round
@@ -22,7 +23,6 @@ from npumatrix.plan.jobs import Job
 from npumatrix.sources.diffs import PatchError
 from npumatrix.store.events import Blocked, Ended, Event, Log, Phase, Process
 from npumatrix.store.recorder import Emit, scrubbed
-from npumatrix.text import Redactor, counted
 
 log = logging.getLogger(__name__)
 

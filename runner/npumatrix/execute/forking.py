@@ -3,13 +3,13 @@
 import logging
 import sys
 
-from npumatrix import tools
+from npumatrix.base import tools
+from npumatrix.base.text import last_lines
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.opening import opening_torch_imports
 from npumatrix.messages import testing
 from npumatrix.store.events import Notice
 from npumatrix.store.recorder import Emit
-from npumatrix.text import last_lines
 
 log = logging.getLogger(__name__)
 

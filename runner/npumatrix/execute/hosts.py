@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
 
-from npumatrix import devices, stopping
-from npumatrix.cache import Cache
+from npumatrix import devices
+from npumatrix.base import stopping
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError
 from npumatrix.config.models import Chips
-from npumatrix.errors import SetupError
 from npumatrix.execute.file_run import run_job
 from npumatrix.execute.machine import Machine
 from npumatrix.messages import devices as messages

@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from npumatrix import devices, tools
-from npumatrix.cache import Cache
+from npumatrix import devices
+from npumatrix.base import tools
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import headline
 from npumatrix.config.models import Chips
 from npumatrix.devices import Chip, ChipPool
 from npumatrix.envs import venv, wheel_build
 from npumatrix.envs.base import Environment
 from npumatrix.envs.recipe import Recipe
-from npumatrix.errors import SetupError
 from npumatrix.execute import description, tasks
 from npumatrix.execute.allocation import Allocation, Probe
 from npumatrix.execute.forking import WITH_TORCH, Forking
@@ -23,7 +25,6 @@ from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.store.events import Device, Missing, Notice, Prepared
 from npumatrix.store.recorder import Emit
-from npumatrix.text import headline
 
 _COMPILED = "compiled"
 

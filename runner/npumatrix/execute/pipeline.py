@@ -10,11 +10,12 @@ from typing import Protocol
 import msgspec
 
 from npumatrix import devices
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
+from npumatrix.base.debug_log import DebugLog
+from npumatrix.base.errors import SetupError, StoppedError
+from npumatrix.base.text import Redactor
 from npumatrix.config.models import Config, version_of
-from npumatrix.debug_log import DebugLog
 from npumatrix.envs.recipe import Recipe
-from npumatrix.errors import SetupError, StoppedError
 from npumatrix.execute import disabled_review, resume
 from npumatrix.execute.hosts import Host, reported_device
 from npumatrix.execute.scheduler import run_jobs
@@ -27,7 +28,6 @@ from npumatrix.store.events import Column, Event, Planned, Selection
 from npumatrix.store.recorder import Header, Recorder, scrubbed
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
-from npumatrix.text import Redactor
 
 # How many of the latest runs are asked how long each file takes.
 _RUNS_CONSULTED = 5

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from npumatrix.errors import UsageError
+from npumatrix.base.errors import UsageError
 from npumatrix.messages import testing
 from npumatrix.plan.jobs import Job
 from npumatrix.store.events import Column, Event, Notice, Planned, Prepared

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 
-from npumatrix import stopping
-from npumatrix.errors import StoppedError
+from npumatrix.base import stopping
+from npumatrix.base.errors import StoppedError
 from npumatrix.execute.hosts import Host
 from npumatrix.plan.jobs import Demand, Job
 from npumatrix.store.recorder import Emit

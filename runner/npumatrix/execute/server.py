@@ -9,12 +9,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from npumatrix import stopping
+from npumatrix.base import stopping
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import last_lines
 from npumatrix.envs.base import INSIDE, Environment, Launch
-from npumatrix.errors import SetupError
 from npumatrix.execute.decoding import decode_line
 from npumatrix.inside import wire
-from npumatrix.text import last_lines
 
 log = logging.getLogger(__name__)
 

@@ -3,15 +3,15 @@
 import posixpath
 from dataclasses import dataclass, field, replace
 
+from npumatrix.base.errors import SetupError, message_of, suggestion
+from npumatrix.base.text import counted
 from npumatrix.config.models import PATCHED, Include, Suite
-from npumatrix.errors import SetupError, message_of, suggestion
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
 from npumatrix.plan import entries, lists
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.sources.blueprint import Blueprint, Part
 from npumatrix.sources.diffs import targets_of
-from npumatrix.text import counted
 
 
 @dataclass

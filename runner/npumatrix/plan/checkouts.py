@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from npumatrix import tools
-from npumatrix.cache import Cache
+from npumatrix.base import tools
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError
 from npumatrix.config.models import BUILTIN_SOURCE, Config, split_location
 from npumatrix.config.names import is_url
-from npumatrix.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.plan import clones, overlay
 from npumatrix.plan.overlay import Overlay

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from npumatrix.base.errors import SetupError, UsageError
 from npumatrix.config.models import Config
 from npumatrix.config.names import is_url
-from npumatrix.errors import SetupError, UsageError
 from npumatrix.sources import git
 
 UPSTREAM = "@{upstream}"

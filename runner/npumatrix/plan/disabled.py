@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from npumatrix.base.errors import SetupError
 from npumatrix.config import limits
-from npumatrix.errors import SetupError
 from npumatrix.inside.testing.disabled import applies_to_chip
 
 # torch_npu lets a test's name hold spaces if its class is written with "__main__". torch passes over other forms.

@@ -5,8 +5,8 @@ import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from npumatrix.base.errors import SetupError, UsageError
 from npumatrix.config import limits
-from npumatrix.errors import SetupError, UsageError
 
 # YAML is parsed a hundred times more slowly than JSON.
 _LARGEST_YAML_MIB = 1

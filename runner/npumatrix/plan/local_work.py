@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
+from npumatrix.base.errors import SetupError, UsageError
+from npumatrix.base.text import slug
 from npumatrix.config import starter
 from npumatrix.config.models import PATCHED, SITE_PACKAGES, Source, Suite
 from npumatrix.config.names import is_api_name
-from npumatrix.errors import SetupError, UsageError
 from npumatrix.plan import clones, entries
 from npumatrix.plan.overlay import Overlay
 from npumatrix.plan.python_files import PythonFiles
 from npumatrix.plan.scope import Scope, matching
 from npumatrix.sources import git
 from npumatrix.sources.diffs import PATCH_SUFFIXES, Patch
-from npumatrix.text import slug
 
 
 def focus(scope: Scope) -> None:

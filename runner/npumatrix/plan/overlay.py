@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from npumatrix.errors import SetupError
+from npumatrix.base.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git
 from npumatrix.sources.repository import Repository

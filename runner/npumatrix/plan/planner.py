@@ -9,7 +9,7 @@ from datetime import datetime
 
 import msgspec
 
-from npumatrix import files, stopping
+from npumatrix.base import files, stopping
 from npumatrix.config.models import BUILTIN_SOURCE
 from npumatrix.envs.recipe import Recipe, portable
 from npumatrix.messages import Message

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npumatrix import __version__
+from npumatrix.base.errors import Exit
+from npumatrix.base.text import Redactor, counted, headline, one_line
 from npumatrix.config.models import Env, version_of
 from npumatrix.envs.recipe import Recipe
-from npumatrix.errors import Exit
 from npumatrix.messages import planning as messages
 from npumatrix.plan import order
 from npumatrix.plan.checkouts import Checkouts
@@ -17,7 +18,6 @@ from npumatrix.plan.planner import make_plan
 from npumatrix.plan.scope import Pair, Scope
 from npumatrix.store.events import FORMAT, Blocked, Column, Key, Notice, Planned, Started, Unit
 from npumatrix.store.results import now
-from npumatrix.text import Redactor, counted, headline, one_line
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ Each file is compared with what the suite would have run then: the file as it wa
 from collections.abc import Collection
 from contextlib import suppress
 
+from npumatrix.base.errors import SetupError
 from npumatrix.config.models import PATCHED, Suite
-from npumatrix.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.edited_tests import edited_tests

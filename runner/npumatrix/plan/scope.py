@@ -4,9 +4,9 @@ import fnmatch
 from dataclasses import dataclass, field
 from typing import Self
 
+from npumatrix.base.errors import UsageError, require_known, suggestion
 from npumatrix.config.models import Config, Suite, Surface
 from npumatrix.config.overrides import with_overrides
-from npumatrix.errors import UsageError, require_known, suggestion
 from npumatrix.plan.overlay import Overlay
 from npumatrix.store.events import Selection, SuitePlan
 from npumatrix.store.run import Run

@@ -5,10 +5,11 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from npumatrix import files, subjects
+from npumatrix import subjects
+from npumatrix.base import files
+from npumatrix.base.errors import SetupError, message_of, suggestion
 from npumatrix.config.models import PATCHED, SITE_PACKAGES
 from npumatrix.envs.recipe import Recipe
-from npumatrix.errors import SetupError, message_of, suggestion
 from npumatrix.inside.linking import mentioned_in
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages

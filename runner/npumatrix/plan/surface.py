@@ -1,14 +1,15 @@
 """`[surface]`: the APIs in each version's support docs, which get a row whether or not a test is about them."""
 
-from npumatrix import support_docs, tools
+from npumatrix.base import tools
+from npumatrix.base.errors import SetupError
 from npumatrix.config.models import split_location
-from npumatrix.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.scope import Scope, matching
 from npumatrix.sources.blueprint import Blueprint
 from npumatrix.store.events import Claim, Notice
-from npumatrix.support_docs.folders import holds_docs
+from npumatrix.support_docs import pages
+from npumatrix.support_docs.pages.folders import holds_docs
 
 
 class Surfaces:
@@ -59,4 +60,4 @@ class Surfaces:
         folder = self._checkouts.tree(self._checkouts.with_submodules(blueprint, [path])).root / path
         if not holds_docs(folder):
             raise SetupError(messages.NO_DOCS(location=location))
-        return self._once((folder, version), lambda: support_docs.claims(folder, version))
+        return self._once((folder, version), lambda: pages.claims(folder, version))

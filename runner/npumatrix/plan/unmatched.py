@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from npumatrix.base.errors import SetupError, suggestion
 from npumatrix.config.models import PATCHED, Suite
-from npumatrix.errors import SetupError, suggestion
 from npumatrix.messages import planning as messages
 from npumatrix.messages import results as run_messages
 from npumatrix.plan import assembly, entries

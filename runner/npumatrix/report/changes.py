@@ -3,14 +3,14 @@
 import json
 from collections.abc import Sequence
 
-from npumatrix.errors import Exit
+from npumatrix.base.errors import Exit
+from npumatrix.base.text import one_line
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr, tr_later
 from npumatrix.report import markdown, terminal, wording
 from npumatrix.store.run import Run
-from npumatrix.text import one_line
-from npumatrix.verdict import proof
-from npumatrix.verdict.diff import BAD_KINDS, EVERY_TEST, KINDS, SURROUNDINGS, WAIVED, Change, Diff
+from npumatrix.verdict.cells import proof
+from npumatrix.verdict.changes.diff import BAD_KINDS, EVERY_TEST, KINDS, SURROUNDINGS, WAIVED, Change, Diff
 
 _HEADERS = (tr_later("Environment"), tr_later("What"), tr_later("Before"), tr_later("After"))
 _MOST_ROWS = 200

@@ -9,11 +9,14 @@ from weakref import WeakKeyDictionary
 from npumatrix.messages import Message, parts
 from npumatrix.messages.translation import tr
 from npumatrix.report import wording
-from npumatrix.verdict import causes, status, totals, waiver_review
-from npumatrix.verdict.causes import Cause
-from npumatrix.verdict.suspects import Suspect, suspects
-from npumatrix.verdict.table import Cell, Table
-from npumatrix.verdict.totals import GRADES, Totals
+from npumatrix.verdict import status
+from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.causes.grouping import Cause
+from npumatrix.verdict.causes.suspects import Suspect, suspects
+from npumatrix.verdict.cells import totals
+from npumatrix.verdict.cells.table import Cell, Table
+from npumatrix.verdict.cells.totals import GRADES, Totals
+from npumatrix.verdict.waivers import review
 
 Row = dict[str, Cell]
 
@@ -90,7 +93,7 @@ class Contents:
     @cached_property
     def waiver_notices(self) -> list[str]:
         if self.table not in _waiver_notices:
-            _waiver_notices[self.table] = waiver_review.review(self.table)
+            _waiver_notices[self.table] = review.review(self.table)
         return list(map(str, _waiver_notices[self.table]))
 
     @cached_property
@@ -123,11 +126,11 @@ class Contents:
         explained: set[int] = set()
         for suspect in self.suspects:
             explained.update(map(id, suspect.tests))
-        return causes.group(test for test in status.news(self.run) if id(test) not in explained)
+        return grouping.group(test for test in status.news(self.run) if id(test) not in explained)
 
     @cached_property
     def known_causes(self) -> list[Cause]:
-        return causes.group(filter(self._known.covers, self.run.troubled))
+        return grouping.group(filter(self._known.covers, self.run.troubled))
 
     @cached_property
     def rows(self) -> dict[str, Row]:

@@ -7,16 +7,18 @@ from operator import attrgetter
 
 import msgspec
 
+from npumatrix.base.text import one_line
 from npumatrix.report import details, wording
 from npumatrix.report.contents import Contents
 from npumatrix.store.events import FAILURES, Call, Comparison, Result
 from npumatrix.store.run import FileState, Run
-from npumatrix.text import one_line
-from npumatrix.verdict import causes, status, totals
-from npumatrix.verdict.cell import Cell, message_of
-from npumatrix.verdict.suspects import suspects
-from npumatrix.verdict.table import Table
-from npumatrix.verdict.totals import GRADES, STATUSES, Totals
+from npumatrix.verdict import status
+from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.causes.suspects import suspects
+from npumatrix.verdict.cells import totals
+from npumatrix.verdict.cells.cell import Cell, message_of
+from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.cells.totals import GRADES, STATUSES, Totals
 
 SCHEMA = 1
 _LINES_PER_CHUNK = 10_000
@@ -109,7 +111,7 @@ def report_json(table: Table) -> str:
         "summary": _summary(table),
         "envs": {env: _environment(table, env) for env in table.envs},
         "cells": [_cell(cell, contents) for cell in table.cells],
-        "causes": list(map(_cause, causes.group(run.troubled))),
+        "causes": list(map(_cause, grouping.group(run.troubled))),
         "suspects": [_fields_of(suspect, _SUSPECT_FIELDS) for suspect in suspects(run.troubled)],
         "flaky": list(map(_flaky_test, filter(attrgetter("flaky"), run.tests))),
         "sources": run.plan.sources if run.plan else [],
@@ -158,7 +160,7 @@ def _cell(cell: Cell, contents: Contents) -> dict[str, object]:
     return _fields_of(cell, _CELL_FIELDS) | {"known": contents.is_known(cell), "label": contents.label(cell)}
 
 
-def _cause(cause: causes.Cause) -> dict[str, object]:
+def _cause(cause: grouping.Cause) -> dict[str, object]:
     return {"summary": cause.summary, "count": len(cause.tests), "envs": cause.envs}
 
 

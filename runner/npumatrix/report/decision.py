@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
+from npumatrix.base.text import headline, one_line
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr, tr_later
 from npumatrix.report import wording
-from npumatrix.text import headline, one_line
-from npumatrix.verdict import bundle
-from npumatrix.verdict.signoff import Decision
-from npumatrix.verdict.signoff_scope import ColumnScope
-from npumatrix.verdict.surroundings import SHORT
+from npumatrix.verdict.changes.surroundings import SHORT
+from npumatrix.verdict.release import bundle
+from npumatrix.verdict.release.scope import ColumnScope
+from npumatrix.verdict.release.signoff import Decision
 
 _MOST_REFUSALS = 10
 _MOST_OTHERS = 3

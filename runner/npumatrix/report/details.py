@@ -6,9 +6,9 @@ from npumatrix.messages import parts
 from npumatrix.messages import table as texts
 from npumatrix.messages.translation import tr, tr_later
 from npumatrix.store.events import Call, Claim, Result
-from npumatrix.verdict import proof
-from npumatrix.verdict.cell import Cell
-from npumatrix.verdict.dtypes import was_downcast
+from npumatrix.verdict.cells import proof
+from npumatrix.verdict.cells.cell import Cell
+from npumatrix.verdict.cells.dtypes import was_downcast
 
 _PLACES = {
     "cpu": tr_later("on the CPU"),

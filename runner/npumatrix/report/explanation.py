@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from npumatrix.base.text import headline
 from npumatrix.messages.translation import tr
 from npumatrix.report import details, terminal, wording
 from npumatrix.report.contents import Contents
 from npumatrix.store.run import counted_as
-from npumatrix.text import headline
-from npumatrix.verdict import status, waivers
-from npumatrix.verdict.cell import Cell, message_of
-from npumatrix.verdict.table import Table
+from npumatrix.verdict import status
+from npumatrix.verdict.cells.cell import Cell, message_of
+from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.waivers import waivers_file
 
 _MESSAGE_WIDTH = 80
 
@@ -55,7 +56,7 @@ def _waivers(contents: Contents, cell: Cell) -> list[str]:
     known = status.known(contents.run)
     descriptions: set[str] = set()
     for test in cell.tests:
-        descriptions.update(str(waivers.describe(waiver)) for waiver in known.covering(test))
+        descriptions.update(str(waivers_file.describe(waiver)) for waiver in known.covering(test))
     return [tr("Known, by the waiver for {waiver}", waiver=description) for description in sorted(descriptions)]
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from npumatrix import files, language
-from npumatrix.locks import is_held
+from npumatrix.base import files, language
+from npumatrix.base.locks import is_held
+from npumatrix.junit.writer import junit
 from npumatrix.report import data, markdown, page, wording
-from npumatrix.report.junit import junit
 from npumatrix.store import journal
 from npumatrix.store.run import Run
-from npumatrix.verdict.history import History
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.changes.history import History
 
 _RUNS_OF_HISTORY = 30
 

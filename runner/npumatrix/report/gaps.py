@@ -11,7 +11,7 @@ from npumatrix.messages.translation import tr
 from npumatrix.report import wording
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
-from npumatrix.verdict.gaps import Gap
+from npumatrix.verdict.cells.gaps import Gap
 
 
 def as_text(run: Run, gaps: Sequence[Gap]) -> str:

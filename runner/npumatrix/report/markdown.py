@@ -4,12 +4,12 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from npumatrix.base.text import one_line
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
 from npumatrix.report import wording
 from npumatrix.report.contents import Contents, Grid, at_most
-from npumatrix.text import one_line
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.cells.table import Table
 
 # GitHub takes 1 MiB of job summary.
 _MOST_ITEMS = 50

@@ -12,21 +12,21 @@ from typing import get_args
 import jinja2
 import msgspec
 
-from npumatrix import files
-from npumatrix.errors import Exit
+from npumatrix.base import files
+from npumatrix.base.errors import Exit
+from npumatrix.base.text import one_line, printable
 from npumatrix.messages import parts, translation
 from npumatrix.messages.translation import tr, tr_later
 from npumatrix.report import details, wording
 from npumatrix.report.contents import Contents, in_brief
 from npumatrix.store.events import Outcome, Result
 from npumatrix.store.run import Run, counted_as
-from npumatrix.text import one_line, printable
 from npumatrix.verdict import status
-from npumatrix.verdict.cell import Cell, message_of
-from npumatrix.verdict.dtypes import DtypeVerdict
-from npumatrix.verdict.history import History
-from npumatrix.verdict.table import Table
-from npumatrix.verdict.totals import GRADES, module_of
+from npumatrix.verdict.cells.cell import Cell, message_of
+from npumatrix.verdict.cells.dtypes import DtypeVerdict
+from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.cells.totals import GRADES, module_of
+from npumatrix.verdict.changes.history import History
 
 _ROWS_PER_CHUNK = 50
 _MOST_LOGS = 200

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Self
 
 import click
 
-from npumatrix import language, messages
+from npumatrix import messages
+from npumatrix.base import language
+from npumatrix.base.text import Redactor, headline, one_line
 from npumatrix.messages import parts
 from npumatrix.messages.translation import speaking, tr
 from npumatrix.report import wording
 from npumatrix.store.events import Blocked, Ended, Event, Notice, Result
 from npumatrix.store.run import Run, counted_as
-from npumatrix.text import Redactor, headline, one_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar

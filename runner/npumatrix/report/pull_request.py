@@ -10,9 +10,10 @@ from npumatrix.report.contents import Contents, Grid
 from npumatrix.report.markdown import block, bullets, code, text, text_bullets, text_grid
 from npumatrix.store.events import FAILURES, Prepared
 from npumatrix.store.run import Run, counted_as
-from npumatrix.verdict import causes, proof
-from npumatrix.verdict.gaps import needs_no_entry
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.cells import proof
+from npumatrix.verdict.cells.gaps import needs_no_entry
+from npumatrix.verdict.cells.table import Table
 
 _MOST_TESTS = 40
 _MOST_APIS = 10
@@ -88,7 +89,7 @@ def _verification(contents: Contents, everything: bool) -> Iterator[str]:
     yield from bullets(tr("Tests:"), tests, len(tests) if everything else _MOST_TESTS)
     yield from text_bullets(tr("Notes:"), [*map(wording.suspicion, contents.suspects), *contents.caveats], most)
     skips = []
-    for cause in causes.group(test for test in run.tests if test.outcome in ("skipped", "xfailed")):
+    for cause in grouping.group(test for test in run.tests if test.outcome in ("skipped", "xfailed")):
         skips.append(f"{len(cause.tests)} × {cause.summary} ({', '.join(cause.envs)})")
     yield from text_bullets(tr("Skipped, and so not verified:"), skips, most)
 

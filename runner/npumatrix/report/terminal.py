@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 from tabulate import tabulate
 
-from npumatrix.errors import Exit
+from npumatrix.base.errors import Exit
+from npumatrix.base.text import headline, one_line, printable
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
 from npumatrix.report import wording
 from npumatrix.report.contents import Contents, at_most
 from npumatrix.store.events import Result
-from npumatrix.text import headline, one_line, printable
 from npumatrix.verdict import status
-from npumatrix.verdict.causes import Cause
-from npumatrix.verdict.cell import Cell, message_of
-from npumatrix.verdict.history import History
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.causes.grouping import Cause
+from npumatrix.verdict.cells.cell import Cell, message_of
+from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.changes.history import History
 
 _COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "skip": "yellow", "untested": "yellow"}
 _WIDEST_LINE = 200

@@ -6,9 +6,9 @@ from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
 from npumatrix.report import terminal, wording
 from npumatrix.store.run import Run
-from npumatrix.verdict import causes
-from npumatrix.verdict.history import History
-from npumatrix.verdict.table import Table
+from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.changes.history import History
 
 _STATUSES_SHOWN = 8
 _Rows = list[Sequence[str]]
@@ -36,7 +36,7 @@ def _failing(table: Table, history: History) -> str:
 
 
 def _causes(run: Run) -> str:
-    rows = [(cause.summary, str(len(cause.tests)), ", ".join(cause.envs)) for cause in causes.group(run.troubled)]
+    rows = [(cause.summary, str(len(cause.tests)), ", ".join(cause.envs)) for cause in grouping.group(run.troubled)]
     if not rows:
         return tr("No test is failing.")
     return terminal.grid(rows, (tr("Cause"), tr("Results"), tr("Environments")))

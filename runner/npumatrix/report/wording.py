@@ -5,15 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from npumatrix import files, messages
+from npumatrix import messages
+from npumatrix.base import files
 from npumatrix.messages import parts
 from npumatrix.messages import table as texts
 from npumatrix.messages.translation import tr, tr_later
 from npumatrix.store.events import Notice, Result, SourceRecord
 from npumatrix.store.run import Run
-from npumatrix.verdict import proof, status
-from npumatrix.verdict.suspects import Suspect
-from npumatrix.verdict.table import Cell, Table
+from npumatrix.verdict import status
+from npumatrix.verdict.causes.suspects import Suspect
+from npumatrix.verdict.cells import proof
+from npumatrix.verdict.cells.table import Cell, Table
 
 CPU_RUN = tr_later("CPU reference run: no evidence about the NPU")
 SIMULATED_RUN = tr_later("Simulator run: the chip was simulated, so this is no evidence about the NPU")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from npumatrix import files
+from npumatrix.base import files
 from npumatrix.sources import lfs, patching
 from npumatrix.sources.diffs import Patch
 from npumatrix.sources.snapshots import Snapshot

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from npumatrix import files
-from npumatrix.cache import Build, Cache, Entry, Facts, Fingerprint
+from npumatrix.base import files
+from npumatrix.base.cache import Build, Cache, Entry, Facts, Fingerprint
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import counted
 from npumatrix.config import limits
-from npumatrix.errors import SetupError
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
 from npumatrix.sources import lfs, patching, snapshots
@@ -19,7 +20,6 @@ from npumatrix.sources.blueprint import Blueprint, Written
 from npumatrix.sources.diffs import Patch, patches_among
 from npumatrix.sources.repository import Repository
 from npumatrix.sources.snapshots import is_generated
-from npumatrix.text import counted
 
 __all__ = ["Checkout", "fence", "is_generated", "obtain", "of_folder", "of_git", "overlaid", "patched", "tree"]
 

@@ -5,7 +5,7 @@ import os
 import re
 from typing import NamedTuple
 
-from npumatrix.errors import SetupError
+from npumatrix.base.errors import SetupError
 
 _QUOTED = rb'"(?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*"'
 _TIME_AFTER_SPACE = re.compile(rb"(\S+) +(\d{4}-\d\d-\d\d .*|[A-Z][a-z]{2} [A-Z][a-z]{2} .*|\(.*\))")

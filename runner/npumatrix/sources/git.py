@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from npumatrix import tools
-from npumatrix.errors import SetupError, suggestion
+from npumatrix.base import tools
+from npumatrix.base.errors import SetupError, suggestion
 from npumatrix.messages import planning as messages
 
 # A git hook exports these, and they would point every command at the hook's repository.

@@ -15,11 +15,11 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from npumatrix import files, tools
+from npumatrix.base import files, tools
+from npumatrix.base.text import counted
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
 from npumatrix.sources.diffs import FileDiff, Hunk, Patch, PatchError
-from npumatrix.text import counted
 
 # Gives a file's content, or None if there is no such file.
 Reader = Callable[[str], bytes | None]

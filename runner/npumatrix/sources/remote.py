@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from npumatrix import files, stopping, tools
-from npumatrix.cache import Cache
-from npumatrix.errors import SetupError, UsageError, suggestion
+from npumatrix.base import files, stopping, tools
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError, UsageError, suggestion
+from npumatrix.base.text import last_lines, slug
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git
-from npumatrix.text import last_lines, slug
 
 _COMMIT = re.compile("[0-9a-f]{40}")
 _TIMEOUT_VARIABLE = "NPUMATRIX_GIT_TIMEOUT"

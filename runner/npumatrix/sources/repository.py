@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from npumatrix.cache import Cache
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError
 from npumatrix.config import names
-from npumatrix.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git, remote
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from npumatrix import files
-from npumatrix.cache import Cache
-from npumatrix.errors import SetupError
+from npumatrix.base import files
+from npumatrix.base.cache import Cache
+from npumatrix.base.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git
 from npumatrix.sources.repository import LINK_MODE, SUBMODULE_MODE, Item, Repository

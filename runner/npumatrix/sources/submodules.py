@@ -2,8 +2,8 @@
 
 import posixpath
 
+from npumatrix.base.errors import SetupError
 from npumatrix.config.names import is_url
-from npumatrix.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git, snapshots
 from npumatrix.sources.repository import Repository, is_repository

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from npumatrix.errors import SetupError
+from npumatrix.base.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git, lfs, snapshots, submodules
 from npumatrix.sources.repository import Repository

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from npumatrix.errors import UsageError
-from npumatrix.locks import try_lock
+from npumatrix.base.errors import UsageError
+from npumatrix.base.locks import try_lock
 from npumatrix.messages import results as messages
 from npumatrix.store.events import FORMAT, Event, Notice, Started
 

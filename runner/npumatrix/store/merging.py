@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from npumatrix.errors import UsageError
+from npumatrix.base.errors import UsageError
 from npumatrix.messages import results as messages
 from npumatrix.messages import testing
 from npumatrix.store import journal

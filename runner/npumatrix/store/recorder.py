@@ -7,8 +7,10 @@ from typing import Literal, NotRequired, Self, TypedDict, Unpack
 
 import msgspec
 
-from npumatrix import __version__, stopping
-from npumatrix.errors import SetupError
+from npumatrix import __version__
+from npumatrix.base import stopping
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import Redactor
 from npumatrix.store.events import (
     FORMAT,
     Column,
@@ -25,7 +27,6 @@ from npumatrix.store.events import (
 from npumatrix.store.journal import Journal
 from npumatrix.store.results import Results, now
 from npumatrix.store.run import Run
-from npumatrix.text import Redactor
 
 Emit = Callable[[Sequence[Event | Log]], None]
 

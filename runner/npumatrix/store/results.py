@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import msgspec
 
-from npumatrix import files
-from npumatrix.errors import UsageError, suggestion
-from npumatrix.locks import is_held
+from npumatrix.base import files
+from npumatrix.base.errors import UsageError, suggestion
+from npumatrix.base.locks import is_held
 from npumatrix.store import journal
 
 LATEST, PREVIOUS = "latest", "previous"

@@ -14,7 +14,7 @@ from npumatrix.inside.linking import Names, TestId, contains, is_named_after, le
 from npumatrix.subjects import plumbing, syntax
 from npumatrix.subjects.docstrings import Docstring
 from npumatrix.subjects.uses import MODULE, TENSOR, FileUses, Uses, is_class, members_of
-from npumatrix.support_docs.names import npu_name
+from npumatrix.support_docs.pages.names import npu_name
 
 _TORCH = ("torch", "torch_npu")
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from weakref import WeakKeyDictionary
 
-from npumatrix.errors import Exit
+from npumatrix.base.errors import Exit
 from npumatrix.messages import Message, parts
 from npumatrix.messages import results as messages
 from npumatrix.store.events import Notice, Result, Selection, Waived
 from npumatrix.store.run import Run, unmatched_notice
-from npumatrix.verdict.cell import headline_of
-from npumatrix.verdict.known import Known
-from npumatrix.verdict.waivers import Waiver
+from npumatrix.verdict.cells.cell import headline_of
+from npumatrix.verdict.waivers.known import Known
+from npumatrix.verdict.waivers.waivers_file import Waiver
 
 # Every report asks, and matching thousands of waivers once is enough.
 _known_of_run: WeakKeyDictionary[Run, tuple[Waived | None, Known]] = WeakKeyDictionary()

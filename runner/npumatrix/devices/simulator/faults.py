@@ -1,0 +1,62 @@
+"""Checks NPUMATRIX_SIM_FAULTS, so that a mistyped fault is an error and not a run in which nothing is planted."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from npumatrix.base.errors import UsageError, require_known
+
+VARIABLE = "NPUMATRIX_SIM_FAULTS"
+KINDS = ("wrong", "raises", "crash", "hang", "late")
+DTYPES = (
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"),
+    *("complex32", "complex64", "complex128"),
+)
+
+# The simulator itself allocates and moves tensors with these. operators/faults.cpp has the same list.
+_UNDER_EVERY_OPERATOR = ("empty", "empty_strided", "_to_copy", "_pin_memory", "is_pinned")
+_ENTRY = re.compile(r"(?P<operator>\w+)(?::(?P<dtype>\w+))?=(?P<kind>\w+)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Fault:
+    operator: str
+    # Empty for every dtype.
+    dtype: str
+    kind: str
+
+
+def parse(text: str) -> list[Fault]:
+    """Return the faults of a value such as "cosh:float16=wrong,tan=raises"."""
+    faults: dict[tuple[str, str], Fault] = {}
+    for written in text.split(","):
+        entry = written.strip()
+        if not entry:
+            continue
+        fault = _parse_entry(entry)
+        if faults.setdefault((fault.operator, fault.dtype), fault) != fault:
+            raise UsageError(f"{VARIABLE}: {entry.partition('=')[0]} is given two kinds of fault. Keep one.")
+    return list(faults.values())
+
+
+def _parse_entry(entry: str) -> Fault:
+    parts = _ENTRY.fullmatch(entry)
+    if not parts:
+        raise UsageError(
+            f'{VARIABLE}: "{entry}" is not OPERATOR=KIND or OPERATOR:DTYPE=KIND. '
+            'Write it as in "cosh:float16=wrong,tan=raises", with no overload.'
+        )
+    require_known("kind of fault", [parts["kind"]], KINDS, VARIABLE)
+    if parts["dtype"]:
+        require_known("dtype", [parts["dtype"]], DTYPES, VARIABLE)
+    if parts["operator"] in _UNDER_EVERY_OPERATOR:
+        raise UsageError(
+            f"{VARIABLE}: no fault can be planted in {parts['operator']}. Choose an operator that computes."
+        )
+    return Fault(parts["operator"], parts["dtype"] or "", parts["kind"])
+
+
+def require_operators(text: str, known: Collection[str]) -> None:
+    """Raise UsageError if a fault names something that is not among these aten operators."""
+    require_known("aten operator", [fault.operator for fault in parse(text)], known, VARIABLE)

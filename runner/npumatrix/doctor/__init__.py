@@ -1,0 +1,1 @@
+"""Checking a host before it is used."""

@@ -1,0 +1,57 @@
+"""Whether the default image exists, and whether a container that is given a chip can use it."""
+
+from dataclasses import replace
+
+from docker.errors import APIError
+
+from npumatrix.config.models import DEFAULT_IMAGE
+from npumatrix.doctor.first_run.bench import Bench
+from npumatrix.doctor.first_run.checks.chips import can_work
+from npumatrix.doctor.first_run.findings import CannotCheckError, Finding
+from npumatrix.envs import docker_engine
+
+
+def default_image_exists(bench: Bench) -> Finding:
+    """Ask the image's registry for its tag. A local image would not do, since anyone can give one that tag."""
+    if not bench.is_hardware:
+        raise CannotCheckError("Only a first run on hardware asks the image's registry.")
+    client = docker_engine.connect()
+    with docker_engine.explaining(f"asking the registry about {DEFAULT_IMAGE}"):
+        try:
+            answer = client.images.get_registry_data(DEFAULT_IMAGE)
+        except APIError as error:
+            # A registry that cannot be reached says nothing about the tag.
+            if "manifest unknown" not in str(error):
+                raise
+            bench.note("The registry's answer", str(error))
+            return Finding(False, f"The registry has no {DEFAULT_IMAGE}.")
+    bench.note("The registry's answer", f"{answer.id}\n{answer.attrs.get('Platforms')}")
+    return Finding(True, f"The registry has {DEFAULT_IMAGE}.")
+
+
+def mounts_are_enough(bench: Bench) -> Finding:
+    """Give real work to a container. Blame the container only if a venv can do the same work on that chip."""
+    bench.require_ascend("driver to mount")
+    chips = bench.free_chips()[:1]
+    own = bench.recipe
+    in_container = own
+    if own.isolation == "venv":
+        # The environment's own scripts are the host's. The image's are found in their usual place.
+        in_container = replace(own, isolation="container", set_env=())
+
+    if not bench.is_hardware:
+        _require_local_image(in_container.image)
+    with replace(bench, recipe=in_container).only_on(chips) as narrowed:
+        if can_work(narrowed):
+            return Finding(True, f"A container from {in_container.image} passed the probe, and did real work.")
+    if own.isolation == "venv":
+        with bench.only_on(chips) as narrowed:
+            if can_work(narrowed):
+                return Finding(False, f"A container from {in_container.image} failed at work that a venv did.")
+    return Finding(None, "The work failed in a container, and no venv showed that the chip itself can do it.")
+
+
+def _require_local_image(image: str) -> None:
+    with docker_engine.explaining("listing images"):
+        if not docker_engine.connect().images.list(image):
+            raise CannotCheckError("The base image is not here, and only a first run on hardware pulls it.")

@@ -1,0 +1,62 @@
+"""All that a first run has found so far, and what that amounts to."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from npumatrix.base.errors import Exit
+from npumatrix.doctor.first_run.assumptions import ASSUMPTIONS, Assumption
+from npumatrix.doctor.first_run.findings import Evidence, Finding
+from npumatrix.messages.translation import tr_later
+
+
+class Verdict(StrEnum):
+    CONFIRMED = tr_later("confirmed")
+    REFUTED = tr_later("refuted")
+    NOT_CHECKED = tr_later("not checked")
+
+
+@dataclass
+class Entry:
+    """One assumption, with what its check found."""
+
+    assumption: Assumption
+    finding: Finding = field(default=Finding(None, "The first run ended before this check did."))
+    evidence: list[Evidence] = field(default_factory=list)
+
+
+@dataclass
+class Report:
+    command: str
+    env: str
+    started: str
+    # Why no real chip was under the run. Empty if one was.
+    why_not_hardware: str
+    entries: list[Entry] = field(default_factory=lambda: list(map(Entry, ASSUMPTIONS)))
+    # What the host and the environment say of themselves, and how many faults `doctor` found in them.
+    host: list[Evidence] = field(default_factory=list)
+    faults: int = 0
+    debug_log: str = ""
+    finished: bool = False
+
+    def verdict(self, entry: Entry) -> Verdict:
+        """Return the verdict on an assumption. Only hardware can confirm or refute one."""
+        if self.why_not_hardware or entry.finding.holds is None:
+            return Verdict.NOT_CHECKED
+        return Verdict.CONFIRMED if entry.finding.holds else Verdict.REFUTED
+
+    @property
+    def counts(self) -> Counter[Verdict]:
+        return Counter(map(self.verdict, self.entries))
+
+    @property
+    def exit_status(self) -> Exit:
+        if not self.finished:
+            return Exit.INCOMPLETE
+        # Few hosts can check everything, so an unchecked assumption must not hide a refuted one.
+        if self.counts[Verdict.REFUTED]:
+            return Exit.FAILED
+        required = [entry for entry in self.entries if not entry.assumption.needs_a_fault]
+        if self.faults or any(self.verdict(entry) != Verdict.CONFIRMED for entry in required):
+            return Exit.INCOMPLETE
+        return Exit.GOOD

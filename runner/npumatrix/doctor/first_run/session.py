@@ -1,0 +1,132 @@
+"""A first run from top to bottom: describe the host, then check each assumption, saving the file after every step."""
+
+import os
+import platform
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from npumatrix import devices
+from npumatrix.api.running import Listener
+from npumatrix.base import files, stopping
+from npumatrix.base.cache import Cache
+from npumatrix.base.debug_log import DebugLog
+from npumatrix.base.errors import NpumatrixError, StoppedError, UsageError
+from npumatrix.base.text import Redactor
+from npumatrix.config.models import Config
+from npumatrix.devices import readings
+from npumatrix.doctor import checkup
+from npumatrix.doctor.first_run import document
+from npumatrix.doctor.first_run.assumptions import Assumption
+from npumatrix.doctor.first_run.bench import Bench, open_machine, why_not_hardware
+from npumatrix.doctor.first_run.findings import CannotCheckError, Evidence, Finding
+from npumatrix.doctor.first_run.report import Report
+from npumatrix.envs.recipe import Recipe
+from npumatrix.store.results import now
+
+
+def first_run(
+    matrix: Config, file: Path, progress: Listener, announce: Callable[[str], None], *, device: str, command: str
+) -> Report:
+    """Check every assumption on the matrix's one environment, and write the file. A stopped run is returned too.
+
+    `announce` is given the name of each step as it begins.
+    """
+    ((name, env),) = matrix.env.items()
+    recipe = Recipe.of(matrix, name, devices.choose(device or env.device, devices.NPU.is_present))
+    report = Report(command, name, now(), why_not_hardware(recipe))
+    redactor = _redactor_for(matrix)
+
+    with DebugLog() as debug_log, Cache(progress.say) as cache, open_machine(matrix, cache) as machine:
+
+        def save() -> None:
+            report.debug_log += debug_log.take()
+            _write(file, document.render(report, redactor))
+
+        bench = Bench(matrix, recipe, cache, machine, progress)
+        # Saving before each step leaves a file even after SIGKILL, and shows a bad path before any work is done.
+        with suppress(StoppedError):
+            save()
+            announce("doctor")
+            _describe_host(bench, report)
+            for entry in report.entries:
+                save()
+                announce(entry.assumption.name)
+                entry.finding = check(entry.assumption, replace(bench, evidence=entry.evidence))
+            report.finished = True
+        save()
+    return report
+
+
+def _redactor_for(matrix: Config) -> Redactor:
+    """Return a redactor for the secrets in this process's variables, and in the matrix's variables and URLs."""
+    (env,) = matrix.env.values()
+    urls = [*(source.git or "" for source in matrix.source.values()), env.torch_npu or "", *env.packages]
+    return Redactor([os.environ, env.vars, {"urls": " ".join(urls)}])
+
+
+def _write(file: Path, text: str) -> None:
+    # The file is replaced whole, which must not happen to a link or to a device such as /dev/null.
+    target = file.resolve()
+    if target.exists() and not target.is_file():
+        raise UsageError(f"--first-run: {file} is not a regular file. Name another.")
+    try:
+        files.write(target, text)
+    except OSError as error:
+        raise UsageError(f"--first-run: cannot write {file}: {error.strerror}. Name another file.") from None
+
+
+def _describe_host(bench: Bench, report: Report) -> None:
+    def system() -> str:
+        return f"{devices.operating_system()}, {platform.platform()}, Python {platform.python_version()}"
+
+    def doctors_checks() -> str:
+        lines = []
+        for check in checkup.examine(bench.matrix, bench.cache, bench.machine, probe=True, device=bench.recipe.device):
+            lines.append(f"{check.level:5}{check.name}: {check.finding}".replace("\n", "\n        "))
+            report.faults += check.level == "FAIL"
+        return "\n".join(lines)
+
+    def environment() -> str:
+        return msgspec.yaml.encode(bench.machine.describe(bench.setting())).decode()
+
+    looks: dict[str, Callable[[], str]] = {
+        "System": system,
+        "npu-smi": lambda: readings.smi_output(bench.recipe.set_env_on_host),
+        "Device nodes": readings.device_nodes,
+        "doctor": doctors_checks,
+        "Versions and variables": environment,
+    }
+    for title, look in looks.items():
+        try:
+            report.host.append(Evidence(title, look()))
+        except Exception as error:
+            stopping.check_not_stopping()
+            report.host.append(Evidence(f"{title} (failed)", _describe_error(error)))
+            report.faults += 1
+
+
+def check(assumption: Assumption, bench: Bench) -> Finding:
+    """Return what an assumption's check finds. Whatever goes wrong in it ends no other check."""
+    try:
+        finding = assumption.check(bench)
+    except CannotCheckError as error:
+        finding = Finding(None, str(error))
+    except Exception as error:
+        stopping.check_not_stopping()
+        bench.note("The error", _describe_error(error))
+        first_line = str(error).partition("\n")[0]
+        finding = Finding(None, f"The check could not be carried out: {first_line}")
+    # An interruption ends the check's processes, and their failure must not count against the assumption.
+    stopping.check_not_stopping()
+    return finding
+
+
+def _describe_error(error: Exception) -> str:
+    if isinstance(error, NpumatrixError | OSError):
+        return str(error)
+    return f"{''.join(traceback.format_exception(error))}This is a fault of npumatrix itself."

@@ -1,0 +1,102 @@
+"""The actor that stands for a run on one Ray node."""
+
+import io
+import os
+import queue
+import tarfile
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+
+from npumatrix import __version__, devices
+from npumatrix.base import debug_log, stopping, tools
+from npumatrix.base.cache import Cache, Facts
+from npumatrix.base.debug_log import DebugLog
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import Redactor
+from npumatrix.config.models import Chips
+from npumatrix.envs import venv
+from npumatrix.execute.file_run import run_job
+from npumatrix.execute.machine import Machine
+from npumatrix.plan.jobs import Job
+from npumatrix.sources import checkout
+from npumatrix.store.events import Event, Log
+
+
+class Parcel(NamedTuple):
+    """A file or folder of the driver's, in Ray's object store. A node fetches it only if its cache lacks it."""
+
+    digest: str
+    archive: Any
+
+
+def pack(path: Path) -> bytes:
+    """Return a file or folder as a tar archive, without bytecode."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        archive.add(path.resolve(), path.name, filter=lambda member: None if "__pycache__" in member.name else member)
+    return buffer.getvalue()
+
+
+class Node:
+    def __init__(self, policy: Chips, version: str) -> None:
+        if version != __version__:
+            raise SetupError(
+                f"this node has npumatrix {__version__}, but the driver has {version}. "
+                "Install the same version on every node."
+            )
+        # The actor's process serves this one run, so all its threads share the flag of work outside any run.
+        self._debug_log = DebugLog().__enter__()
+        self._cache = Cache(print)
+        self._machine = Machine(self._cache, policy)
+        self._once = tools.Once()
+
+    def npu_is_real(self) -> bool:
+        return not devices.NPU.is_simulated()
+
+    def environments(self) -> set[str]:
+        return self._cache.names(venv.KIND)
+
+    def run(self, job: Job, parcels: Mapping[Path, Parcel]) -> Iterator[Sequence[Event | Log]]:
+        """Run a job on this node, and yield its events as they happen."""
+        self._debug_log.hide(Redactor([os.environ, job.setting.variables]))
+        batches: queue.SimpleQueue[Sequence[Event | Log] | None] = queue.SimpleQueue()
+        with stopping.thread_pool(1) as thread:
+            work = thread.submit(run_job, self._machine, self._localised(job, parcels), batches.put)
+            work.add_done_callback(lambda _: batches.put(None))
+            while (batch := batches.get()) is not None:
+                yield [*batch, *self._debug_lines()]
+            work.result()
+
+    def _debug_lines(self) -> list[Log]:
+        """Return what this node has logged since the last call, for the driver's debug.log."""
+        text = textwrap.indent(self._debug_log.take(), f"[{self._machine.name}] ")
+        return [Log(debug_log.NAME, text)] if text else []
+
+    def _localised(self, job: Job, parcels: Mapping[Path, Parcel]) -> Job:
+        """Return the job with the driver's paths replaced by this node's copies."""
+        copies = {path: self._unpack(path.name, parcel) for path, parcel in parcels.items()}
+        setting = job.setting
+        recipe = replace(setting.recipe.with_copies(copies), project=self._cache.root)
+        return replace(job, setting=replace(setting, recipe=recipe, root=copies[setting.root]))
+
+    def _unpack(self, name: str, parcel: Parcel) -> Path:
+        def fill(root: Path) -> Facts:
+            with tarfile.open(fileobj=io.BytesIO(ray.get(parcel.archive))) as archive:
+                archive.extraction_filter = lambda member, _: member  # it comes from this run's own driver
+                archive.extractall(root)
+            return {}
+
+        def unpack() -> Path:
+            return checkout.tree(self._cache, parcel.digest, {"parcel": parcel.digest}, fill).path / name
+
+        return self._once(parcel.digest, unpack)
+
+    def close(self) -> None:
+        stopping.flag().set()
+        self._machine.close()
+        self._cache.close()

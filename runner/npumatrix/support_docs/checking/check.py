@@ -1,0 +1,110 @@
+"""Checks a run, or a matrix, against the support docs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from npumatrix.base.errors import Exit, UsageError, require_known
+from npumatrix.base.text import counted
+from npumatrix.config.models import Config, split_location
+from npumatrix.config.overrides import with_overrides
+from npumatrix.support_docs.checking.contradictions import NO_ENTRY, Finding, contradictions
+from npumatrix.support_docs.checking.evidence import Column
+from npumatrix.support_docs.pages import folders
+from npumatrix.support_docs.pages.entries import Docs
+from npumatrix.support_docs.pages.reading import read_docs
+
+DEFAULT_SOURCE, DEFAULT_REF = "torch_npu", "master"
+
+
+@dataclass
+class Report:
+    # One line for each environment, on what was checked there.
+    scope: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    checked: int = 0
+
+    @property
+    def status(self) -> Exit:
+        if self.findings:
+            return Exit.FAILED
+        return Exit.GOOD if self.checked else Exit.INCOMPLETE
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a matrix keeps the docs."""
+
+    # The matrix, with the source at the docs' ref.
+    config: Config
+    source: str
+    folder: str
+
+
+def locate(config: Config, source: str | None, ref: str | None) -> Location:
+    """Return where the docs are: as the user says, or else as `[surface]` says, or else on torch_npu's master."""
+    folder = ""
+    if config.surface and source in (None, split_location(config.surface.docs)[0]):
+        source, folder = split_location(config.surface.docs)
+        ref = ref or config.surface.ref
+    else:
+        source, ref = source or DEFAULT_SOURCE, ref or DEFAULT_REF
+    require_known("source", [source], config.source, "--source")
+    if ref and config.source[source].git:
+        config = with_overrides(config, refs=[(source, ref)])
+    return Location(config, source, folder)
+
+
+def read_version(root: Path, torch: str) -> Docs | None:
+    """Return the docs of one version of torch, or None if a checkout has docs only for others."""
+    if not folders.holds_docs(root):
+        raise UsageError(
+            f"found no {' or '.join(folders.FOLDERS)} in the checkout that should have the support docs. "
+            "Check --docs or --ref."
+        )
+    folder = folders.version_folder(root, torch)
+    return None if folder is None else read_docs(folder)
+
+
+def check(columns: Sequence[Column], root_for: Callable[[str], Path], exempt: Sequence[str] = ()) -> Report:
+    """Compare each environment with its version's docs. `root_for` gives the checkout for an environment."""
+    report = Report()
+    for column in columns:
+        docs = read_version(root_for(column.env), column.torch)
+        if docs is None:
+            report.scope.append(f"{column.env}: exempt, because this version has no docs folder")
+        else:
+            _check_column(column, docs, exempt, report)
+    return report
+
+
+def _check_column(column: Column, docs: Docs, exempt: Sequence[str], report: Report) -> None:
+    cells = column.cells_needing_docs(exempt)
+    caveat = _why_no_evidence(column)
+    listed = 0
+    for cell in cells:
+        if not docs.entries_of(cell.api):
+            report.findings.append(Finding(column.env, cell.api, NO_ENTRY))
+            continue
+        listed += 1
+        if not caveat:
+            for problem in contradictions(cell, docs.claim(cell.api, column.hardware)):
+                report.findings.append(Finding(column.env, cell.api, problem))
+    report.checked += len(cells)
+
+    scope = f"the docs list {len(docs.apis)} APIs, among them {listed} of {counted(len(cells), 'public row')}"
+    if exempted := len(column.cells) - len(cells):
+        scope += f" ({exempted} more exempt)"
+    if caveat:
+        scope += f"; {caveat}, so no entry is contradicted. Only missing entries were looked for"
+    report.scope.append(f"{column.env}: {scope}")
+
+
+def _why_no_evidence(column: Column) -> str:
+    if column.simulated:
+        return "the simulator says nothing about hardware"
+    if not column.chips:
+        return "not an NPU run"
+    if column.hardware is None:
+        return f"the docs have no single hardware type that matches {column.chips}"
+    return ""

@@ -1,0 +1,127 @@
+"""Decides what a run can show about the support docs. Checking and writing them both go by these rules."""
+
+import fnmatch
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from npumatrix.config.models import Config
+from npumatrix.store.events import Selection
+from npumatrix.store.run import Run
+from npumatrix.support_docs.pages.hardware import Hardware, hardware_of
+from npumatrix.support_docs.pages.measurements import Measurement
+from npumatrix.verdict.cells.cell import Cell
+from npumatrix.verdict.cells.dtypes import aspect_of
+from npumatrix.verdict.cells.gaps import needs_no_entry
+from npumatrix.verdict.cells.table import Table
+
+DOUBLE_PRECISION = ("float64", "complex128")
+
+
+@dataclass(frozen=True)
+class Column:
+    """One environment's APIs, and what they ran on."""
+
+    env: str
+    torch: str
+    cells: list[Cell]
+    # Empty unless it ran on the NPU or the simulator.
+    chips: str = ""
+    simulated: bool = False
+    # The run left out some of the tests that it found.
+    is_partial: bool = False
+
+    @property
+    def hardware(self) -> Hardware | None:
+        return hardware_of(self.chips)
+
+    def cells_needing_docs(self, exempt: Sequence[str]) -> list[Cell]:
+        """Return the cells of public APIs, except those that match one of the user's patterns."""
+        cells = []
+        for cell in self.cells:
+            is_exempt = any(fnmatch.fnmatchcase(cell.api, pattern) for pattern in exempt)
+            if not is_exempt and not needs_no_entry(cell.api):
+                cells.append(cell)
+        return cells
+
+
+def columns_of_run(run: Run, config: Config) -> list[Column]:
+    """Return the APIs that a run tested, or that its suites list.
+
+    Other rows are left out: those that only the docs supplied, and the subjects of tests that were not chosen.
+    """
+    table = Table(run)
+    columns = []
+    for env, recorded in run.header.columns.items():
+        listed = run.header.apis_listed_for(env)
+        cells = []
+        for cell in (row[env] for row in table.rows.values()):
+            if not cell.is_file and not cell.missing and (cell.tests or cell.api in listed):
+                cells.append(cell)
+        torch = recorded.torch or (config.env[env].torch if env in config.env else "")
+        hosts = [prepared.host for prepared in run.prepared[env]]
+        chips = "" if recorded.device == "cpu" else ", ".join(sorted({host.chips for host in hosts} - {""}))
+        simulated = recorded.device == "sim" or any(host.simulated for host in hosts)
+        columns.append(Column(env, torch or env, cells, chips, simulated, _is_partial(run.header.selection)))
+    return columns
+
+
+def columns_of_matrix(config: Config) -> list[Column]:
+    """Return the APIs that a matrix lists, with no results."""
+    apis: dict[str, dict[str, None]] = {env: {} for env in config.env}
+    for suite in config.suite.values():
+        for env in config.envs_of(suite):
+            apis[env].update(dict.fromkeys(suite.apis))
+    columns = []
+    for env, names in apis.items():
+        columns.append(Column(env, config.env[env].torch or env, [Cell(api, env, "cpu") for api in names]))
+    return columns
+
+
+def measure(cell: Cell, *, is_partial: bool = False) -> Measurement:
+    """Return what a cell shows. A pass counts only if the API was seen to compute, on the NPU or by falling back."""
+    falls_back = bool(cell.fallbacks) or cell.proof == "fallback" or "fallback" in cell.dtypes.values()
+    computed = (cell.proven and not cell.only_raises) or cell.proof == "fallback"
+    working, broken = set(), set()
+    for dtype, verdict in cell.dtypes.items():
+        if verdict in ("fail", "unsupported") or (verdict == "downcast" and dtype in DOUBLE_PRECISION):
+            broken.add(dtype)
+        elif verdict in ("pass", "fallback") and computed and cell.gradient_dtypes.get(dtype) != "fail":
+            working.add(dtype)
+
+    tried_every_dtype = not is_partial and _compared_every_dtype(cell)
+    works = _works(cell, computed, bool(working), tried_every_dtype and broken == set(cell.dtypes))
+    # The docs list an embedding's indices, while its tests are named for the dtype of its weights.
+    if "embedding" in cell.api.lower() and "loss" not in cell.api.lower():
+        working, broken = set(), set()
+    only_falls_back = cell.proof == "fallback" and "pass" not in cell.dtypes.values()
+    return Measurement(works, frozenset(working), frozenset(broken), tried_every_dtype, falls_back, only_falls_back)
+
+
+def fails_without_dtype(cell: Cell) -> bool:
+    """Return whether a test failed that was not made for one dtype."""
+    if not cell.dtypes and not cell.gradient_dtypes:
+        return cell.status == "fail"
+    return any(test.failed and not test.dtype for test in cell.tests)
+
+
+def _works(cell: Cell, computed: bool, has_working_dtype: bool, every_dtype_is_broken: bool) -> bool | None:
+    if cell.only_raises:
+        return False
+    if fails_without_dtype(cell):
+        # Beside passing tests, a failure may be the test's own fault. A person has to look.
+        return None if cell.counts["passed"] else False
+    if has_working_dtype or (cell.status == "pass" and computed):
+        return True
+    if cell.dtypes and every_dtype_is_broken:
+        return False
+    return None
+
+
+def _compared_every_dtype(cell: Cell) -> bool:
+    """Return whether the conformance suite, which tries every dtype, got through its tests of the API."""
+    was_compared = any(test.comparison and aspect_of(test) == "forward" for test in cell.tests)
+    return was_compared and not (cell.skips or cell.counts["not-run"] or cell.counts["error"])
+
+
+def _is_partial(selection: Selection) -> bool:
+    return bool(selection.keyword or selection.targets or selection.rerun_of or selection.disabled_only)

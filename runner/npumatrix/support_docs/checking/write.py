@@ -1,0 +1,72 @@
+"""Writes a run's results into a checkout's support docs."""
+
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from npumatrix.base import files
+from npumatrix.base.errors import UsageError
+from npumatrix.support_docs.checking.check import read_version
+from npumatrix.support_docs.checking.evidence import Column, measure
+from npumatrix.support_docs.pages import editing, folders
+from npumatrix.support_docs.pages.editing import Change
+from npumatrix.support_docs.pages.entries import encode
+
+
+@dataclass
+class Outcome:
+    # The run was simulated, so the changes were worked out but not written.
+    is_preview: bool
+    # One line for each environment that was left out, with the reason.
+    left_out: list[str] = field(default_factory=list)
+    # Environment -> its changes.
+    changes: dict[str, list[Change]] = field(default_factory=dict)
+    written: list[Path] = field(default_factory=list)
+
+
+def write(columns: Sequence[Column], root: Path, exempt: Sequence[str] = ()) -> Outcome:
+    """Bring the docs below `root` up to date. If any environment was simulated, nothing is written."""
+    outcome = Outcome(is_preview=any(column.simulated for column in columns))
+    _require_one_column_per_folder(columns, root)
+    texts: dict[Path, str] = {}
+    for column in columns:
+        docs = read_version(root, column.torch)
+        if docs is None:
+            outcome.left_out.append(f"{column.env}: left out, because this version has no docs folder")
+        elif not column.chips:
+            outcome.left_out.append(f"{column.env}: left out, because nothing was measured on an NPU")
+        elif column.hardware is None:
+            outcome.left_out.append(
+                f"{column.env}: left out, because the docs have no single hardware type that matches {column.chips}"
+            )
+        else:
+            cells = column.cells_needing_docs(exempt)
+            measurements = {cell.api: measure(cell, is_partial=column.is_partial) for cell in cells}
+            revision = editing.revise(docs, measurements, column.hardware)
+            outcome.changes[column.env] = revision.changes
+            texts |= revision.texts
+    if not outcome.is_preview:
+        for path, text in texts.items():
+            _replace(path, text)
+            outcome.written.append(path)
+    return outcome
+
+
+def _require_one_column_per_folder(columns: Sequence[Column], root: Path) -> None:
+    users: dict[Path, str] = {}
+    for column in columns:
+        folder = folders.version_folder(root, column.torch)
+        if folder is None or not column.chips:
+            continue
+        if folder in users:
+            raise UsageError(f"{users[folder]} and {column.env} would both write {folder.name}. Choose one with --env.")
+        users[folder] = column.env
+
+
+def _replace(path: Path, text: str) -> None:
+    """Replace a page whole or not at all, keeping its mode and any link to it."""
+    target = path.resolve()
+    mode = stat.S_IMODE(target.stat().st_mode)
+    files.write(target, encode(text))
+    target.chmod(mode)

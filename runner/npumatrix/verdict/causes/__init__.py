@@ -1,0 +1,1 @@
+"""Why tests failed: failures grouped by what there is to fix."""

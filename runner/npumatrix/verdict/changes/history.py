@@ -1,0 +1,143 @@
+"""What earlier runs said: since when a cell has failed, and which tests are flaky."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+
+from npumatrix.base.errors import UsageError
+from npumatrix.messages.translation import tr
+from npumatrix.store import journal
+from npumatrix.store.events import Column, Selection
+from npumatrix.store.results import Results, read_report
+from npumatrix.store.run import Run
+from npumatrix.verdict import status
+from npumatrix.verdict.cells.table import Cell
+from npumatrix.verdict.changes import baseline
+
+# How many earlier runs a report looks at. Each costs the reading of its report.json.
+WINDOW = 30
+
+
+class _Cell(msgspec.Struct, gc=False):
+    api: str
+    env: str
+    status: str
+
+
+class _Env(msgspec.Struct):
+    device: str
+
+
+class _Test(msgspec.Struct, frozen=True):
+    env: str
+    id: str
+
+
+class _Report(msgspec.Struct):
+    """The parts of report.json that history reads."""
+
+    envs: dict[str, _Env]
+    cells: list[_Cell]
+    flaky: list[_Test] = []
+    selection: Selection = Selection()
+
+
+class Past(NamedTuple):
+    run: str
+    status: str
+
+
+class History:
+    """The earlier statuses of each cell. A run on another kind of device says nothing about it."""
+
+    def __init__(
+        self,
+        runs: Sequence[Path],
+        selection: Selection,
+        columns: Mapping[str, Column] | None = None,
+        *,
+        has_older: bool = False,
+    ) -> None:
+        """Read `runs`, which come oldest first.
+
+        `selection` and `columns` are those of the run whose history this is. `has_older` says that there were runs
+        before these.
+        """
+        self._selection = selection
+        self._columns = columns or {}
+        self._has_older = has_older
+        # (Environment, test) -> in how many runs it passed only on a retry.
+        self.flaky: Counter[tuple[str, str]] = Counter()
+        self._cells: dict[tuple[str, str, str], list[Past]] = defaultdict(list)
+        for folder in runs:
+            if report := read_report(folder, _Report):
+                self._add(folder.name, report)
+
+    @classmethod
+    def before(cls, run: Run, window: int = WINDOW) -> Self:
+        """Read the last `window` runs of the same matrix that came before `run` in its folder."""
+        results = Results(run.folder.parent)
+        last_pruned = results.last_pruned()
+        has_older = bool(last_pruned)
+        chosen: list[Path] = []
+        for folder in reversed(results.before(run.folder)):
+            # A run that pruning spared has a gap after it, in which anything may have happened.
+            if folder.name < last_pruned:
+                break
+            if not _may_speak_for(folder, run):
+                continue
+            if len(chosen) == window:
+                has_older = True
+                break
+            chosen.append(folder)
+        return cls(chosen[::-1], run.header.selection, run.header.columns, has_older=has_older)
+
+    def _add(self, run: str, report: _Report) -> None:
+        if report.selection.disabled_only != self._selection.disabled_only:
+            return  # the two runs have no test in common
+        for test in report.flaky:
+            if test.env not in self._columns or self._columns[test.env].device == report.envs[test.env].device:
+                self.flaky[test.env, test.id] += 1
+        # One entry for all the cells that have a status, as there may be millions of them.
+        entries = {name: Past(run, name) for name in {cell.status for cell in report.cells}}
+        # A run of fewer tests can show that a cell fails, but not that it has recovered.
+        can_show_recovery = not status.is_narrower(report.selection, self._selection)
+        for cell in report.cells:
+            if cell.status == "fail" or (can_show_recovery and cell.status != "n/a"):
+                self._cells[cell.api, cell.env, report.envs[cell.env].device].append(entries[cell.status])
+
+    def of(self, cell: Cell) -> list[Past]:
+        """Return a cell's earlier statuses, oldest first."""
+        return self._cells.get((cell.api, cell.env, cell.device), [])
+
+    def has_changed(self, cell: Cell) -> bool:
+        past = self.of(cell)
+        return bool(past) and past[-1].status != cell.status
+
+    def failing_since(self, cell: Cell) -> str:
+        """Return the first earlier run in which a failing cell failed, with no pass since. "" if there is none.
+
+        A run in which its tests could not run is never named. Where the failures may go back further than this
+        history does, the answer is "at least RUN".
+        """
+        if cell.status != "fail":
+            return ""
+        since = ""
+        for past in reversed(self.of(cell)):
+            if past.status == "pass":
+                return since
+            if past.status == "fail":
+                since = past.run
+        if since and self._has_older:
+            return tr("at least {run}", run=since)
+        return since
+
+
+def _may_speak_for(folder: Path, run: Run) -> bool:
+    try:
+        return baseline.is_of_same_matrix(journal.read_header(folder), run.header)
+    except UsageError:
+        return False

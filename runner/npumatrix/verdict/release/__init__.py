@@ -1,0 +1,1 @@
+"""Signing off a release, and the evidence that is kept of it."""

@@ -1,0 +1,116 @@
+"""Checking a run's journal against the reports that were written from it.
+
+Sign-off reads only the journal, while people read the reports. If the two differ, one was edited after the run.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from npumatrix import __version__
+from npumatrix.messages import Message
+from npumatrix.messages import signoff as messages
+from npumatrix.store.events import HostFacts, Selection, SourceRecord
+from npumatrix.store.results import read_report
+from npumatrix.store.run import Run
+from npumatrix.verdict.cells import proof
+from npumatrix.verdict.cells.table import Table
+
+_DAMAGED = "that file is damaged"
+
+
+class _Env(msgspec.Struct):
+    device: str
+    counts: dict[str, int]
+    hosts: list[HostFacts] = []
+    torch_npu_commit: str | None = None
+
+
+class _Cell(msgspec.Struct, gc=False):
+    api: str
+    env: str
+    status: str
+    proof: str | None = None
+
+
+class _Report(msgspec.Struct):
+    run: str
+    envs: dict[str, _Env]
+    cells: list[_Cell]
+    selection: Selection = Selection()
+    sources: list[SourceRecord] = []
+
+
+class _Test(msgspec.Struct, gc=False):
+    env: str
+    suite: str
+    id: str
+    outcome: str
+
+
+def disagreements(table: Table) -> Iterator[Message]:
+    """Yield the first difference of each report from the journal. A run that was killed has no reports to differ."""
+    folder = table.run.folder
+    for name, differences in (("report.json", _in_report), ("tests.jsonl", _in_tests)):
+        if (folder / name).exists() and (difference := next(differences(table, folder / name), "")):
+            yield messages.REPORTS_DISAGREE(file=name, difference=difference)
+
+
+def _in_report(table: Table, file: Path) -> Iterator[str]:
+    run, report = table.run, read_report(file.parent, _Report)
+    if report is None:
+        yield _DAMAGED
+        return
+    if (report.run, report.selection) != (run.header.id, run.header.selection):
+        yield "they differ in the run's id or options"
+    if report.sources != (run.plan.sources if run.plan else []):
+        yield "they differ in the sources"
+    if report.envs.keys() != run.header.columns.keys():
+        yield "they differ in the environments"
+        return
+    for env, reported in report.envs.items():
+        yield from _in_column(run, env, reported)
+    # Another release may judge the same facts otherwise. The first one recorded no digest of the matrix.
+    if run.header.tool == __version__ and run.header.config_digest:
+        yield from _in_cells(table, report.cells)
+
+
+def _in_column(run: Run, env: str, reported: _Env) -> Iterator[str]:
+    builds = run.prepared[env]
+    device = run.header.columns[env].device
+    if reported.device not in (device, proof.device_of(run, env)):
+        yield f"{env} ran on {device} in the journal, and on {reported.device} in the report"
+    if set(reported.hosts) != {build.host for build in builds}:
+        yield f"they differ in the hosts of {env}"
+    if builds and reported.torch_npu_commit not in (None, builds[0].torch_npu_commit):
+        yield f"they differ in the commit of the wheel of {env}"
+    for name in sorted(reported.counts.keys() | run.counts[env].keys()):
+        recorded, shown = run.counts[env][name], reported.counts.get(name, 0)
+        if recorded != shown:
+            yield f"{env} has {recorded} {name} in the journal, and {shown} in the report"
+
+
+def _in_cells(table: Table, cells: list[_Cell]) -> Iterator[str]:
+    recorded = {(cell.api, cell.env): (cell.status, cell.proof) for cell in table.cells}
+    shown = {(cell.api, cell.env): (cell.status, cell.proof) for cell in cells}
+    for api, env in recorded | shown:
+        if recorded.get((api, env)) != shown.get((api, env)):
+            yield f"they differ in the status or proof of {api} on {env}"
+
+
+def _in_tests(table: Table, file: Path) -> Iterator[str]:
+    recorded = {(test.env, test.suite, test.id): test.outcome for test in table.run.tests}
+    decode = msgspec.json.Decoder(_Test).decode
+    with file.open("rb") as lines:
+        for line in lines:
+            try:
+                test = decode(line)
+            except (ValueError, msgspec.DecodeError):
+                yield _DAMAGED
+                return
+            outcome = recorded.pop((test.env, test.suite, test.id), "absent")
+            if outcome != test.outcome:
+                yield f"{test.id} on {test.env} is {outcome} in the journal, and {test.outcome} in the report"
+    for env, _, test_id in recorded:
+        yield f"{test_id} on {env} is only in the journal"

@@ -1,0 +1,1 @@
+"""Known problems: the waivers file, what it covers, and drafting its entries."""

@@ -1,0 +1,168 @@
+"""Which of a run's problems are known, because a waiver covers them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from datetime import date
+from typing import Self
+
+from npumatrix.store.events import Result, WaiverRecord
+from npumatrix.store.run import Run
+from npumatrix.verdict import globs
+from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.cells.links import link_all
+from npumatrix.verdict.globs import GlobIndex
+from npumatrix.verdict.waivers import waivers_file
+
+# What goes wrong in these phases is the night's trouble and not a test's, so a waiver has to spell it out.
+PHASES_OF_THE_RUN = frozenset({"environment", "source", "interrupted"})
+
+
+class WaiverIndex:
+    """Finds the waivers that name a test or an API in an environment."""
+
+    def __init__(self, records: Iterable[WaiverRecord]) -> None:
+        self._by_id: dict[str, list[WaiverRecord]] = defaultdict(list)
+        test_globs, api_globs = [], []
+        for waiver in records:
+            if waiver.api:
+                api_globs.append((waiver.api, waiver))
+            elif waiver.test:
+                test_globs.append((waiver.test, waiver))
+            for test in waiver.tests:
+                self._by_id[test].append(waiver)
+        self._by_test = GlobIndex(test_globs)
+        self._by_api = GlobIndex(api_globs)
+        self.names_apis = bool(api_globs)
+
+    def for_test(self, test: str, env: str) -> list[WaiverRecord]:
+        return _on(env, self.for_id(test))
+
+    def for_id(self, test: str) -> list[WaiverRecord]:
+        """Return the waivers that name a test, in whichever environment."""
+        return [*self._by_id.get(test, ()), *self._by_test.find(test)]
+
+    def named_among(self, tests: Set[str]) -> set[str]:
+        """Return the ids that a waiver may name. It is much quicker than asking about each."""
+        return (self._by_id.keys() & tests) | self._by_test.candidates_among(tests)
+
+    def for_api(self, api: str, env: str) -> list[WaiverRecord]:
+        return _on(env, self._by_api.find(api))
+
+
+def _on(env: str, found: list[WaiverRecord]) -> list[WaiverRecord]:
+    return [waiver for waiver in found if waivers_file.holds_on(waiver, env)]
+
+
+def fits(waiver: WaiverRecord, result: Result) -> bool:
+    """Whether a result ended in the way that a waiver expects. One that fails differently is news."""
+    if waiver.outcome and waiver.outcome not in (result.outcome, *_hidden_by_a_retry(result)):
+        return False
+    if not waiver.message:
+        return result.phase not in PHASES_OF_THE_RUN or result.outcome == "skipped"
+    # `waive` writes signatures, and a person pastes the error as it is.
+    lines = waiver.message.strip().splitlines()
+    expected = [*lines, *map(grouping.signature, lines)]
+    for found in grouping.signatures(error_of(result)):
+        if not any(globs.matches_stars(line, found) for line in expected):
+            return False
+    return True
+
+
+def expects_removal(waiver: WaiverRecord) -> bool:
+    """Whether a waiver accepts that its tests are gone. One that describes a failure does not."""
+    return waiver.outcome in ("", waivers_file.REMOVED) and not waiver.message
+
+
+def _hidden_by_a_retry(result: Result) -> tuple[str, ...]:
+    return result.earlier if result.flaky else ()
+
+
+def error_of(result: Result) -> str:
+    """Return a result's message or, for a pass on a retry, that of the attempt that failed."""
+    if result.flaky and result.values:
+        return result.values.get("earlier", result.message)
+    return result.message
+
+
+class Known:
+    """A run's waivers, sorted into those that apply and those that do not, and the failures that they cover."""
+
+    def __init__(self, run: Run, records: Sequence[WaiverRecord], day: date) -> None:
+        self.valid: list[WaiverRecord] = []
+        self.expired: list[WaiverRecord] = []
+        self.for_everything: list[WaiverRecord] = []
+        for waiver in records:
+            if waiver.expires < day:
+                self.expired.append(waiver)
+            elif waivers_file.is_for_everything(waiver):
+                self.for_everything.append(waiver)
+            else:
+                self.valid.append(waiver)
+        self.index = WaiverIndex(self.valid)
+        self._covering: dict[tuple[str, str, str], list[WaiverRecord]] = {}
+        if self.valid:
+            for result in run.troubled:
+                self._cover(result, [])
+        # Finding a test's APIs may mean linking the whole run, so it is done only for what is left.
+        if self.index.names_apis:
+            left = [result for result in run.troubled if not self.covers(result)]
+            for result, rows in zip(left, _rows_of(run, left), strict=True):
+                self._cover(result, rows)
+
+    @classmethod
+    def today(cls, run: Run, accepted: Iterable[waivers_file.Waiver]) -> Self:
+        """Apply the waivers of a file as they stand today."""
+        return cls(run, [waiver.record() for waiver in accepted], date.today())
+
+    def _cover(self, result: Result, rows: Sequence[str]) -> None:
+        if found := self.waivers_for(result, rows):
+            self._covering[result.env, result.suite, result.id] = found
+
+    def covers(self, result: Result) -> bool:
+        """Whether one of the run's troubled results is known."""
+        return (result.env, result.suite, result.id) in self._covering
+
+    def covers_all(self, troubled: Sequence[Result]) -> bool:
+        """Whether there are any troubled results, and all of them are known."""
+        return bool(troubled) and all(map(self.covers, troubled))
+
+    def covering(self, result: Result) -> list[WaiverRecord]:
+        """Return the waivers by which one of the run's troubled results is known."""
+        return self._covering.get((result.env, result.suite, result.id), [])
+
+    def waivers_for(self, result: Result, rows: Sequence[str]) -> list[WaiverRecord]:
+        """Return the waivers that cover any result, given the rows of the table that it is in."""
+        return self._find(result.id, result.env, rows, lambda waiver: fits(waiver, result))
+
+    def waivers_for_removal(self, test: str, env: str, rows: Sequence[str]) -> list[WaiverRecord]:
+        """Return the waivers that accept that a test is gone, given the rows that it was in."""
+        return self._find(test, env, rows, expects_removal)
+
+    def waivers_for_row(self, row: str, env: str) -> list[WaiverRecord]:
+        """Return the waivers that accept a cell, whatever is wrong with it."""
+        return [waiver for waiver in self.index.for_api(row, env) if not waiver.outcome and not waiver.message]
+
+    def _find(
+        self, test: str, env: str, rows: Sequence[str], applies: Callable[[WaiverRecord], bool]
+    ) -> list[WaiverRecord]:
+        if own := list(filter(applies, self.index.for_test(test, env))):
+            return own
+        # A waiver for one API must not excuse a test that also turns another API's cell red.
+        found: list[WaiverRecord] = []
+        for row in rows:
+            for_row = list(filter(applies, self.index.for_api(row, env)))
+            if not for_row:
+                return []
+            found += for_row
+        return found
+
+
+def _rows_of(run: Run, results: Sequence[Result]) -> Iterator[Sequence[str]]:
+    """Yield the rows of the table that each of some results is in."""
+    if run.links:
+        for result in results:
+            yield list(run.links.get((result.env, result.suite, result.file), {}).get(result.id, [result.file]))
+    elif results:
+        links = dict(zip(map(id, run.tests), link_all(run), strict=True))
+        for result in results:
+            yield [link.api for link in links[id(result)]] or [result.file]

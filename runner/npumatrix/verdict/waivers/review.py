@@ -1,0 +1,112 @@
+"""Finding the waivers that should be removed or renewed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from enum import IntEnum
+from itertools import compress
+
+from msgspec.structs import replace
+
+from npumatrix.messages import Message, Template
+from npumatrix.messages import results as messages
+from npumatrix.store.events import Result, WaiverRecord
+from npumatrix.verdict import globs, status
+from npumatrix.verdict.cells.table import Cell, Table
+from npumatrix.verdict.waivers import waivers_file
+from npumatrix.verdict.waivers.known import Known, fits
+
+
+class _Use(IntEnum):
+    """What a waiver was found to name. Over all that it names, the highest counts."""
+
+    NOTHING = 0
+    A_PASS = 1
+    ANOTHER_FAILURE = 2
+    A_PROBLEM = 3
+
+
+_TEMPLATES = {
+    _Use.ANOTHER_FAILURE: messages.WAIVER_FAILS_DIFFERENTLY,
+    _Use.A_PASS: messages.WAIVER_PASSES,
+    _Use.NOTHING: messages.WAIVER_MATCHES_NOTHING,
+}
+
+
+# A waiver's identity and, if it has a list of tests, one of them. Hashing the waiver itself would walk that list.
+_Entry = tuple[int, str]
+
+
+def review(table: Table, known: Known | None = None, needed: Iterable[WaiverRecord] = ()) -> list[Message]:
+    """Return a message for each waiver that has expired, covers everything, now passes or matches nothing.
+
+    Each test of a `tests` list is reviewed on its own. The waivers that a diff has `needed` are left alone.
+    """
+    run = table.run
+    known = known or status.known(run)
+    needed_ids = set(map(id, needed))
+    envs_here = {*run.header.columns, waivers_file.EVERY_ENV}
+    found = {messages.WAIVER_EXPIRED: known.expired, messages.WAIVER_FOR_EVERYTHING: known.for_everything}
+    found |= _unneeded(table, known, needed_ids)
+
+    notices = []
+    for template, listed in found.items():
+        for waiver in listed:
+            if not envs_here.isdisjoint(waiver.envs):
+                notices.append(template(waiver=waivers_file.describe(waiver)))
+    return notices
+
+
+def _unneeded(table: Table, known: Known, needed_ids: set[int]) -> dict[Template, list[WaiverRecord]]:
+    if not known.valid:
+        return {}
+    uses = _uses(table, known)
+    saw_everything = table.run.finished and not status.filters_of(table.run)
+    found: dict[Template, list[WaiverRecord]] = {template: [] for template in _TEMPLATES.values()}
+    for waiver in known.valid:
+        # A run that left tests out can speak only for waivers of single tests, and only for those that it ran.
+        if id(waiver) in needed_ids or (not saw_everything and (waiver.api or globs.has_wildcards(waiver.test))):
+            continue
+        for test in waiver.tests or [""]:
+            use = uses[id(waiver), test]
+            if use == _Use.A_PROBLEM or (use == _Use.NOTHING and not saw_everything):
+                continue
+            found[_TEMPLATES[use]].append(replace(waiver, tests=(test,)) if test else waiver)
+    return found
+
+
+def _uses(table: Table, known: Known) -> dict[_Entry, _Use]:
+    uses: dict[_Entry, _Use] = defaultdict(lambda: _Use.NOTHING)
+    ids = [result.id for result in table.run.tests]
+    # Each id is looked up once, for all the environments.
+    waivers_of = {test: known.index.for_id(test) for test in known.index.named_among(set(ids))}
+    for result in compress(table.run.tests, map(waivers_of.get, ids)):
+        for waiver in waivers_of[result.id]:
+            if waivers_file.holds_on(waiver, result.env):
+                entry = id(waiver), result.id if waiver.tests else ""
+                uses[entry] = max(uses[entry], _use_for(waiver, result, known))
+
+    for cell in table.cells if known.index.names_apis else ():
+        for waiver in known.index.for_api(cell.api, cell.env):
+            uses[id(waiver), ""] = max(uses[id(waiver), ""], _use_for_cell(waiver, cell, known))
+    return uses
+
+
+def _use_for_cell(waiver: WaiverRecord, cell: Cell, known: Known) -> _Use:
+    if cell.status == "n/a":
+        return _Use.NOTHING
+    # A pass without proof, or a cell with no test, is a problem for sign-off that no single result shows.
+    if not cell.tests or (cell.status == "pass" and not cell.proven and not cell.is_file):
+        return _Use.A_PROBLEM
+    return max(_use_for(waiver, result, known) for result in cell.tests)
+
+
+def _use_for(waiver: WaiverRecord, result: Result, known: Known) -> _Use:
+    if result.outcome == "passed" and not result.flaky and not result.fallbacks:
+        return _Use.A_PASS
+    if fits(waiver, result):
+        return _Use.A_PROBLEM
+    if result.outcome == "passed":
+        return _Use.A_PASS
+    if result.troubled and not known.covers(result):
+        return _Use.ANOTHER_FAILURE
+    return _Use.NOTHING
