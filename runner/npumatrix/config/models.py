@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, PrivateAttr, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from npumatrix.config.names import is_url
@@ -24,6 +24,16 @@ Text = Annotated[str, Field(min_length=1)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0)]
 Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+def _with_unit(written: object) -> object:
+    """Refuse a bare number, which would count as bytes although its writer meant more."""
+    if not isinstance(written, str) or written.strip()[-1:].isdigit():
+        raise ValueError('must be a size with its unit, such as "8GB"')
+    return written
+
+
+Memory = Annotated[ByteSize, Field(gt=0), BeforeValidator(_with_unit, json_schema_input_type=str)]
 
 
 class EnvDefaults(Table):
@@ -47,6 +57,9 @@ class EnvDefaults(Table):
     )
     timeout: Seconds = Field(
         600, description="The time limit in seconds for each test, and for collecting the tests of each file."
+    )
+    memory: Memory | None = Field(
+        None, description='The memory that one job may use, such as "8GB". The default is its share of the host.'
     )
     retries: Count = Field(0, description="How many times a failed test is run again, each time in a new process.")
     vars: dict[str, str] = Field({}, description="Environment variables to set for the tests.")
@@ -216,6 +229,7 @@ class Suite(Table):
         None, description="If set to npu, a CPU run skips the suite and does not fetch its sources."
     )
     timeout: Seconds | None = Field(None, description="Overrides the environment's timeout.")
+    memory: Memory | None = Field(None, description="Overrides the environment's memory.")
     retries: Count | None = Field(None, description="Overrides the environment's retries.")
     vars: dict[str, str] = Field(
         {}, description="Environment variables to set for the tests, in addition to the environment's vars."

@@ -56,6 +56,11 @@ class JobSetting:
         return self.suite.timeout or self.env.timeout
 
     @property
+    def memory(self) -> int | None:
+        """The bytes that one job may use. None leaves it to the machine that runs the job."""
+        return self.suite.memory or self.env.memory
+
+    @property
     def retries(self) -> int:
         return self.env.retries if self.suite.retries is None else self.suite.retries
 

@@ -163,10 +163,12 @@ class _Planning:
             [(source.env, source.name, source.commit, source.digest) for source in planned.sources],
         ]
         for env in scope.envs:
-            identity.append(scope.config.env[env].model_dump(exclude={"timeout", "device", "isolation", "packages"}))
+            identity.append(
+                scope.config.env[env].model_dump(exclude={"timeout", "memory", "device", "isolation", "packages"})
+            )
             identity.append(sorted(map(portable, self._recipes[env].requirements(None))))
         for suite in scope.suites.values():
-            identity.append(suite.model_dump(exclude={"timeout"}))
+            identity.append(suite.model_dump(exclude={"timeout", "memory"}))
             if suite.builtin:
                 identity.append(self._checkouts.pin(BUILTIN_SOURCE, "").digest)
         return files.digest(identity)

@@ -232,6 +232,8 @@ class Prepared(Line):
     python: str
     packages: list[str]
     cann: str = ""
+    # CANN's ops package, which holds the kernels and is upgraded apart from the toolkit.
+    cann_ops: str = ""
     torch_build: str = ""
     image: str = ""
     patches: list[PatchRecord] = []
