@@ -10,8 +10,9 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from npumatrix.api.reading import RunReport, diff, load_run, signoff
+    from npumatrix.api.reading import RunReport, diff, load_run
     from npumatrix.api.running import run
+    from npumatrix.api.signing import signoff
     from npumatrix.base.errors import NpumatrixError
 
 __all__ = ["NpumatrixError", "RunReport", "diff", "load_run", "run", "signoff"]
@@ -24,7 +25,7 @@ _HOMES = {
     "diff": "api.reading",
     "load_run": "api.reading",
     "run": "api.running",
-    "signoff": "api.reading",
+    "signoff": "api.signing",
 }
 
 

@@ -1,14 +1,13 @@
-"""Concluding a run, and reading, comparing and signing off stored ones."""
+"""Concluding a run, and reading and comparing stored ones."""
 
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from npumatrix.api import matrices
 from npumatrix.base.errors import Exit, UsageError, require_known
 from npumatrix.messages import results as messages
 from npumatrix.report import folder as reports
@@ -23,8 +22,7 @@ from npumatrix.verdict.cells.table import Cell, Table
 from npumatrix.verdict.changes import baseline, reruns
 from npumatrix.verdict.changes.diff import Diff, Pair, compare, pair_by_name
 from npumatrix.verdict.changes.history import History
-from npumatrix.verdict.release import bundle as bundles
-from npumatrix.verdict.release.signoff import Decision, decide
+from npumatrix.verdict.release.signoff import Decision
 from npumatrix.verdict.waivers import review, waivers_file
 from npumatrix.verdict.waivers.known import Known
 from npumatrix.verdict.waivers.waivers_file import Waiver
@@ -125,11 +123,11 @@ def diff(
     accepted = waivers_file.read(Path(waivers)) if waivers else []
     new_name, new_env = _split_side(new, folder_of_runs)
     old_name, old_env = _split_side(old, folder_of_runs)
-    after = _open(new_name, results)
-    before, notes = _open_earlier(old_name, after, results, accepted)
+    after = open_run(new_name, results)
+    before, notes = open_earlier(old_name, after, results, accepted)
     # An import does not know which environments its matrix has.
     if waivers and after.stored.header.origin != "import":
-        waivers_file.require_envs(accepted, _every_env(before) + _every_env(after), Path(waivers))
+        waivers_file.require_envs(accepted, every_env_of(before) + every_env_of(after), Path(waivers))
 
     known = Known.today(after.stored, accepted) if waivers else status.known(after.stored)
     found = compare(before.table, after.table, _pairs(before, old_env, after, new_env), known)
@@ -138,24 +136,24 @@ def diff(
     return found
 
 
-def _every_env(report: RunReport) -> list[str]:
+def every_env_of(report: RunReport) -> list[str]:
     """Return the environments of a run's matrix, whether they ran or not."""
     header = report.stored.header
     return list(dict.fromkeys([*header.matrix, *header.columns]))
 
 
-def _open(run: RunReport | PathLike, results: PathLike) -> RunReport:
+def open_run(run: RunReport | PathLike, results: PathLike) -> RunReport:
     return run if isinstance(run, RunReport) else load_run(run, results)
 
 
-def _open_earlier(
+def open_earlier(
     run: RunReport | PathLike, later: RunReport, results: PathLike, waivers: Sequence[Waiver]
 ) -> tuple[RunReport, list[Notice]]:
     """Open the run that `later` is compared with, and say so if "previous" had to be a poor match."""
     if run != PREVIOUS:
         if not isinstance(run, RunReport) and Results(Path(results)).find(os.fspath(run)) == later.folder:
             return later, []
-        return _open(run, results), []
+        return open_run(run, results), []
     earlier, is_good_match = baseline.previous(later.stored, Results(later.folder.parent), waivers)
     if is_good_match:
         return RunReport(earlier), []
@@ -183,83 +181,16 @@ def _pairs(old: RunReport, old_env: str, new: RunReport, new_env: str) -> list[P
         require_known("environment", [pair[0]], old.table.envs, f"run {old.id}")
         require_known("environment", [pair[1]], new.table.envs, f"run {new.id}")
         return [pair]
-    _require_shared_env(old, new, "Name two, as in RUN:ENV.")
+    require_shared_env(old, new, "Name two, as in RUN:ENV.")
     return pair_by_name(old.table, new.table)
 
 
-def _require_shared_env(old: RunReport, new: RunReport, remedy: str) -> None:
+def require_shared_env(old: RunReport, new: RunReport, remedy: str) -> None:
     if set(old.table.envs).isdisjoint(new.table.envs):
         raise UsageError(f"runs {old.id} and {new.id} share no environment. {remedy}")
 
 
-def signoff(
-    run: RunReport | PathLike = LATEST,
-    *,
-    results: PathLike = DEFAULT_RESULTS,
-    config: PathLike | None = None,
-    envs: Sequence[str] = (),
-    waivers: PathLike | None = None,
-    commits: Iterable[str] = (),
-    since: RunReport | PathLike | None = None,
-    rehearsal: bool = False,
-    bundle: PathLike | None = None,
-) -> Decision:
-    """Say yes or no to a release, as `npumatrix signoff` does, whose options these are. A yes writes a bundle."""
-    wanted_commits = [_parse_commit(written) for written in commits]
-    report = _open(run, results)
-    stored = report.stored
-    if bundles.is_bundle(report.folder):
-        raise UsageError(f"{report.folder} is a bundle. Check it with --verify.")
-    matrix = matrices.matrix_of(stored, _optional_path(config))
-    every_env = _every_env(report)
-    require_known("environment", envs, every_env, "--env")
+def signoff(*arguments: Any, **options: Any) -> Decision:
+    from npumatrix.api import signing
 
-    accepted: list[Waiver] = []
-    if waivers:
-        accepted = waivers_file.load(Path(waivers), [*every_env, *(matrix.env if matrix else ())])
-    release = _open_release(since, report, results, accepted) if since else None
-    decision = decide(
-        report.table,
-        list(dict.fromkeys(envs)) or every_env,
-        accepted,
-        wanted_commits,
-        date.today(),
-        rehearsal=rehearsal,
-        since=release,
-        other_faults=matrices.faults(stored, matrix),
-    )
-    if decision.passed:
-        decision.bundle, decision.digest = bundles.write(
-            stored,
-            decision,
-            _optional_path(waivers),
-            _optional_path(bundle),
-            lambda folder: reports.write_all(report.table, report.history, folder),
-            matrices.texts(matrix) if matrix else None,
-        )
-    return decision
-
-
-def _optional_path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
-
-
-def _parse_commit(written: str) -> tuple[str, str]:
-    source, _, commit = written.rpartition("=")
-    if not re.fullmatch("[0-9a-f]{7,64}", commit.lower()):
-        raise UsageError(f'--commit: "{written}" names no commit. Give at least 7 digits of a commit id.')
-    return source, commit.lower()
-
-
-def _open_release(
-    since: RunReport | PathLike, report: RunReport, results: PathLike, waivers: Sequence[Waiver]
-) -> Table:
-    release, _ = _open_earlier(since, report, results, waivers)
-    if release.id == report.id:
-        raise UsageError(f"--since names run {report.id} itself. Name the run or bundle of the last release.")
-    _require_shared_env(release, report, "Name the last release of the same matrix with --since.")
-    if bundles.is_bundle(release.folder):
-        faults, _ = bundles.verify(release.folder, rehearsal=bundles.is_rehearsal(release.folder))
-        if faults:
-            raise UsageError(f"--since: {release.folder} has been changed: {faults[0]}. Use an intact copy.")
-    return release.table
+    return signing.signoff(*arguments, **options)

@@ -1,6 +1,7 @@
 """What someone has asked to run, and the part of the matrix that this amounts to."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,15 @@ from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 
 _DEFAULT_CONFIG = Path("matrix.toml")
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+def parse_budget(written: str) -> float:
+    """Return the seconds of a time such as 90m or 1.5h."""
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smh])", str(written))
+    if not found or not float(found[1]):
+        raise UsageError(f'--budget: "{written}" is no length of time. Give a number above 0 and s, m or h, as in 90m.')
+    return float(found[1]) * _SECONDS[found[2]]
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class RunRequest:
     waivers_file: Path | None = None
     jobs: int | None = None
     ray_address: str = ""
+    # In seconds. It is no part of the selection, so a resumed run may have another, or none.
+    budget: float | None = None
     # How the run was started, for its reports.
     command: str = ""
 

@@ -12,7 +12,7 @@ from typing import Protocol
 from npumatrix import __version__, devices
 from npumatrix.api import reading
 from npumatrix.api.reading import PathLike, RunReport
-from npumatrix.api.request import RunRequest
+from npumatrix.api.request import RunRequest, parse_budget
 from npumatrix.base import language, stopping
 from npumatrix.base.cache import Cache
 from npumatrix.base.debug_log import DebugLog
@@ -67,6 +67,7 @@ def run(
     resume: PathLike | None = None,
     waivers: PathLike | None = None,
     jobs: int | None = None,
+    budget: str | None = None,
     shard: tuple[int, int] | None = None,
     durations: Sequence[PathLike] = (),
     ray: str | None = None,
@@ -102,6 +103,7 @@ def run(
         resume=os.fspath(resume or ""),
         waivers_file=_optional_path(waivers),
         jobs=jobs,
+        budget=None if budget is None else parse_budget(budget),
         durations=tuple(map(str, durations)),
         ray_address=ray or "",
         command="npumatrix.run() from Python",

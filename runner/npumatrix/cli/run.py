@@ -8,7 +8,7 @@ import click
 
 from npumatrix import devices
 from npumatrix.api import running
-from npumatrix.api.request import RunRequest
+from npumatrix.api.request import RunRequest, parse_budget
 from npumatrix.base import stopping
 from npumatrix.cli import common, overrides
 from npumatrix.plan import clones
@@ -101,6 +101,11 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
     help="The number of jobs to run at the same time.  [default: one per chip, or on the CPU one per core, up to 16]",
 )
 @click.option(
+    "--budget",
+    metavar="TIME",
+    help="End the run within this time, such as 90m or 6h. `--resume` runs the tests that are left.",
+)
+@click.option(
     "--shard",
     metavar="I/N",
     callback=_shard,
@@ -136,6 +141,7 @@ def command(
     rerun_failed: str | None,
     resume: str | None,
     jobs: int | None,
+    budget: str | None,
     durations: tuple[str, ...],
     ray_address: str | None,
     waivers_file: Path | None,
@@ -157,6 +163,7 @@ def command(
         durations=durations,
         waivers_file=waivers_file,
         jobs=jobs,
+        budget=None if budget is None else parse_budget(budget),
         ray_address=ray_address or "",
         command=common.command_line(),
     )
