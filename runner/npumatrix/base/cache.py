@@ -2,6 +2,7 @@
 
 Each entry has two locks. A run holds its build lock while it looks for the entry or builds it, and a share of its use
 lock from then until the run ends. Removing an entry needs both, and never waits for either.
+Nothing here deletes or writes to a folder that npumatrix did not make: see `ownership`.
 """
 
 import itertools
@@ -18,7 +19,7 @@ from typing import Self
 import msgspec
 import platformdirs
 
-from npumatrix.base import files, stopping, tools
+from npumatrix.base import files, ownership, stopping, tools
 from npumatrix.base.locks import Lock, is_held, try_lock
 from npumatrix.base.text import counted, slug
 
@@ -82,7 +83,7 @@ class Cache:
         """Reuse or build an entry. `state` digests a built folder, so that one that was changed is built again."""
         key = f"{slug(name)}-{files.digest(fingerprint)[:12]}"
         with self.exclusively(f"{kind}-{key}", label or name):
-            for path in _copies_of(self.root / kind / key):
+            for path in _places_for(self.root / kind / key):
                 stamp = _read_stamp(path)
                 if stamp and stamp.state == state(path):
                     log.debug("reusing %s", path)
@@ -102,9 +103,22 @@ class Cache:
                 self.discard(older)
         return Entry(path, stamp.facts)
 
+    def place(self, kind: str, name: str) -> Path:
+        """Return where a folder belongs that its user fills and changes itself. It may not exist yet."""
+        return next(_places_for(self.root / kind / name))
+
+    def occupy(self, folder: Path) -> None:
+        """Create a `place` unless it is there, and keep others from removing it until this object is closed."""
+        self._hold(self._use_lock(folder))
+        ownership.make(folder)
+
+    def entries(self, kind: str) -> list[Path]:
+        """Return the folders of a kind that npumatrix made, finished or not."""
+        return sorted(filter(ownership.is_ours, (self.root / kind).glob("*")))
+
     def names(self, kind: str) -> set[str]:
         """Return the names of the finished entries of a kind."""
-        return {stamp.name for stamp in map(_read_stamp, (self.root / kind).glob("*")) if stamp}
+        return {stamp.name for stamp in map(_read_stamp, self.entries(kind)) if stamp}
 
     @contextmanager
     def _building(self, path: Path, name: str, fingerprint: Fingerprint, label: str) -> Iterator[None]:
@@ -113,12 +127,12 @@ class Cache:
             self.say(f"{label}: building, because {_why_built(path, name, fingerprint)}")
         started = time.monotonic()
         self._has_built = True
-        files.remove(path)
-        path.mkdir(parents=True)
+        ownership.remove(path, first=_STAMP)
+        ownership.make(path)
         try:
             yield
         except BaseException:
-            files.remove(path)
+            ownership.remove(path)
             raise
         seconds = time.monotonic() - started
         log.debug("built %s in %.1f s", path, seconds)
@@ -146,14 +160,14 @@ class Cache:
         return is_held(self._lock_file(f"{key}.use"))
 
     def scratch(self) -> Path:
-        """Return a private folder that goes when this object is closed, or when the next one finds it abandoned."""
-        for abandoned in (self.root / "scratch").glob("*"):
+        """Return an empty folder that goes when this object is closed, or when the next one finds it abandoned."""
+        for abandoned in self.entries("scratch"):
             self.discard(abandoned)
         path = self.root / "scratch" / os.urandom(4).hex()
-        self._hold(self._use_lock(path))
-        path.mkdir(parents=True)
+        self.occupy(path)
         self._scratch.append(path)
-        return path
+        (path / "work").mkdir()
+        return path / "work"
 
     def discard(self, path: Path) -> bool:
         """Remove an entry, unless a run is building or using it. Return whether it went."""
@@ -163,17 +177,19 @@ class Cache:
         with Lock(build_lock) as build, Lock(self._use_lock(path)) as use:
             if not (build.take() and use.take()):
                 return False
-            (path / _STAMP).unlink(missing_ok=True)
-            files.remove(path)
-        log.debug("removed %s", path)
-        return True
+            try:
+                ownership.remove(path, first=_STAMP)
+            except OSError as error:
+                log.debug("could not remove %s: %s", path, error)
+        log.debug("discarded %s", path)
+        return not path.exists()
 
     def tidy(self) -> None:
         """Remove the entries that are old or have been superseded, and the lock files that nobody holds."""
         for kind in DISPOSABLE_KINDS:
-            for path in _surplus_in(self.root / kind):
+            for path in _surplus_among(self.entries(kind)):
                 self.discard(path)
-        for lock_file in (self.root / "locks").glob("*"):
+        for lock_file in filter(ownership.is_our_lock, (self.root / "locks").glob("*")):
             if lock := try_lock(lock_file):
                 with lock:
                     lock_file.unlink()
@@ -193,7 +209,7 @@ class Cache:
     def close(self) -> None:
         while self._scratch:
             path = self._scratch.pop()
-            files.remove(path)
+            ownership.remove(path)
             self._use_lock(path).unlink(missing_ok=True)
         # Only a build makes the cache grow. What this run used is still held, and so stays.
         if self._has_built:
@@ -210,10 +226,10 @@ class Cache:
         self.close()
 
 
-def _copies_of(path: Path) -> Iterator[Path]:
-    yield path
-    for number in itertools.count(1):
-        yield path.with_name(f"{path.name}.{number}")
+def _places_for(path: Path) -> Iterator[Path]:
+    """Return a path and those of its numbered copies, except where something of the user's is in the way."""
+    copies = (path.with_name(f"{path.name}.{number}") for number in itertools.count(1))
+    return filter(ownership.is_free, itertools.chain([path], copies))
 
 
 def _read_stamp(path: Path) -> _Stamp | None:
@@ -234,15 +250,15 @@ def _versions_of(folder: Path, name: str) -> list[Path]:
     versions = []
     for path in folder.glob(f"{slug(name)}-*"):
         stamp = _read_stamp(path)
-        if stamp and stamp.name == name:
+        if stamp and stamp.name == name and ownership.is_ours(path):
             versions.append(path)
     return sorted(versions, key=_last_used, reverse=True)
 
 
-def _surplus_in(folder: Path) -> Iterator[Path]:
+def _surplus_among(entries: list[Path]) -> Iterator[Path]:
     oldest_kept = time.time() - DAYS_KEPT * 24 * 3600
     versions_seen: Counter[str] = Counter()
-    for path in sorted(folder.glob("*"), key=_last_used, reverse=True):
+    for path in sorted(entries, key=_last_used, reverse=True):
         stamp = _read_stamp(path)
         name = stamp.name if stamp else path.name
         versions_seen[name] += 1

@@ -31,7 +31,10 @@ def write(path: Path, content: bytes | str) -> None:
 
 
 def remove(folder: Path) -> None:
-    """Delete a tree, even one that a test made read-only."""
+    """Delete a tree, even one that a test made read-only, or a file. A link is deleted, and never followed."""
+    if folder.is_symlink() or not folder.is_dir():
+        folder.unlink(missing_ok=True)
+        return
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         for parent, children, _ in os.walk(folder):

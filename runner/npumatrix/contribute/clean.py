@@ -29,7 +29,7 @@ def find(cache: Cache, *, images: bool, workspaces: bool) -> list[Item]:
         kinds.append(workspace.KIND)
     items = []
     for kind in kinds:
-        for path in sorted((cache.root / kind).glob("*")):
+        for path in cache.entries(kind):
             items.append(Item(kind, path.name, _size(path), partial(cache.discard, path)))
     with suppress(SetupError), docker_engine.explaining("asking Docker"):
         items.extend(_in_docker(images))

@@ -46,7 +46,7 @@ class Workspace:
         self._suite = self._config.suite[suite]
         self._sets = [name for name in self._suite.patches if self._config.patches[name].to == self._suite.source]
         project = files.digest([str(self._config.file.resolve()), env, suite])[:8]
-        self._folder = cache.root / KIND / f"{slug(env)}-{slug(suite)}-{project}"
+        self._folder = cache.place(KIND, f"{slug(env)}-{slug(suite)}-{project}")
         self._record = self._folder / "start.json"
         self.root = self._folder / "tree"
 
@@ -64,6 +64,7 @@ class Workspace:
 
     def open(self, *, reset: bool) -> None:
         """Create the tree, or bring it up to date. Edits are never thrown away unasked."""
+        self._cache.occupy(self._folder)
         if self.exists and not reset:
             if self._start().patched == self._patched.digest:
                 return
@@ -73,7 +74,8 @@ class Workspace:
                     "Pass --reset to discard them and update the copy."
                 )
                 return
-        files.remove(self._folder)
+        self._record.unlink(missing_ok=True)
+        files.remove(self.root)
         checkout.fence(self._folder)
         patches = counted(len(self._patched.patches), "patch")
         self._cache.say(f"{self._env}: copying {self._suite.source} with {patches}")

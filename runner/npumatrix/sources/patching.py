@@ -33,7 +33,7 @@ _warning_filters = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Report:
+class PatchReport:
     """What became of one patch."""
 
     name: str
@@ -66,6 +66,9 @@ class Report:
     @classmethod
     def from_list(cls, values: list[Any]) -> Self:
         return cls(*values)
+
+
+Report = PatchReport
 
 
 @dataclass

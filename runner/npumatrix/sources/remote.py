@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def folder_for(url: str, cache: Cache) -> Path:
-    return cache.root / "git" / f"{slug(url.rpartition('/')[2])}-{files.digest(url)[:12]}"
+    return cache.place("git", f"{slug(url.rpartition('/')[2])}-{files.digest(url)[:12]}")
 
 
 class Remote:
@@ -77,7 +77,7 @@ class Remote:
             yield
 
     def _create(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._cache.occupy(self._folder)
         # We hold the lock, so git's own lock files can only be those of a run that was killed.
         for stale in [*self._folder.glob("*.lock"), *self._folder.glob("refs/**/*.lock")]:
             stale.unlink()
