@@ -41,6 +41,8 @@ class Plan:
     # Entries of `tests` that match no file, each with a hint, and likewise those of `exclude`.
     absent: dict[str, str] = field(default_factory=dict)
     unused_excludes: dict[str, str] = field(default_factory=dict)
+    # The entries of whitelists and include lists that match no file.
+    absent_from_lists: list[str] = field(default_factory=list)
     # One for each job, and for each line of `blocked`.
     units: list[Unit] = field(default_factory=list)
     # The files that `added_since` or `changed_since` left out.
@@ -88,6 +90,7 @@ class SuitePlanner:
             self._warn(messages.NO_PATCHES(suite=self._name))
             return
         assembled = assembly.assemble(checkouts, self._name, suite, env)
+        self._plan.absent_from_lists += assembled.absent
         # Each column has a tree of its own, so that what its tests write reaches no other.
         tree = checkouts.tree(assembled.blueprint, user=env, label=self._label())
         is_test = PythonFiles(tree.root)
@@ -116,7 +119,9 @@ class SuitePlanner:
         env, suite = self._env, self._suite
         site_patches = tuple(self._checkouts.patches(suite.patches, SITE_PACKAGES, env))
         for report in tree.patches:
-            self._plan.patches.append(PatchRecord(env, report.name, report.sha256, report.error, tuple(report.notes)))
+            self._plan.patches.append(
+                PatchRecord(env, report.name, report.sha256, report.error, tuple(report.notes), report.is_fuzzy)
+            )
         for patch in site_patches:
             self._plan.patches.append(PatchRecord(env, patch.name, patch.sha256))
         for folder in [*suite.pythonpath, suite.cwd or "."]:
@@ -163,6 +168,7 @@ class SuitePlanner:
     def _apply_case_paths(self, picks: dict[str, Pick], location: str, available: list[str]) -> dict[str, Pick]:
         allowed = lists.read_case_paths(self._checkouts.read(location, self._env), location)
         if unmatched := allowed.unmatched(available):
+            self._plan.absent_from_lists += [rule for rule in unmatched if rule in allowed.whitelist]
             hint = suggestion(unmatched[0], picks) if len(unmatched) == 1 else ""
             self._warn(messages.CASE_PATHS_UNMATCHED(list=location, entries=messages.listed(unmatched), hint=hint))
         return {file: pick for file, pick in picks.items() if allowed(file)}

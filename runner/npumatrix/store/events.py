@@ -90,6 +90,8 @@ class Unit(Record, frozen=True):
     subjects_by_test: tuple[tuple[str, tuple[str, ...]], ...] = ()
     # The test functions that `changed_since` chose, as written (`Class.test_x`). Empty means all of them.
     functions: tuple[str, ...] = ()
+    # Names the file's content, as patched.
+    content: str = ""
 
     @property
     def key(self) -> Key:
@@ -112,6 +114,10 @@ class PatchRecord(Record, frozen=True):
     sha256: str
     error: str = ""
     notes: tuple[str, ...] = ()
+    # A hunk landed although some of its context did not match, so it may have changed the wrong lines.
+    fuzzy: bool = False
+    # The files that it changes. Recorded for patches to site-packages.
+    targets: tuple[str, ...] = ()
 
 
 class HostFacts(Record, frozen=True):
@@ -169,7 +175,7 @@ class Process(Record, frozen=True):
 
 
 class WaiverRecord(Record, frozen=True):
-    """One entry of a waivers file. It names its subject by exactly one of `api`, `test` and `tests`."""
+    """One entry of a waivers file. It names its subject by exactly one of `api`, `apis`, `test` and `tests`."""
 
     envs: tuple[str, ...]
     reason: str
@@ -180,6 +186,13 @@ class WaiverRecord(Record, frozen=True):
     tests: tuple[str, ...] = ()
     outcome: str = ""
     message: str = ""
+    apis: tuple[str, ...] = ()
+    # The one failure that it covers: see `verdict.causes.identity`.
+    error: str = ""
+    statement: str = ""
+    subtests: tuple[str, ...] = ()
+    # The one way in which its APIs' cells may fall short at sign-off.
+    shortfall: str = ""
 
 
 class Line(Struct, omit_defaults=True, tag_field="event", tag=str.lower, gc=False):
@@ -273,6 +286,10 @@ class Collected(FileLine):
     unmatched: list[str] = []
     # In a run of `--disabled-only`: each test's key in the list of disabled tests.
     disabled_entries: dict[str, str] = {}
+    # What the numbered parameters of the ids stand for, by which another process finds the same tests.
+    identities: dict[str, str] = {}
+    # In a shard: names all the chosen tests of the file, of which `tests` may be only this shard's.
+    digest: str = ""
 
 
 class Began(FileLine):
@@ -329,8 +346,23 @@ class Result(FileLine):
         return self.outcome == "passed" and not CRASHES.isdisjoint(self.earlier)
 
 
-class Ended(FileLine):
+class Paused(FileLine):
+    """A part of the file has ended, and more of its tests are still to run."""
+
     seconds: float
+    # The first test of each part that was handed out with this one's end.
+    starts: list[str] = []
+
+
+class LeftOut(FileLine):
+    """The budget ended before the file did. Its remaining tests have no result, as if a filter had dropped them."""
+
+
+class Ended(FileLine):
+    """The file's last part has ended."""
+
+    seconds: float
+    # The first releases wrote this line for each part.
     part: int = 0
     parts: int = 1
 
@@ -390,6 +422,8 @@ Event = (
     | Collected
     | Began
     | Result
+    | Paused
+    | LeftOut
     | Ended
     | Linked
     | Missing
