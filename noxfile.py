@@ -13,11 +13,12 @@
 #     "psutil>=6",
 #     "pydantic>=2.10",
 #     "pyyaml>=6",
+#     "requests>=2.32",
 #     "rich>=13",
 #     "tabulate[widechars]>=0.9",
 #     "tomli>=2.2",
 #     "tomlkit>=0.13",
-#     "uv>=0.8",
+#     "uv>=0.10",
 #     "wcmatch>=10",
 # ]
 # ///
