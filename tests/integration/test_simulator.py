@@ -38,6 +38,11 @@ WORKS = """
         graph.replay()
         assert counter.item() == 2
 
+    def test_determinism_can_be_switched():
+        for wanted in (True, False):
+            torch.use_deterministic_algorithms(wanted)
+            assert torch.ones(2).npu().resize_(1000)[:2].tolist() == [1, 1]
+
     def test_loads_no_cann_but_its_own():
         torch.ones(1, device="npu")
         libraries = {line.split(None, 5)[-1].strip() for line in open("/proc/self/maps") if "libascendcl" in line}
@@ -84,6 +89,94 @@ WORKS = """
         assert simulator.take_reached_faults() == [f"{operator}=wrong"]
         assert torch.equal(on_device.cpu(), values)
 """
+# Each call must leave the same values on the simulator as on the CPU, in its result and in the storage around it.
+RESIZES = """
+    import os, pytest, torch, torch_npu
+    pytestmark = pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+
+    @pytest.fixture(autouse=True)
+    def one_core():
+        # On one core, torch_npu's task queue lags behind, which shows a copy that nothing waits for.
+        def use(cores):
+            for thread in os.listdir("/proc/self/task"): os.sched_setaffinity(int(thread), cores)
+        torch.ones(1).npu().resize_(1000).cpu()
+        cores = os.sched_getaffinity(0)
+        use({min(cores)})
+        yield
+        use(cores)
+
+    def old(x, *shape, dtype=None): return torch.full(shape, 7, dtype=dtype or x.dtype, device=x.device)
+    def indices(x, *shape): return old(x, *shape, dtype=torch.int64)
+
+    def grows(x): return [torch.floor(x, out=old(x, 64, 20))]
+    def grows_from_nothing(x): return [torch.floor(x, out=old(x, 0))]
+    def shrinks(x): return [torch.floor(x, out=old(x, 100, 100))]
+    def changes_shape_only(x): return [torch.floor(x, out=old(x, 32, 64))]
+    def transposed_input(x): return [torch.floor(x.t(), out=old(x, 5))]
+    def several_outs(x): return torch.sort(x, stable=True, out=(old(x, 9), indices(x, 9)))
+    def one_grows_and_one_shrinks(x): return torch.max(x, 0, out=(old(x, 9), indices(x, 900)))
+    def list_of_outs(x):
+        outs = [old(x, 0), old(x, 0)]
+        torch.split_with_sizes_copy(x, [40, 24], out=outs)
+        return outs
+    def view_grows_inside_its_base(x):
+        base = old(x, 4000)
+        return [torch.floor(x, out=base[100:110]), base]
+    def view_outgrows_its_base(x):
+        base = old(x, 400)
+        return [torch.floor(x, out=base[100:110]), base]
+    def strided_view_grows(x):
+        base = old(x, 400)
+        return [torch.floor(x, out=base[3:50:2]), base]
+    def outs_share_a_storage(x):
+        base = old(x, 50)
+        return [*torch.aminmax(x, dim=0, out=(base[:1], base[40:41])), base]
+    def input_shares_the_storage(x):
+        base = x.flatten().clone()
+        return [torch.floor(base[:2000], out=base[2040:]), base]
+    def column_major_result(x): return torch.linalg.qr(x[:8, :8], out=(old(x, 3), old(x, 8, 8)))
+    def nonzero(x): return [torch.nonzero(x > 50, out=indices(x, 30, 2))]
+    def masked_select(x): return [torch.masked_select(x, x > 50, out=old(x, 30))]
+    def cat(x): return [torch.cat([x, x], out=old(x, 30))]
+    def matmul(x): return [torch.matmul(x.floor(), x.floor().t(), out=old(x, 30))]
+    def arange(x): return [torch.arange(3000, out=old(x, 30))]
+    def falls_back_to_the_cpu(x): return [torch.special.i0e(x, out=old(x, 0))]
+    def resize_keeps_old_values(x): return [x.clone().resize_(100, 100).flatten()[:2048]]
+    def resize_then_write(x): return [old(x, 30).resize_as_(x).copy_(x)]
+    def set_then_write(x): return [old(x, 1).set_(old(x, 30).untyped_storage(), 4, x.shape, x.stride()).copy_(x)]
+    def changes_shape_in_place(x):
+        base = x.clone()
+        return [base[1:].unsqueeze_(0).transpose_(1, 2).squeeze_().t_(), base[:32].t_(), base]
+
+    @pytest.mark.parametrize("call", [
+        grows, grows_from_nothing, shrinks, changes_shape_only, transposed_input, several_outs,
+        one_grows_and_one_shrinks, list_of_outs, view_grows_inside_its_base, view_outgrows_its_base,
+        strided_view_grows, outs_share_a_storage, input_shares_the_storage, column_major_result, nonzero,
+        masked_select, cat, matmul, arange, falls_back_to_the_cpu, resize_keeps_old_values, resize_then_write,
+        set_then_write, changes_shape_in_place,
+    ])
+    def test_equals_the_cpu(call):
+        for _ in range(40):
+            x = torch.rand(64, 32) * 100
+            torch.testing.assert_close([result.cpu() for result in call(x.npu())], list(call(x)))
+
+    def test_out_on_another_chip_than_the_current_one():
+        for _ in range(40):
+            x = torch.rand(64, 32) * 100
+            assert torch.equal(grows(x.to("npu:1"))[0].cpu(), x.floor())
+
+    def test_an_out_that_is_also_an_input_is_not_resized():
+        row = torch.ones(1, 3, device="npu")
+        with pytest.raises(RuntimeError, match="doesn't match the broadcast shape"):
+            torch.add(row, torch.ones(2, 3, device="npu"), out=row)
+
+    def test_a_graph_replays_into_a_resized_out():
+        x, out, graph = torch.zeros(64, device="npu"), torch.zeros(0, device="npu"), torch.npu.NPUGraph()
+        with torch.npu.graph(graph): torch.neg(x, out=out)
+        x.fill_(2)
+        graph.replay()
+        assert out.tolist() == [-2] * 64
+"""
 LIMITS = """
     import contextlib, os, torch, torch.distributed, torch_npu
     def ones(): return torch.ones(4, device="npu")
@@ -129,7 +222,9 @@ def run(tmp_path_factory):
     """One run on both pairs, started from a shell in which a CANN has been sourced."""
     files = {"test_works.py": WORKS, "test_limits.py": LIMITS, "test_transfer.py": TRANSFER}
     faulty = f'[suite.faults]\nsource = "src"\ntests = ["faults"]\nvars = {{NPUMATRIX_SIM_FAULTS = "{PLANTED}"}}\n'
-    project = real.project(tmp_path_factory, files | {"faults/test_faults.py": FAULTS}, tests=list(files), extra=faulty)
+    two_chips = '[suite.resizes]\nsource = "src"\ntests = ["resizes"]\nchips = 2\n'
+    others = {"faults/test_faults.py": FAULTS, "resizes/test_resizes.py": RESIZES}
+    project = real.project(tmp_path_factory, files | others, tests=list(files), extra=faulty + two_chips)
     host = StandInHost(project.root.parent / "host")
     host.write("usr/local/Ascend/cann/lib64/libascendcl.so", "a real CANN's")
     leases = project.root.parent / "leases"
@@ -147,9 +242,10 @@ class TestOnBothPairs:
     def tests(self, run, pair):
         return real.tests_of(run, pair)
 
-    def test_the_wheel_computes_and_planted_faults_show(self, tests):
-        lines = [line for line in tests.values() if line["id"].startswith("test_works.py")]
-        assert len(lines) == 23
+    @pytest.mark.parametrize(("file", "count"), [("test_works.py", 24), ("resizes/test_resizes.py", 27)])
+    def test_the_wheel_computes_and_planted_faults_show(self, tests, file, count):
+        lines = [line for line in tests.values() if line["id"].startswith(file)]
+        assert len(lines) == count
         assert {line["id"]: line["message"] for line in lines if line["outcome"] != "passed"} == {}
 
     @pytest.mark.parametrize(

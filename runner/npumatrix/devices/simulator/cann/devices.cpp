@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <sstream>
@@ -23,6 +24,9 @@ thread_local int current_device = NO_DEVICE;
 // The device of threads that have chosen none.
 int default_device = NO_DEVICE;
 pid_t initialised_by = 0;
+// Whether operators must be deterministic, and the like. Nothing here depends on them, but torch_npu reads them back.
+constexpr int SYSTEM_OPTIONS = 16;
+std::atomic<int64_t> system_options[SYSTEM_OPTIONS];
 
 // As in CANN, the list ends at its first id that is invalid or not ascending.
 std::vector<int> read_visible_chips() {
@@ -202,6 +206,22 @@ AclError aclGetCannAttribute(int /*attribute*/, int* is_supported) {
     return OK;
 }
 
+AclError aclrtSetSysParamOpt(unsigned option, int64_t value) {
+    if (option >= SYSTEM_OPTIONS) {
+        return NOT_SUPPORTED;
+    }
+    system_options[option] = value;
+    return OK;
+}
+
+AclError aclrtGetSysParamOpt(unsigned option, int64_t* value) {
+    if (option >= SYSTEM_OPTIONS) {
+        return NOT_SUPPORTED;
+    }
+    *value = system_options[option];
+    return OK;
+}
+
 }  // extern "C"
 
 AclError require_context() {
@@ -220,4 +240,5 @@ SUCCEEDS(aclrtDeviceEnablePeerAccess)
 SUCCEEDS(aclrtSetDeviceSatMode)
 SUCCEEDS(aclrtSetOpExecuteTimeOut)
 SUCCEEDS(aclrtSetOpWaitTimeout)
-SUCCEEDS(aclrtSetSysParamOpt)
+// torch_npu tells HCCL whether to be deterministic, even in a process that never uses it.
+SUCCEEDS(HcclSetConfig)

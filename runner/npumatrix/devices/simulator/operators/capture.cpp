@@ -44,12 +44,9 @@ void capture(const OperatorHandle& op, Stack* stack, const HostCall& call, const
             written.copy_(before[index]);
         }
     }
-    call.follow_resizes();
 
     size_t result_count = op.schema().returns().size();
-    for (auto result = stack->end() - result_count; result != stack->end(); ++result) {
-        *result = call.result_to_device(*result);
-    }
+    call.finish(stack, result_count);
     for (const Tensor& result : tensors_in(top_of(*stack, result_count))) {
         step.results.push_back(host_view(result));
     }

@@ -1,5 +1,6 @@
 // Device memory is host memory, so a CPU kernel can work on an NPU tensor through a view, with no copy.
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/DeviceGuard.h>
 
 #include "operators.h"
 
@@ -29,19 +30,33 @@ Tensor copy_to_device(const Tensor& on_host, c10::Device device) {
     return on_device;
 }
 
+bool has_same_layout(const Tensor& one, const Tensor& other) {
+    return one.sizes() == other.sizes() && one.strides() == other.strides() &&
+           one.const_data_ptr() == other.const_data_ptr();
+}
+
 }  // namespace
 
 Tensor host_view(const Tensor& on_device) {
     return view_in(host_storage_over(on_device.storage()), on_device);
 }
 
-// The CPU's checks for overlapping arguments compare storages, so those that share one must go on sharing one.
-Tensor HostCall::view_sharing_storage(const Tensor& on_device) {
+void drain_task_queue(c10::Device device) {
+    c10_npu::getCurrentNPUStream(device.index()).stream();
+}
+
+// The CPU's kernels ask whether `out` is also an input, and whether arguments overlap. So arguments that are one
+// tensor, or that share a storage, must stay so.
+Tensor HostCall::view_of(const Tensor& on_device) {
     c10::Storage& storage = host_storages_[on_device.storage().unsafeGetStorageImpl()];
     if (!storage) {
         storage = host_storage_over(on_device.storage());
     }
-    return view_in(storage, on_device);
+    Tensor& view = host_views_[on_device.unsafeGetTensorImpl()];
+    if (!view.defined()) {
+        view = view_in(storage, on_device);
+    }
+    return view;
 }
 
 IValue HostCall::argument_to_host(const IValue& argument, bool is_written) {
@@ -52,8 +67,11 @@ IValue HostCall::argument_to_host(const IValue& argument, bool is_written) {
     return map_tensors(argument, [&](const Tensor& tensor) {
         Tensor on_host = tensor;
         if (tensor.device().type() == NPU) {
-            on_host = view_sharing_storage(tensor);
+            on_host = view_of(tensor);
             device = device.value_or(tensor.device());
+            if (tensor.device() != *device) {
+                drain_task_queue(tensor.device());
+            }
         } else if (tensor.dim() > 0) {
             has_cpu_argument = true;
         }
@@ -62,6 +80,14 @@ IValue HostCall::argument_to_host(const IValue& argument, bool is_written) {
         }
         return on_host;
     });
+}
+
+void HostCall::finish(Stack* stack, size_t result_count) const {
+    // The results go first, since they may lie in memory that a resize frees.
+    for (auto result = stack->end() - result_count; result != stack->end(); ++result) {
+        *result = result_to_device(*result);
+    }
+    follow_resizes();
 }
 
 IValue HostCall::result_to_device(const IValue& result) const {
@@ -76,15 +102,22 @@ IValue HostCall::result_to_device(const IValue& result) const {
 }
 
 void HostCall::follow_resizes() const {
+    // Every value is saved first, since any view may borrow the memory that one resize frees.
+    std::vector<Written> saved;
     for (const auto& [original, on_host] : written) {
-        bool has_new_shape = original.sizes() != on_host.sizes();
-        bool has_moved = original.const_data_ptr() != on_host.const_data_ptr();
-        if (has_new_shape || has_moved) {
-            // The view may still borrow the memory that resizing frees.
-            Tensor values = on_host.clone();
-            original.resize_(values.sizes());
-            host_view(original).copy_(values);
+        if (!has_same_layout(original, on_host)) {
+            saved.push_back({original, on_host.clone()});
         }
+    }
+    for (const auto& [original, values] : saved) {
+        if (original.sizes() != values.sizes()) {
+            // torch_npu's resize_ allocates and copies on the current device, whichever the tensor is on.
+            c10::DeviceGuard on_its_device(original.device());
+            original.resize_(values.sizes());
+            // To grow a storage, torch_npu queues a copy of the old values. It must not land on top of the new ones.
+            drain_task_queue(original.device());
+        }
+        host_view(original).copy_(values);
     }
 }
 

@@ -35,14 +35,13 @@ bool is_about_dtypes(const std::string& error) {
 
 // Brings the device's memory up to date. Like a real chip, reports an earlier fault when data leaves for the host.
 void wait_for_device(const HostCall& call) {
-    c10_npu::NPUStream stream = c10_npu::getCurrentNPUStream(call.device->index());
-    stream.stream();
+    drain_task_queue(*call.device);
     if (!simulator_is_device_faulted()) {
         return;
     }
     for (const auto& argument : call.written) {
         if (argument.original.is_cpu()) {
-            stream.synchronize();
+            c10_npu::getCurrentNPUStream(call.device->index()).synchronize();
         }
     }
 }
@@ -87,10 +86,7 @@ void compute(const OperatorHandle& op, Stack* stack) {
         }
         throw;
     }
-    call.follow_resizes();
-    for (auto result = stack->end() - schema.returns().size(); result != stack->end(); ++result) {
-        *result = call.result_to_device(*result);
-    }
+    call.finish(stack, schema.returns().size());
 }
 
 // Runs torch's own definition of a composite operator.

@@ -79,6 +79,9 @@ class Unobserved {
 // Returns a CPU tensor over the memory of an NPU tensor.
 Tensor host_view(const Tensor& on_device);
 
+// Waits for the copies that torch_npu has queued, so that the device's memory is up to date.
+void drain_task_queue(c10::Device device);
+
 // Carries one operator's arguments to the CPU, and its results back.
 class HostCall {
 public:
@@ -88,9 +91,8 @@ public:
     };
 
     IValue argument_to_host(const IValue& argument, bool is_written);
-    IValue result_to_device(const IValue& result) const;
-    // Gives each written argument the shape, and the memory, that the CPU's kernel gave its view.
-    void follow_resizes() const;
+    // Carries back the results on the stack, and whatever the CPU's kernel did to the written arguments.
+    void finish(Stack* stack, size_t result_count) const;
 
     // That of the first argument that is on an NPU, or that names one.
     std::optional<c10::Device> device;
@@ -99,9 +101,13 @@ public:
     std::vector<Written> written;
 
 private:
-    Tensor view_sharing_storage(const Tensor& on_device);
+    Tensor view_of(const Tensor& on_device);
+    IValue result_to_device(const IValue& result) const;
+    // Gives each written argument the shape and the values of its view, if the CPU's kernel laid that out anew.
+    void follow_resizes() const;
 
     std::map<c10::StorageImpl*, c10::Storage> host_storages_;
+    std::map<c10::TensorImpl*, Tensor> host_views_;
 };
 
 // random.cpp
