@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
-from npumatrix.inside.testing.disabled import key_of
 from npumatrix.messages import testing
 from npumatrix.plan.jobs import Job
 from npumatrix.store.events import Event, Log, Notice
@@ -14,10 +13,13 @@ from npumatrix.store.run import Run
 def review(run: Run, jobs: Sequence[Job]) -> list[Event | Log]:
     """Return, for each environment, a file that lists those entries, and notices that point to it."""
     lists = {(job.unit.env, job.unit.suite): job.setting.disabled for job in jobs}
+    collected = {(state.unit.env, state.unit.file) for state in run.files.values() if state.collections}
     keys_by_env: dict[str, set[str]] = defaultdict(set)
     for (env, _), groups in lists.items():
         for group in groups:
-            keys_by_env[env].update(key_of(name, group.class_prefix) for name in group.names.split("\n"))
+            # Nothing is known about the node ids of a file that did not run, or could not be imported.
+            is_known = not group.file or (env, group.file) in collected
+            keys_by_env[env].update(group.entries() if is_known else ())
     lines: list[Event | Log] = []
     for env, keys in keys_by_env.items():
         lines += _review_environment(run, env, keys)
