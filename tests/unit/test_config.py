@@ -142,7 +142,8 @@ def test_the_matrices_that_init_writes(tmp_path, latest):
     assert (newest, matrix.ref_of("torch_npu", newest)) == (
         ("2.14.0", "master") if latest else ("2.12.0rc1", "v2.12.0")
     )
-    assert nightly.env == matrix.env
+    assert nightly.env == load(tmp_path / "release.toml").env
+    assert nightly.env["2.7.1"].torch_npu == "2.7.1.post11"
     assert {env.vars["CI"] for env in matrix.env.values()} == {""}
     assert all(suite.finds_its_apis and not suite.apis for suite in nightly.suite.values())
 

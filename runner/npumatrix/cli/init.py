@@ -16,8 +16,8 @@ from npumatrix.config import starter
 def command(folder: Path, latest: bool) -> None:
     """Create the files of a new project.
 
-    This writes matrix.toml, nightly.toml, their schema and the bundled test suites into FOLDER, which is the current
-    folder by default. It never overwrites a file.
+    This writes matrix.toml, release.toml, nightly.toml, their schema and the bundled test suites into FOLDER, which is
+    the current folder by default. It never overwrites a file.
     """
     written = starter.write(folder, latest=latest)
     common.show(f"Wrote {', '.join(str(folder / name) for name in written)}. Next, run `npumatrix run` in that folder.")

@@ -197,6 +197,8 @@ def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
     for field in ("disabled", "case_paths"):
         if location := getattr(suite, field):
             yield from _location(config, (*key, field), location, envs)
+    for location in suite.requirements or []:
+        yield from _location(config, (*key, "requirements"), location, envs)
     for place, include in enumerate(suite.include):
         own_key = (*key, "include", place)
         yield from _source(config, (*own_key, "source"), include.source, envs)

@@ -167,6 +167,7 @@ class Include(Table):
     lists: list[Text] = Field(
         [], description="Text files, each given as SOURCE:FILE, that list one file or folder to take per line."
     )
+    run: bool = Field(True, description="If false, the tests may import these files, but none is run as a test.")
 
 
 class Tolerance(Table):
@@ -183,6 +184,7 @@ def _is_auto(written: object) -> bool:
 
 
 class Suite(Table):
+    enabled: bool = Field(True, description="If false, the suite runs only when --suite names it.")
     builtin: Literal["conformance"] | None = Field(
         None, description="The name of a suite that comes with npumatrix. It needs no source, tests or apis."
     )
@@ -198,6 +200,13 @@ class Suite(Table):
         [], description="More git submodules to fetch. Those that the other keys refer to are fetched automatically."
     )
     patches: list[Text] = Field([], description="The patch sets to apply, in order.")
+    requirements: list[Text] | None = Field(
+        None,
+        description=(
+            "pip requirements files, each given as SOURCE:FILE, with the packages that the tests need. "
+            "The default is the source's own, such as test/requirements.txt."
+        ),
+    )
     exclude: list[Text] = Field([], description="Files, folders and globs to exclude from the tests.")
     # The key `apis` has two forms. "auto" sets `infers_apis`, and leaves the list empty.
     apis: Annotated[list[Text], BeforeValidator(_unless_auto, json_schema_input_type=list[Text] | Literal["auto"])] = (
@@ -365,6 +374,7 @@ class Config(Table):
     def sources_of(self, suite: Suite) -> list[str]:
         """Return every source that a suite takes something from."""
         locations = [suite.disabled, suite.case_paths, *(self.patches[name].origin for name in suite.patches)]
+        locations += suite.requirements or []
         names = [suite.source]
         for include in suite.include:
             names.append(include.source)

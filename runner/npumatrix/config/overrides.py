@@ -1,7 +1,10 @@
-"""`--source` and `--ref`: taking a source from another repository, or at another ref, for one command."""
+"""`--source`, `--ref` and `--wheel`: another repository, ref or torch_npu wheel, for one command."""
 
 from collections.abc import Iterable
 from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
 
 from npumatrix.base.errors import UsageError, require_known
 from npumatrix.config.models import Config, Source
@@ -10,8 +13,8 @@ from npumatrix.config.names import is_url
 Pairs = Iterable[tuple[str, str]]
 
 
-def with_overrides(config: Config, sources: Pairs = (), refs: Pairs = ()) -> Config:
-    """Return a copy of the matrix in which the named sources have other repositories or refs."""
+def with_overrides(config: Config, sources: Pairs = (), refs: Pairs = (), wheels: Iterable[str] = ()) -> Config:
+    """Return a copy of the matrix in which the named sources have other repositories or refs, and these wheels."""
     config = config.model_copy(update={"source": dict(config.source), "env": dict(config.env)})
     for name, repository in sources:
         require_known("source", [name], config.source, "--source")
@@ -19,7 +22,35 @@ def with_overrides(config: Config, sources: Pairs = (), refs: Pairs = ()) -> Con
     for name, ref in refs:
         require_known("source", [name], config.source, "--ref")
         _set_ref(config, name, ref)
+    for name, wheel in envs_of_wheels(config, wheels).items():
+        config.env[name] = config.env[name].model_copy(update={"torch_npu": wheel, "wheel_build": None})
     return config
+
+
+def envs_of_wheels(config: Config, wheels: Iterable[str]) -> dict[str, str]:
+    """Return each environment whose torch goes with one of these torch_npu wheels, and that wheel's absolute path."""
+    found: dict[str, str] = {}
+    for wheel in map(absolute, wheels):
+        torch = _torch_of(wheel)
+        names = [name for name, env in config.env.items() if env.torch and Version(env.torch).base_version == torch]
+        if not names:
+            raise UsageError(f'--wheel: {wheel} needs torch {torch}. Add an environment with torch = "{torch}".')
+        for name in names:
+            if found.setdefault(name, wheel) != wheel:
+                raise UsageError(f"--wheel: {found[name]} and {wheel} are both for torch {torch}. Name only one.")
+    return found
+
+
+def _torch_of(wheel: str) -> str:
+    if not Path(wheel).is_file():
+        raise UsageError(f"--wheel: there is no file at {wheel}.")
+    try:
+        package, version, *_ = parse_wheel_filename(Path(wheel).name)
+    except (InvalidWheelFilename, InvalidVersion):
+        raise UsageError(f"--wheel: {wheel} is not named like a wheel. Give it back its original name.") from None
+    if package != "torch-npu":
+        raise UsageError(f"--wheel: {wheel} is not a wheel of torch_npu. Put other wheels in the key packages.")
+    return version.base_version
 
 
 def absolute(repository: str) -> str:

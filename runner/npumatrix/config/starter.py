@@ -13,7 +13,7 @@ _LATEST_PAIRS = Path(__file__).with_name("latest.toml")
 
 def write(folder: Path, *, latest: bool = False) -> list[str]:
     """Write the files, and return the names of those at the top. Nothing is written if anything would be lost."""
-    top = [MATRIX, "nightly.toml", "matrix.schema.json"]
+    top = [MATRIX, "release.toml", "nightly.toml", "matrix.schema.json"]
     names = top + [f"{_SUITES}/{name}" for name in files.walk(files.shipped(_SUITES))]
     contents = {folder / name: files.shipped(name).read_bytes() for name in names}
     if latest:

@@ -12,7 +12,8 @@ from npumatrix.base.text import headline
 from npumatrix.config.models import Config, Suite
 from npumatrix.devices import Check as Check
 from npumatrix.envs import venv
-from npumatrix.envs.install import GB, ORDINARY_BUILD_SIZE, uv_binary
+from npumatrix.envs.install import GB, ORDINARY_BUILD_SIZE
+from npumatrix.envs.pip import uv_binary
 from npumatrix.envs.recipe import Recipe
 from npumatrix.execute.machine import Machine
 from npumatrix.messages.translation import tr

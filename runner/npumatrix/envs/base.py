@@ -106,11 +106,9 @@ def cann_of(recipe: Recipe, pair: InstalledPair, installed: Cann | None, cache: 
     return recipe.backend.cann_for(pair, installed, cache)
 
 
-def patch_facts(facts: EnvironmentFacts | Mapping[str, object], reports: Sequence[Report]) -> EnvironmentFacts:
+def patch_facts(facts: EnvironmentFacts, reports: Sequence[Report]) -> EnvironmentFacts:
     """Return the facts of a patched sibling. Any test may use any installed file, so one failed patch is an error."""
     failures = [f"patch {report.name}: {report.error}" for report in reports if report.error]
     if failures:
         raise PatchError("\n".join(failures))
-    if not isinstance(facts, EnvironmentFacts):  # the released API takes a dict
-        facts = EnvironmentFacts.from_json(facts)
     return replace(facts, patches=tuple(reports))

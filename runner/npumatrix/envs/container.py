@@ -42,7 +42,7 @@ class Containers(Environment):
         fingerprint = {"image": self.image.id, "patches": [patch.identity for patch in patches]}
         with docker_engine.explaining("patching the image"):
             build = images.patching_with(self.client, self.image, patches)
-            image = images.obtain(self.client, self.cache, f"{self.recipe.name} patched", fingerprint, build)
+            image = images.obtain(self.client, self.cache, f"{self.recipe.label} patched", fingerprint, build)
         return replace(self, image=image, facts=images.facts_of(image))
 
     def runtime_ids(self, chips: Sequence[Chip]) -> list[int]:
@@ -130,7 +130,7 @@ def obtain(recipe: Recipe, cache: Cache, once: tools.Once) -> Containers:
             "user": os.getuid(),
         }
         build = images.installing(client, cache, base, recipe, installed_cann)
-        image = images.obtain(client, cache, recipe.name, fingerprint, build)
+        image = images.obtain(client, cache, recipe.label, fingerprint, build)
         inherited = dict(entry.split("=", 1) for entry in image.attrs["Config"]["Env"] or ())
 
         @contextmanager

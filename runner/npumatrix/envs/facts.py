@@ -1,11 +1,22 @@
 """What is known about an environment once it has been built."""
 
-from collections.abc import ItemsView, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Self
 
 import msgspec
 
 from npumatrix.sources.patching import Report
+
+
+class UnmetNeed(msgspec.Struct, frozen=True):
+    """A line of a source's requirements file that was not installed as it is written."""
+
+    requirement: str
+    file: str
+    reason: str
+    # The indexes that the file names, which were not used.
+    indexes: tuple[str, ...] = ()
+    has_other_version: bool = False
 
 
 class EnvironmentFacts(msgspec.Struct, frozen=True):
@@ -21,14 +32,11 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     torch_npu_commit: str = ""
     torch_npu_sha256: str = ""
     repairs: tuple[str, ...] = ()
+    unmet: tuple[UnmetNeed, ...] = ()
 
     @classmethod
     def from_json(cls, stored: Mapping[str, object]) -> Self:
-        """Read stored facts, also in the released form, where each patch's report is a list."""
-        reports = []
-        for report in msgspec.convert(stored.get("patches", ()), list[object]):
-            reports.append(Report.from_list(report) if isinstance(report, list) else report)
-        return msgspec.convert({**stored, "patches": reports}, cls)
+        return msgspec.convert(stored, cls)
 
     def to_json(self) -> dict[str, object]:
         return dict(msgspec.to_builtins(self))
@@ -40,24 +48,3 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
             if name == package:
                 return version
         return ""
-
-    # The released API gave the facts as a dict, so they can still be read like one.
-
-    def keys(self) -> tuple[str, ...]:
-        return self.__struct_fields__
-
-    def items(self) -> ItemsView[str, object]:
-        return self._as_dict().items()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.keys())
-
-    def __getitem__(self, name: str) -> object:
-        return self._as_dict()[name]
-
-    def get(self, name: str, default: object = None) -> object:
-        return self._as_dict().get(name, default)
-
-    def _as_dict(self) -> dict[str, object]:
-        patches = [report.as_list() for report in self.patches]
-        return self.to_json() | {"packages": list(self.packages), "patches": patches}

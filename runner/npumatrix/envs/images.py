@@ -22,7 +22,8 @@ from npumatrix.devices import Cann
 from npumatrix.envs import docker_engine, mirrors, torch_npu_wheel
 from npumatrix.envs.base import patch_facts
 from npumatrix.envs.facts import EnvironmentFacts
-from npumatrix.envs.install import Pip, install, uv_binary
+from npumatrix.envs.install import install
+from npumatrix.envs.pip import Pip, uv_binary
 from npumatrix.envs.recipe import Recipe
 from npumatrix.messages import devices as messages
 from npumatrix.sources import patching
@@ -116,8 +117,8 @@ def installing(client: docker.DockerClient, cache: Cache, base: Image, recipe: R
             if created.status:
                 lack = messages.IMAGE_LACKS_PYTHON(image=recipe.image, python=recipe.python, output=created.stderr)
                 raise SetupError(lack)
-            facts = install(recipe, cann, uv, VENV, scratch, cache.say)
             pip = Pip(uv, VENV, recipe.project)
+            facts = install(recipe, cann, pip, scratch, cache.say)
             facts = torch_npu_wheel.finish(facts, recipe, _SitePackages(container), pip, scratch)
             python = _evaluate(container, "platform", "platform.python_version()")
             commit(container, msgspec.structs.replace(facts, python=python))

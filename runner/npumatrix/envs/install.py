@@ -1,15 +1,14 @@
 """Filling a venv with uv, on the host or in a container."""
 
-import json
 import platform
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from npumatrix.base import tools
@@ -17,53 +16,33 @@ from npumatrix.base.errors import SetupError
 from npumatrix.base.text import headline
 from npumatrix.config.models import version_of
 from npumatrix.devices import Cann
-from npumatrix.envs import downloads, mirrors
-from npumatrix.envs.facts import EnvironmentFacts
+from npumatrix.envs import downloads, mirrors, needs
+from npumatrix.envs.facts import EnvironmentFacts, UnmetNeed
+from npumatrix.envs.pip import Pip
 from npumatrix.envs.recipe import CPU_INDEX, SUPPORTED_PYTEST, Recipe, package_name, torch_index
 from npumatrix.messages import devices as messages
 
-# Runs uv with these arguments, where the venv is.
-Uv = Callable[[Sequence[str]], tools.Output]
 GB = 1 << 30
 ORDINARY_BUILD_SIZE = 7 * GB
 # Before this, the ordinary index has the CPU build for aarch64.
 _FIRST_CUDA_BUILD_FOR_ARM = Version("2.11.0.dev0")
 
 
-def uv_binary() -> str:
-    from uv import find_uv_bin
+@dataclass(frozen=True)
+class _Torch:
+    """The torch that was installed."""
 
-    try:
-        return find_uv_bin()
-    except FileNotFoundError:
-        return shutil.which("uv") or "uv"
-
-
-class Pip:
-    """`uv pip`, for one venv, with the user's indexes."""
-
-    def __init__(self, uv: Uv, venv: Path, project: Path) -> None:
-        self._uv = uv
-        self._python = ["--python", str(venv / "bin/python")]
-        self._indexes = mirrors.index_options(project)
-
-    def install(self, *arguments: str) -> tools.Output:
-        return self._uv(["pip", "install", *self._python, *self._indexes, *arguments])
-
-    def compile(self, *arguments: str) -> tools.Output:
-        return self._uv(["pip", "compile", *self._python, *self._indexes, *arguments])
-
-    def installed(self) -> tuple[str, ...]:
-        """Return each package as name==version."""
-        listing = self._uv(["pip", "list", *self._python, "--format=json"]).checked("listing packages")
-        return tuple(f"{canonicalize_name(package['name'])}=={package['version']}" for package in json.loads(listing))
+    # Which build it is, and why.
+    build: str = ""
+    requirement: str = ""
+    # The options with which its CPU build was found.
+    options: Sequence[str] = ()
 
 
-def install(recipe: Recipe, cann: Cann | None, uv: Uv, venv: Path, scratch: Path, say: tools.Say) -> EnvironmentFacts:
-    """Install a recipe's packages. `scratch` is a folder that has the same path wherever `uv` runs."""
-    pip = Pip(uv, venv, recipe.project)
+def install(recipe: Recipe, cann: Cann | None, pip: Pip, scratch: Path, say: tools.Say) -> EnvironmentFacts:
+    """Install a recipe's packages. `scratch` is a folder that has the same path wherever uv runs."""
     requirements = recipe.requirements(cann)
-    arguments = list(requirements)
+    arguments = [*_excluding(recipe.unwanted, scratch), *requirements]
     for requirement in filter(downloads.is_replaceable, requirements):
         arguments.append(f"--refresh-package={package_name(requirement)}")
 
@@ -72,24 +51,38 @@ def install(recipe: Recipe, cann: Cann | None, uv: Uv, venv: Path, scratch: Path
     if local_wheels:
         pip.install("--no-deps", "--no-cache", *local_wheels).checked("installing packages")
 
-    torch_build = ""
+    torch = _Torch()
     if recipe.torch:
-        torch_build = _install_with_torch(recipe, arguments, pip, scratch, say)
+        torch = _install_with_torch(recipe, arguments, pip, scratch, say)
     else:
         pip.install(*arguments).checked("installing packages")
-    facts = EnvironmentFacts(packages=pip.installed(), torch_build=torch_build)
+    unmet = _install_needs(recipe, cann, torch, pip, scratch, say)
+    facts = EnvironmentFacts(packages=pip.installed(), torch_build=torch.build, unmet=tuple(unmet))
     _require_versions(recipe, facts)
     return facts
 
 
-def _install_with_torch(recipe: Recipe, arguments: Sequence[str], pip: Pip, scratch: Path, say: tools.Say) -> str:
-    """Install torch and the rest, and return which build of torch that is."""
+def _excluding(packages: Sequence[str], scratch: Path) -> list[str]:
+    """Return the options that keep uv from touching these packages, whatever asks for them."""
+    if not packages:
+        return []
+    listing = scratch / f"without-{'-'.join(packages)}.txt"
+    listing.write_text("\n".join(packages))
+    return ["--excludes", listing.as_uri()]
+
+
+def _install_with_torch(recipe: Recipe, arguments: Sequence[str], pip: Pip, scratch: Path, say: tools.Say) -> _Torch:
     ordinary = f"torch=={Version(recipe.torch).public}"
     cpu_build = f"{ordinary}+cpu"
-    obstacle = _install_cpu_torch(cpu_build, pip, recipe.project)
-    if not obstacle:
-        pip.install(cpu_build, *arguments).checked("installing packages")
-        return "CPU build"
+    obstacle = "NPUMATRIX_TORCH_INDEX is none"
+    for options in _places_of_cpu_build(recipe.project):
+        # Only torch is taken from there.
+        output = pip.install("--no-deps", *options, cpu_build)
+        if output.status == 0:
+            pip.install(cpu_build, *arguments).checked("installing packages")
+            return _Torch("CPU build", cpu_build, options)
+        if torch_index() != "none":
+            obstacle = f"the CPU index failed ({headline(' '.join(output.stderr.split()))})"
 
     build = f"ordinary build, with an override, because {obstacle}"
     if platform.machine() == "aarch64" and Version(recipe.torch) < _FIRST_CUDA_BUILD_FOR_ARM:
@@ -103,28 +96,35 @@ def _install_with_torch(recipe: Recipe, arguments: Sequence[str], pip: Pip, scra
     override.write_text(ordinary)
     with _disk.room_for(size, scratch):
         pip.install("--override", override.as_uri(), ordinary, *arguments).checked("installing packages")
-    return build
+    return _Torch(build, ordinary)
 
 
-def _install_cpu_torch(cpu_build: str, pip: Pip, project: Path) -> str:
-    """Take torch, and only torch, from the first place that has its CPU build. Return why that failed, if it did."""
+def _places_of_cpu_build(project: Path) -> Iterator[list[str]]:
+    """Yield uv's options for each place that may have torch's CPU build."""
     index = torch_index()
-    attempts: list[list[str]] = []
     if mirrors.has_extra_sources(project):
-        attempts.append([])
+        yield []
     if index not in ("none", CPU_INDEX):
         # Many mirrors of these wheels are a flat folder rather than an index.
-        attempts.append(["--find-links", index])
+        yield ["--find-links", index]
     if index != "none":
-        attempts.append(["--index", index])
+        yield ["--index", index]
 
-    for options in attempts:
-        output = pip.install("--no-deps", *options, cpu_build)
-        if output.status == 0:
-            return ""
-    if index == "none":
-        return "NPUMATRIX_TORCH_INDEX is none"
-    return f"the CPU index failed ({headline(' '.join(output.stderr.split()))})"
+
+def _install_needs(
+    recipe: Recipe, cann: Cann | None, torch: _Torch, pip: Pip, scratch: Path, say: tools.Say
+) -> list[UnmetNeed]:
+    wanted = recipe.open_needs()
+    if not wanted:
+        return []
+    for file, indexes in dict.fromkeys((need.file, need.indexes) for need in wanted):
+        unused = f", but not from {', '.join(indexes)}, which it names" if indexes else ""
+        say(f"{recipe.name}: installing the packages of {file} from this host's indexes{unused}")
+    # Without torch_npu, torch needs no override, so a package that was built for another torch is refused.
+    fixed = [*_excluding([*recipe.unwanted, "torch-npu"], scratch), *recipe.requirements(cann)]
+    if torch.requirement:
+        fixed.append(torch.requirement)
+    return needs.install(wanted, pip, fixed, torch.options)
 
 
 class _Disk:

@@ -28,7 +28,18 @@ _UNDECLARED = ("numpy", "pyyaml", "setuptools")
 # torchair imports pkg_resources, which later releases lack.
 _TORCH_NPU_LIMITS = {"setuptools": "<82"}
 # Raise it when environments that are already in a cache must be built again.
-_LAYOUT = 2
+_LAYOUT = 3
+
+
+@dataclass(frozen=True)
+class Need:
+    """A line of the file in which a source says what its tests need."""
+
+    requirement: str
+    # As SOURCE:FILE.
+    file: str
+    # The indexes that the file names. They are not used, but may explain why a package is not found.
+    indexes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,7 @@ class Recipe:
     wheel_source: WheelSource | None = None
     # It is the environment in which such a wheel is built, and no test runs in it.
     is_builder: bool = False
+    needs: tuple[Need, ...] = ()
 
     @classmethod
     def of(cls, config: Config, name: str, device: Device, isolation: str = "") -> "Recipe":
@@ -112,6 +124,11 @@ class Recipe:
         )
 
     @property
+    def label(self) -> str:
+        """Its name in the cache, where it must not displace the same environment with other needs."""
+        return f"{self.name} with {self.needs[0].file}" if self.needs else self.name
+
+    @property
     def backend(self) -> devices.Device:
         """The object that stands for `device`."""
         return devices.named(self.device)
@@ -129,21 +146,31 @@ class Recipe:
     @property
     def local_files(self) -> list[Path]:
         """The wheels and folders of this host that are installed."""
-        return list(filter(None, map(local_path, (self.torch_npu, *self.packages))))
+        named = filter(None, map(local_path, (self.torch_npu, *self.packages)))
+        needed = filter(None, (local_path(need.requirement) for need in self.needs))
+        return [*named, *filter(Path.exists, needed)]
+
+    @property
+    def unwanted(self) -> list[str]:
+        """The packages that are left out, although another asks for them."""
+        # The ordinary build of torch brings NVIDIA's triton, which breaks torch_npu's inductor, and would overwrite
+        # the files of triton-ascend.
+        return ["triton"] if self.torch and "triton" not in map(package_name, self.packages) else []
 
     def with_copies(self, copies: Mapping[Path, Path]) -> "Recipe":
         """Return the recipe with each of its `local_files` replaced by its copy."""
 
         def moved(requirement: str) -> str:
             path = local_path(requirement)
-            if path is None:
+            if path not in copies:
                 return requirement
             if requirement.startswith("/"):
                 return str(copies[path])
             url, _, _hash = downloads.url_in(requirement).partition("#")
             return requirement.replace(url, copies[path].as_uri())
 
-        return replace(self, torch_npu=moved(self.torch_npu), packages=tuple(map(moved, self.packages)))
+        needs = tuple(replace(need, requirement=moved(need.requirement)) for need in self.needs)
+        return replace(self, torch_npu=moved(self.torch_npu), packages=tuple(map(moved, self.packages)), needs=needs)
 
     def limits(self, cann: Cann | None) -> dict[str, str]:
         """Return the packages of which torch_npu or CANN takes only some versions, each with its specifier."""
@@ -155,7 +182,7 @@ class Recipe:
         return limits
 
     def requirements(self, cann: Cann | None) -> list[str]:
-        """Return everything to install but torch."""
+        """Return everything to install but torch and the needs."""
         wanted = list(self.packages)
         if local_path(self.torch_npu):
             wanted.append(self.torch_npu)
@@ -178,11 +205,20 @@ class Recipe:
                 wanted.append(package + specifier)
         return list(dict.fromkeys(wanted))
 
+    def open_needs(self) -> list[Need]:
+        """Return the needs that the matrix leaves open. Its pair, and any version that it asks for, come first."""
+        settled = {package_name(package) for package in self.packages if not _is_bare_name(package)}
+        settled.update(self.unwanted)
+        if self.torch:
+            settled.update(("torch", "torch-npu"))
+        return [need for need in self.needs if package_name(need.requirement) not in settled]
+
     def fingerprint(self, cann: Cann | None, interpreter: str) -> Fingerprint:
         """Return everything that decides what a build of this recipe holds."""
         requirements = self.requirements(cann)
         return {
             "requirements": sorted(map(portable, requirements)),
+            "needs": [portable(need.requirement) for need in self.open_needs()],
             "downloads": downloads.versions_behind(requirements),
             "torch": self.torch,
             "torch index": files.digest(torch_index())[:8] if self.torch else "",
@@ -203,6 +239,10 @@ def package_name(requirement: str) -> str:
     if re.match(r"/|\w+://", requirement):
         return canonicalize_name(Path(requirement).name.partition("-")[0])
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
+
+
+def _is_bare_name(requirement: str) -> bool:
+    return canonicalize_name(requirement.strip()) == package_name(requirement)
 
 
 def local_path(requirement: str) -> Path | None:

@@ -13,7 +13,7 @@ from packaging.utils import parse_wheel_filename
 
 from npumatrix.base import files
 from npumatrix.envs.facts import EnvironmentFacts
-from npumatrix.envs.install import Pip
+from npumatrix.envs.pip import Pip
 from npumatrix.envs.recipe import Recipe, local_path
 
 

@@ -22,7 +22,8 @@ from npumatrix.devices import Cann, InstalledPair
 from npumatrix.envs import integrity, mirrors, torch_npu_wheel
 from npumatrix.envs.base import Connection, Environment, Launch, cann_of, patch_facts
 from npumatrix.envs.facts import EnvironmentFacts
-from npumatrix.envs.install import Pip, install, uv_binary
+from npumatrix.envs.install import install
+from npumatrix.envs.pip import Pip, uv_binary
 from npumatrix.envs.recipe import Recipe
 from npumatrix.messages import devices as messages
 from npumatrix.sources import patching
@@ -54,7 +55,7 @@ class Venv(Environment):
 
         identities = [patch.identity for patch in patches]
         fingerprint = {**self.fingerprint, "packages": list(self.facts.packages), "patches": identities}
-        entry = _obtain_entry(self.cache, f"{self.recipe.name} patched", fingerprint, build)
+        entry = _obtain_entry(self.cache, f"{self.recipe.label} patched", fingerprint, build)
         return replace(self, venv=entry.path / "venv", facts=EnvironmentFacts.from_json(entry.facts))
 
     def connect(self, command: Sequence[str], launch: Launch) -> Connection:
@@ -119,7 +120,7 @@ def obtain(recipe: Recipe, cache: Cache, once: tools.Once) -> Venv:
         return msgspec.structs.replace(facts, python=version).to_json()
 
     fingerprint = recipe.fingerprint(installed_cann, f"{python} {version}")
-    entry = _obtain_entry(cache, recipe.name, fingerprint, build)
+    entry = _obtain_entry(cache, recipe.label, fingerprint, build)
     venv = entry.path / "venv"
     pair = InstalledPair(recipe.name, open=lambda folders: nullcontext(_site_packages(venv)), variables=os.environ)
     cann = cann_of(recipe, pair, installed_cann, cache)
@@ -141,9 +142,10 @@ def _build(recipe: Recipe, cann: Cann | None, python: str, folder: Path, say: to
     venv = folder / "venv"
     # Relocatable, so that the scripts of a patched sibling start the sibling's interpreter.
     uv(["venv", "--no-project", "--relocatable", "--python", python, str(venv)]).checked("uv venv")
-    facts = install(recipe, cann, uv, venv, folder, say)
+    pip = Pip(uv, venv, recipe.project)
+    facts = install(recipe, cann, pip, folder, say)
     integrity.unshare(venv)
-    return torch_npu_wheel.finish(facts, recipe, _Folder(_site_packages(venv)), Pip(uv, venv, recipe.project), folder)
+    return torch_npu_wheel.finish(facts, recipe, _Folder(_site_packages(venv)), pip, folder)
 
 
 def source_cann(scripts: Sequence[str]) -> Cann:

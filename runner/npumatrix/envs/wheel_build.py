@@ -59,7 +59,9 @@ def _pin(source: WheelSource, cache: Cache) -> Snapshot:
 def _builder_recipe(recipe: Recipe) -> Recipe:
     """Return the recipe of the environment in which the command runs: the same, with no torch_npu."""
     packages = (*recipe.packages, *_BUILD_TOOLS)
-    return replace(recipe, name=f"{recipe.name} builder", packages=packages, wheel_source=None, is_builder=True)
+    return replace(
+        recipe, name=f"{recipe.name} builder", packages=packages, needs=(), wheel_source=None, is_builder=True
+    )
 
 
 def _obtain_wheel(name: str, source: WheelSource, snapshot: Snapshot, builder: Environment, cache: Cache) -> Path:

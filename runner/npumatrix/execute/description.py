@@ -9,6 +9,8 @@ from npumatrix.base import files
 from npumatrix.devices import ChipHost
 from npumatrix.envs import variables
 from npumatrix.envs.base import Environment
+from npumatrix.envs.facts import EnvironmentFacts, UnmetNeed
+from npumatrix.envs.recipe import package_name
 from npumatrix.messages import Message
 from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import JobSetting
@@ -53,6 +55,7 @@ def warnings(environment: Environment, setting: JobSetting, prepared: Prepared) 
     all_variables = environment.variables(setting.variables, (), ())
     found = recipe.backend.warnings(environment.cann, environment.facts.version_of("torch-npu"), all_variables)
     found += _packages_past_limits(environment)
+    found += [_unmet(need, environment.facts) for need in environment.facts.unmet]
     if fuzz := patching.fuzz_warning(environment.facts.patches):
         found.append(fuzz)
     if prepared.inherited:
@@ -68,3 +71,12 @@ def _packages_past_limits(environment: Environment) -> list[Message]:
         if version and not SpecifierSet(limit).contains(version, prereleases=True):
             found.append(messages.PACKAGE_PAST_LIMIT(package=package, version=version, limit=limit))
     return found
+
+
+def _unmet(need: UnmetNeed, facts: EnvironmentFacts) -> Message:
+    values = {"file": need.file, "requirement": need.requirement, "reason": need.reason.rstrip(".")}
+    if need.has_other_version:
+        return messages.REQUIREMENT_OTHER_VERSION(**values, version=facts.version_of(package_name(need.requirement)))
+    if need.indexes:
+        return messages.REQUIREMENT_ON_OTHER_INDEX(**values, indexes=", ".join(need.indexes))
+    return messages.REQUIREMENT_NOT_INSTALLED(**values)

@@ -72,6 +72,11 @@ DISK_TOO_FULL = Template(
     "Run `npumatrix clean`, move NPUMATRIX_CACHE, or point NPUMATRIX_TORCH_INDEX at a CPU index.",
 )
 WRONG_VERSION = Template("wrong-version", "{wanted} is needed, but {installed} was installed. Check packages.")
+NO_REQUIREMENTS_FILE = Template(
+    "no-requirements-file",
+    "there is no requirements file {file}. Name the right one in the suite's requirements, or set requirements = [].",
+)
+REQUIREMENTS_NOT_UTF8 = Template("requirements-not-utf8", "{file} is not UTF-8. Save it as UTF-8.")
 DOWNLOAD_UNCHECKED = Template(
     "download-unchecked",
     "cannot tell whether {file} has been replaced: {error}. "
@@ -106,6 +111,21 @@ CANN_MISMATCH = Template(
 PACKAGE_PAST_LIMIT = Template(
     "package-past-limit",
     "{package} {version} is installed, as packages asks, but torch_npu or CANN needs {package}{limit}.",
+)
+REQUIREMENT_NOT_INSTALLED = Template(
+    "requirement-not-installed",
+    "{file} asks for {requirement}, which was not installed: {reason}. "
+    "Tests that import it will fail or skip. To supply it, add a wheel or a version to packages.",
+)
+REQUIREMENT_ON_OTHER_INDEX = Template(
+    "requirement-on-other-index",
+    "{file} asks for {requirement}, which was not installed: {reason}. "
+    "The file also names {indexes}, which npumatrix does not use unless it is in pip's or uv's settings.",
+)
+REQUIREMENT_OTHER_VERSION = Template(
+    "requirement-other-version",
+    "{file} asks for {requirement}, but {version} was installed instead: {reason}. "
+    "To choose a version, add it to packages.",
 )
 VARIABLES_INHERITED = Template(
     "variables-inherited",
