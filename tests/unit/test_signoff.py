@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from npumatrix.api.reading import signoff
+from npumatrix.api.signing import signoff
 from npumatrix.base.errors import UsageError
 from npumatrix.cli import main
 from npumatrix.config.load import load

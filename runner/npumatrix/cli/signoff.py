@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from npumatrix.api import reading
+from npumatrix.api import signing
 from npumatrix.base import language
 from npumatrix.base.errors import Exit, UsageError
 from npumatrix.cli import common
@@ -79,7 +79,7 @@ def command(
         return _verify(verify, digest, rehearsal)
     if digest:
         raise UsageError("--digest is for checking a bundle. Add --verify BUNDLE.")
-    decision = reading.signoff(
+    decision = signing.signoff(
         run_name,
         results=common.results_at(results_folder, config_file).root,
         config=config_file,

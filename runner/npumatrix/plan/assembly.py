@@ -20,6 +20,8 @@ class Assembly:
     # The submodules that may hold tests of the suite but could not be fetched, and why.
     unfetched: dict[str, Message] = field(default_factory=dict)
     warnings: list[Message] = field(default_factory=list)
+    # The paths to include that their source lacks.
+    absent: list[str] = field(default_factory=list)
 
     @property
     def left_out(self) -> list[str]:
@@ -106,6 +108,7 @@ def _add_included(assembly: Assembly, checkouts: Checkouts, suite: str, include:
         parts.append(Part(part.snapshot, part.prefix, frozenset(taken)))
     assembly.blueprint = replace(assembly.blueprint, parts=(*assembly.blueprint.parts, *parts))
     if absent := [path for path in dict.fromkeys(wanted) if path not in found]:
+        assembly.absent += absent
         count, paths = counted(len(absent), "path"), messages.listed(absent)
         assembly.warnings.append(messages.INCLUDED_ABSENT(suite=suite, source=include.source, count=count, paths=paths))
 
