@@ -14,7 +14,7 @@ from npumatrix.envs.facts import EnvironmentFacts
 from npumatrix.envs.recipe import Recipe
 from npumatrix.envs.variables import inheritable
 from npumatrix.sources.diffs import Patch, PatchError
-from npumatrix.sources.patching import Report
+from npumatrix.sources.patching import PatchReport
 
 INSIDE = Path(__file__).resolve().parent.parent / "inside"
 
@@ -106,7 +106,7 @@ def cann_of(recipe: Recipe, pair: InstalledPair, installed: Cann | None, cache: 
     return recipe.backend.cann_for(pair, installed, cache)
 
 
-def patch_facts(facts: EnvironmentFacts, reports: Sequence[Report]) -> EnvironmentFacts:
+def patch_facts(facts: EnvironmentFacts, reports: Sequence[PatchReport]) -> EnvironmentFacts:
     """Return the facts of a patched sibling. Any test may use any installed file, so one failed patch is an error."""
     failures = [f"patch {report.name}: {report.error}" for report in reports if report.error]
     if failures:

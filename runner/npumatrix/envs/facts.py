@@ -5,7 +5,7 @@ from typing import Self
 
 import msgspec
 
-from npumatrix.sources.patching import Report
+from npumatrix.sources.patching import PatchReport
 
 
 class UnmetNeed(msgspec.Struct, frozen=True):
@@ -28,7 +28,7 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     # Which build of torch it is, and why.
     torch_build: str = ""
     image: str = ""
-    patches: tuple[Report, ...] = ()
+    patches: tuple[PatchReport, ...] = ()
     torch_npu_commit: str = ""
     torch_npu_sha256: str = ""
     repairs: tuple[str, ...] = ()

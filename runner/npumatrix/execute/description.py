@@ -33,13 +33,18 @@ def of(environment: Environment, setting: JobSetting, chip_host: ChipHost | None
         cann=environment.cann.version if environment.cann else "",
         torch_build=facts.torch_build,
         image=facts.image,
-        patches=[PatchRecord(name, report.name, report.sha256, notes=tuple(report.notes)) for report in facts.patches],
+        patches=[_record_of(report, name) for report in facts.patches],
         torch_npu_commit=facts.torch_npu_commit,
         torch_npu_sha256=facts.torch_npu_sha256,
         repairs=facts.repairs,
         variables=variables.to_record(all_variables, has_torch=has_torch),
         inherited=variables.changing_tests(environment.base_variables, own, has_torch=has_torch),
     )
+
+
+def _record_of(report: patching.PatchReport, env: str) -> PatchRecord:
+    notes, targets = tuple(report.notes), tuple(report.targets)
+    return PatchRecord(env, report.name, report.sha256, notes=notes, fuzzy=report.is_fuzzy, targets=targets)
 
 
 def _host_facts(device: devices.Device, chip_host: ChipHost | None) -> HostFacts:
