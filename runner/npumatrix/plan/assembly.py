@@ -22,6 +22,8 @@ class Assembly:
     warnings: list[Message] = field(default_factory=list)
     # The paths to include that their source lacks.
     absent: list[str] = field(default_factory=list)
+    # Included files that the tests may import, but that are not run as tests.
+    not_run: set[str] = field(default_factory=set)
 
     @property
     def left_out(self) -> list[str]:
@@ -107,7 +109,10 @@ def _add_included(assembly: Assembly, checkouts: Checkouts, suite: str, include:
                 found |= named
         parts.append(Part(part.snapshot, part.prefix, frozenset(taken)))
     assembly.blueprint = replace(assembly.blueprint, parts=(*assembly.blueprint.parts, *parts))
-    if absent := [path for path in dict.fromkeys(wanted) if path not in found]:
+    if not include.run:
+        # An absent helper shows in the test that imports it.
+        assembly.not_run.update(path for part in parts for path in part.files)
+    elif absent := [path for path in dict.fromkeys(wanted) if path not in found]:
         assembly.absent += absent
         count, paths = counted(len(absent), "path"), messages.listed(absent)
         assembly.warnings.append(messages.INCLUDED_ABSENT(suite=suite, source=include.source, count=count, paths=paths))
