@@ -1,36 +1,23 @@
-"""A job's place on a host: its environment, chips and ports."""
+"""A job's place on a host: its environment, chips, ports, memory and cores."""
 
-import logging
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from npumatrix import devices
 from npumatrix.base import files
 from npumatrix.devices import Chip
 from npumatrix.envs.base import Environment, Launch
-from npumatrix.execute import tasks
-from npumatrix.execute.server import Servers
+from npumatrix.execute.server import Server, Servers
+from npumatrix.execute.shares import MachineShare
 from npumatrix.plan.jobs import JobSetting
 
 # How a job's block of 64 ports is shared out. HCCL takes 32 from its base.
 _FIRST_DEVICE_PORT = 32
 _LAST_DEVICE_PORT = 47
 _MASTER_PORT = 63
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Probe:
-    """How an attempt to compute on some chips went."""
-
-    failure: str
-    # False if the fault came before any chip was touched, so that no other chip would do better.
-    imported: bool
 
 
 @dataclass(frozen=True)
@@ -41,8 +28,14 @@ class Allocation:
     first_port: int
     scratch: Path
     servers: Servers
+    share: MachineShare
     # CANN's, shared by all the files of the environment.
     compile_cache: Path | None = None
+
+    @property
+    def memory(self) -> int:
+        """The bytes that the job's tests may use."""
+        return self.setting.memory or self.share.memory
 
     @cached_property
     def launch(self) -> Launch:
@@ -50,11 +43,23 @@ class Allocation:
         setting = self.setting
         pythonpath = [setting.root / folder for folder in setting.suite.pythonpath]
         variables = self.environment.variables(setting.variables, self.chips, pythonpath)
+        # Libraries read these when they are loaded, so the server must have them from its start.
+        variables |= self.share.thread_variables(setting.variables)
         variables["GIT_CEILING_DIRECTORIES"] = f"{self.scratch.parent}:{setting.root.parent}"
         folders = [self.scratch, setting.root.parent]
         if self.compile_cache:
             folders.append(self.compile_cache)
         return Launch(variables, self.scratch, folders, self.chips)
+
+    def server(self) -> AbstractContextManager[Server]:
+        """Lend the server that starts processes here. It is tied to its chips, as CANN may read their ids at import."""
+        launch, environment = self.launch, self.environment
+        key: tuple[object, ...] = (environment.venv, tuple(launch.variables.items()))
+        if environment.confined:
+            key += (environment.facts.image, self.setting.root, self.chips)
+        # An idle container would go on holding its chips.
+        keep = not (environment.confined and self.chips)
+        return self.servers.use(key, lambda: Server(environment, launch), keep=keep)
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
@@ -79,11 +84,3 @@ class Allocation:
         for name in self.setting.variables:
             variables.pop(name, None)
         return variables
-
-    def probe(self, preload: Sequence[str] = ()) -> Probe:
-        """Have each chip compute, in a process that is forked after `preload`, or fresh if that is empty."""
-        variables = self.setting.recipe.backend.probe_variables(self.launch.variables)
-        failure, imported = tasks.probe(self, preload, **variables)
-        ids = [chip.physical for chip in self.chips]
-        log.debug("probed chips %s for %s, preload %s: %s", ids, self.setting.recipe.name, preload, failure or "ok")
-        return Probe(devices.with_known_cause(failure), imported)

@@ -44,6 +44,8 @@ class Round:
     attempt: int = 1
     # What the numbered parameters of the file's ids stood for in that first process.
     identities: dict[str, str] = field(default_factory=dict)
+    # Seconds, fewer than the timeout, after which a test is put off to a later part of the file.
+    patience: float | None = None
 
 
 class Attempt:
@@ -62,6 +64,8 @@ class Attempt:
         self._pytest_status: int | None = None
         self._file_has_outcome = False
         self._has_ended_a_test = False
+        # Unlike that, this leaves out the tests that were reported without being run.
+        self._has_run_a_test = False
         self._pytest_saw_failure = False
         self._is_garbled = False
         # The test that has begun and not ended, and what has been heard of it.
@@ -74,6 +78,9 @@ class Attempt:
         self.failed: list[str] = []
         self.identities = round_.identities
         self.timed_out = False
+        self.peak_memory = 0
+        # Its remaining tests are for a later part of the file.
+        self.handed_back = False
         # Why the file must start again in a fresh process.
         self.needs_fresh = ""
         # Why the chip should be checked before it is used again.
@@ -91,6 +98,7 @@ class Attempt:
             wire.Seen: self._on_seen,
             wire.Failing: self._on_failing,
             wire.TestEnded: self._on_test_ended,
+            wire.HandedBack: self._on_handed_back,
             wire.Poisoned: self._on_poisoned,
             wire.Unresolved: self._on_unresolved,
             wire.InterfaceMissing: self._on_interface_missing,
@@ -132,6 +140,8 @@ class Attempt:
             self.identities = event.identities
             collected = Collected(*self._job.unit.key, event.tests, event.found, event.marks, event.unmatched)
             collected.disabled_entries = event.disabled_entries
+            collected.identities = event.identities
+            collected.digest = event.digest
             lines.append(collected)
         for test in self.remaining.keys() - set(event.mine):
             lines.append(self.give_up(test, testing.NOT_COLLECTED_AGAIN()))
@@ -157,12 +167,18 @@ class Attempt:
 
     def _on_test_ended(self, event: wire.TestEnded) -> Lines:
         """Record a test's result."""
+        self._has_run_a_test |= event.id == self._running
         reason = self._word(event.reason)
         result = self._about_test(event.id, event.outcome, event.phase, reason, event.details, event.observation)
         result.seconds = event.seconds
         result.flaky = event.flaky
         result.comparison = msgspec.convert(event.comparison, Comparison | None, from_attributes=True)
         return [result]
+
+    def _on_handed_back(self, event: wire.HandedBack) -> Lines:
+        """Remember that the remaining tests were left on purpose."""
+        self.handed_back = True
+        return []
 
     def _on_poisoned(self, event: wire.Poisoned) -> Lines:
         """Remember to check the chip. The exit that follows is no further fault."""
@@ -195,8 +211,16 @@ class Attempt:
 
     def _on_exited(self, event: wire.Exited) -> Lines:
         """Blame an abnormal end on the running test, or else on the file."""
+        self.peak_memory = event.memory.peak
         if self.needs_fresh or event.cause == "poisoned":
             return []
+        if self._may_have_inherited_memory(event):
+            self.suspicion = "the last one ran out of memory, which its earlier tests may have held"
+            return []
+        if event.cause == "timeout" and self._round.patience and self._running:
+            self.handed_back = True
+            self.suspicion = "a test was stopped at the end of its file's turn"
+            return self.cut_short()
         self.timed_out = event.cause == "timeout"
         if event.status != 0 or self._running:
             self.suspicion = "a test process ended abnormally"
@@ -204,10 +228,17 @@ class Attempt:
         if blame := self._blame_for(event):
             lines.append(blame)
         # A new process that got nowhere would get nowhere again.
-        if not self._has_ended_a_test:
+        if not self._has_ended_a_test and not self.handed_back:
             for test in list(self.remaining):
                 lines.append(self.give_up(test, testing.NOT_REACHED()))
         return lines
+
+    def _may_have_inherited_memory(self, exited: wire.Exited) -> bool:
+        """Whether the process ran out of memory after other tests. Only a new one shows what this test needs."""
+        if exited.cause not in ("memory", "host-memory") or not self.remaining:
+            return False
+        has_failed = bool(self._running and self._failures)
+        return self._has_run_a_test and not has_failed
 
     def _blame_for(self, exited: wire.Exited) -> Result | None:
         timeout, traces = self._job.setting.timeout, last_traces(exited)
@@ -226,7 +257,7 @@ class Attempt:
         if exited.status != 0:
             return self._about_file("error", "exit", how_it_ended(exited, timeout, testing.AT_EXIT), traces)
         if not self._status_is_explained():
-            return self._about_file("error", phase, testing.PYTEST_FAILED(status=self._pytest_status), exited.output)
+            return self._about_file("error", phase, testing.PYTEST_FAILED(status=self._pytest_status), traces)
         return None
 
     def _status_is_explained(self) -> bool:
@@ -236,6 +267,12 @@ class Attempt:
         if self._pytest_status == _SOME_FAILED:
             return self._pytest_saw_failure
         return self._collected is not None and self._pytest_status in (_ALL_PASSED, _NONE_COLLECTED)
+
+    def cut_short(self) -> Lines:
+        """Return what must be recorded of a process that is ended from outside: a failure that its test has had."""
+        if not (self._running and self._failures):
+            return []
+        return [self._about_test(self._running, "failed", "call", None, "\n\n".join(self._failures), self._seen)]
 
     def give_up(self, test: str, why: Message) -> Result:
         """Return the result of a test that will not be run."""

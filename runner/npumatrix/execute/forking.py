@@ -5,6 +5,7 @@ import sys
 
 from npumatrix.base import tools
 from npumatrix.base.text import last_lines
+from npumatrix.execute import tasks
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.opening import opening_torch_imports
 from npumatrix.messages import testing
@@ -26,14 +27,14 @@ class Forking:
     def __init__(self) -> None:
         self._self_tests = tools.Once()
 
-    def preload(self, seat: Allocation, text: str, emit: Emit, file: str = "") -> tuple[str, ...]:
+    def preload(self, allocation: Allocation, text: str, emit: Emit, file: str = "") -> tuple[str, ...]:
         """Return what to import before forking for a file with this text. Empty where forking may not be safe."""
-        if obstacle := self._obstacle(seat, emit):
+        if obstacle := self._obstacle(allocation, emit):
             log.debug("%s starts fresh, because %s", file, obstacle)
             return ()
-        if not seat.setting.recipe.torch:
+        if not allocation.setting.recipe.torch:
             return _WITHOUT_TORCH
-        imports = opening_torch_imports(text, lambda package: _is_local(package, seat, file))
+        imports = opening_torch_imports(text, lambda package: _is_local(package, allocation, file))
         uses_test_utilities = any(entry.replace(":", ".").startswith(_TEST_UTILITIES) for entry in imports)
         # On an NPU, the file may yet import transfer_to_npu, which has to come before these.
         if uses_test_utilities and "transfer_to_npu" not in text:
@@ -54,7 +55,7 @@ def _self_test(allocation: Allocation, emit: Emit) -> str:
     """Probe the chips from a forked process. Return the failure, if any."""
     # Twice, since the first child might leave state behind that harms the second.
     for _ in range(2):
-        if failure := last_lines(allocation.probe(WITH_TORCH).failure, 1):
+        if failure := last_lines(tasks.probe(allocation, WITH_TORCH).failure, 1):
             emit([Notice.of(testing.FORKING_FAILED(failure=failure), allocation.setting.recipe.name)])
             return f"a forked probe failed: {failure}"
     return ""

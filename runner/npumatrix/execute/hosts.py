@@ -1,6 +1,5 @@
 """Where jobs run."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
@@ -17,8 +16,6 @@ from npumatrix.plan.jobs import Demand, Job, JobSetting
 from npumatrix.store.events import Device, Prepared
 from npumatrix.store.recorder import Emit
 
-# torch spreads each process over every core, so more processes than this only get in each other's way.
-_MOST_CPU_JOBS = 16
 _MOST_BUILDS_AT_ONCE = 8
 
 
@@ -53,9 +50,8 @@ def reported_device(device: Device, host: Host) -> Device:
 
 
 class LocalHost:
-    def __init__(self, cache: Cache, policy: Chips, cpu_jobs: int | None = None) -> None:
-        self.machine = Machine(cache, policy)
-        self._cpu_jobs = cpu_jobs or min(len(os.sched_getaffinity(0)), _MOST_CPU_JOBS)
+    def __init__(self, cache: Cache, policy: Chips, jobs: int | None = None) -> None:
+        self.machine = Machine(cache, policy, jobs)
 
     def has_npu(self) -> bool:
         return devices.NPU.is_present()
@@ -94,12 +90,7 @@ class LocalHost:
         devices.SIMULATOR.require_valid_faults(given, canns)
 
     def slots(self, demand: Demand) -> int:
-        device = devices.named(demand.device)
-        if demand.chips == 0:
-            return self._cpu_jobs
-        chips = len(self.machine.pool_of(device).host.chips)
-        slots = max(1, chips // demand.chips * demand.share)
-        return min(slots, self._cpu_jobs) if device.uses_host_cores else slots
+        return self.machine.slots(demand)
 
     def run(self, job: Job, emit: Emit) -> None:
         run_job(self.machine, job, emit)

@@ -18,21 +18,30 @@ from npumatrix.envs import venv, wheel_build
 from npumatrix.envs.base import Environment
 from npumatrix.envs.recipe import Recipe
 from npumatrix.execute import description, tasks
-from npumatrix.execute.allocation import Allocation, Probe
+from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.forking import WITH_TORCH, Forking
 from npumatrix.execute.server import Servers
+from npumatrix.execute.shares import MachineShare
+from npumatrix.inside.process.capacity import Capacity
 from npumatrix.messages import devices as messages
-from npumatrix.plan.jobs import JobSetting
+from npumatrix.plan.jobs import Demand, JobSetting
 from npumatrix.store.events import Device, Missing, Notice, Prepared
 from npumatrix.store.recorder import Emit
 
 _COMPILED = "compiled"
+# Each holds an imported torch, and some tests need several cores.
+_MOST_CPU_JOBS = 16
 
 log = logging.getLogger(__name__)
 
 
 class Machine:
-    def __init__(self, cache: Cache, policy: Chips) -> None:
+    def __init__(self, cache: Cache, policy: Chips, jobs: int | None = None, cpu_jobs: int | None = None) -> None:
+        """`jobs` is the most that run at once, and `cpu_jobs` the most that compute on the cores, where known."""
+        capacity = Capacity()
+        self._memory, self._cores = capacity.memory().total, capacity.cores()
+        self._jobs = jobs
+        self._cpu_jobs = cpu_jobs or jobs or min(self._cores, _MOST_CPU_JOBS)
         self.name = devices.host_name()
         self.forking = Forking()
         self._cache = cache
@@ -62,6 +71,14 @@ class Machine:
 
     def _pool_for(self, setting: JobSetting) -> ChipPool:
         return self.pool_of(setting.recipe.backend, setting.recipe.set_env_on_host)
+
+    def slots(self, demand: Demand) -> int:
+        """Return how many such jobs run here at once."""
+        if demand.chips == 0:
+            return self._cpu_jobs
+        device = devices.named(demand.device)
+        slots = max(1, len(self.pool_of(device).host.chips) // demand.chips * demand.share)
+        return min(slots, self._cpu_jobs if device.uses_host_cores else self._jobs or slots)
 
     def reported_device(self, setting: JobSetting) -> Device:
         """Return what the results call the device that this setting's tests compute on."""
@@ -99,12 +116,15 @@ class Machine:
         self._once(warnings_key, lambda: emit(description.warnings(environment, setting, prepared)))
 
         scratch = self._once("scratch", self._cache.scratch)
+        share = MachineShare.among(self.slots(setting.demand), self._memory, self._cores)
         while True:
             with ExitStack() as leases:
                 chips = self._lease_chips(setting, leases)
                 first_port = leases.enter_context(devices.lease_ports())
                 compile_cache = self._compile_cache(environment) if chips else None
-                allocation = Allocation(setting, environment, chips, first_port, scratch, self._servers, compile_cache)
+                allocation = Allocation(
+                    setting, environment, chips, first_port, scratch, self._servers, share, compile_cache
+                )
                 if self._passes_probe(allocation, emit):
                     yield allocation
                     return
@@ -156,44 +176,44 @@ class Machine:
         emit([Notice.of(notice, setting.recipe.name)])
         return False
 
-    def check_chips(self, seat: Allocation, suspicion: str, emit: Emit) -> bool:
+    def check_chips(self, allocation: Allocation, suspicion: str, emit: Emit) -> bool:
         """Return whether an allocation's chips work for a new process. If not, they leave the pool."""
         # Simulated chips end with their process.
-        if not seat.chips or seat.setting.recipe.backend.chips_are_alike:
+        if not allocation.chips or allocation.setting.recipe.backend.chips_are_alike:
             return True
-        pool = self._pool_for(seat.setting)
-        fault = _health_fault(pool, seat.chips)
-        if not fault and seat.setting.recipe.torch:
-            fault = headline(seat.probe(self.forking.preload(seat, "", emit)).failure)
+        pool = self._pool_for(allocation.setting)
+        fault = _health_fault(pool, allocation.chips)
+        if not fault and allocation.setting.recipe.torch:
+            fault = headline(tasks.probe(allocation, self.forking.preload(allocation, "", emit)).failure)
         if not fault:
             return True
-        for chip in seat.chips:
+        for chip in allocation.chips:
             pool.retire(chip, f"it left the pool ({fault})")
-        retired = messages.CHIP_RETIRED(chips=_ids_of(seat), host=self.name, suspicion=suspicion, fault=fault)
+        retired = messages.CHIP_RETIRED(chips=_ids_of(allocation), host=self.name, suspicion=suspicion, fault=fault)
         emit([Notice.of(retired)])
         return False
 
-    def look_up(self, seat: Allocation, apis: Sequence[str], preload: Sequence[str], emit: Emit) -> None:
+    def look_up(self, allocation: Allocation, apis: Sequence[str], preload: Sequence[str], emit: Emit) -> None:
         """Find out, in a process that may import anything, which of these APIs do not exist."""
-        name = seat.setting.recipe.name
+        name = allocation.setting.recipe.name
         with self._looked_up_lock:
             new = [api for api in apis if api not in self._looked_up[name]]
             self._looked_up[name].update(new)
-        if new and (missing := tasks.look_up(seat, new, preload)):
+        if new and (missing := tasks.look_up(allocation, new, preload)):
             emit([Missing(name, missing)])
 
     def close(self) -> None:
         self._servers.close()
 
 
-def _first_probe(allocation: Allocation) -> Probe:
+def _first_probe(allocation: Allocation) -> tasks.Probe:
     """Probe from a forked process where tests will be forked, to spare an import of torch."""
     if allocation.setting.suite.fork and not allocation.environment.confined:
-        forked = allocation.probe(WITH_TORCH)
+        forked = tasks.probe(allocation, WITH_TORCH)
         if not forked.failure:
             return forked
     # Only a fresh process tells a bad chip from a host on which forking does not work.
-    return allocation.probe()
+    return tasks.probe(allocation)
 
 
 def _health_fault(pool: ChipPool, chips: Sequence[Chip]) -> str:

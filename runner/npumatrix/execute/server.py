@@ -6,7 +6,7 @@ import logging
 import queue
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 
 from npumatrix.base import stopping
@@ -15,6 +15,7 @@ from npumatrix.base.text import last_lines
 from npumatrix.envs.base import INSIDE, Environment, Launch
 from npumatrix.execute.decoding import decode_line
 from npumatrix.inside import wire
+from npumatrix.inside.process.capacity import Capacity
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +31,9 @@ Inbox = queue.SimpleQueue[list[wire.Event]]
 class Server:
     """Sends requests to one server process, and sorts what comes back by request. Safe to share between threads."""
 
-    def __init__(self, environment: Environment, launch: Launch, preload: Sequence[str] = ()) -> None:
-        """`preload` is imported before the modules that a request names."""
+    def __init__(self, environment: Environment, launch: Launch) -> None:
         log.debug("starting a server in %s", environment.venv)
         self._connection = environment.connect([environment.python, str(INSIDE / "boot.py"), "serve"], launch)
-        self._preload = list(preload)
         self._inboxes: dict[int, Inbox] = {}
         self._numbers = itertools.count()
         self._lock = threading.Lock()
@@ -47,15 +46,9 @@ class Server:
     def alive(self) -> bool:
         return self._last_output is None
 
-    def preload_failure(self) -> str:
-        """Return why the server died, or nothing if it is alive. Kept for the released API."""
-        if self.alive:
-            return ""
-        return self._last_output or "it gave no answer"
-
     def perform(self, request: wire.Request) -> Iterator[list[wire.Event]]:
         """Yield a task's events in batches. The last event is always `Exited`, also when the server dies."""
-        request = dataclasses.replace(request, number=next(self._numbers), preload=self._preload + request.preload)
+        request = dataclasses.replace(request, number=next(self._numbers))
         inbox = Inbox()
         with self._lock:
             self._inboxes[request.number] = inbox
@@ -125,6 +118,7 @@ class Servers:
         # Least recently used first.
         self._kept: OrderedDict[Hashable, Server] = OrderedDict()
         self._lock = threading.Lock()
+        self._capacity = Capacity()
         # The sets of libraries whose complete teardown has gone well: see inside/process/leaving.py.
         self.torn_down: set[str] = set()
 
@@ -152,8 +146,9 @@ class Servers:
 
     def _take_surplus(self, just_used: Hashable, keep: bool) -> list[Server]:
         surplus = []
+        is_tight = self._capacity.memory().is_tight
         for key, server in list(self._kept.items()):
-            is_unwanted = key == just_used and not keep
+            is_unwanted = not keep if key == just_used else is_tight
             if not server.users and (is_unwanted or len(self._kept) > _MOST_KEPT):
                 surplus.append(self._kept.pop(key))
         return surplus

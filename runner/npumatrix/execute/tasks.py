@@ -3,16 +3,14 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from npumatrix.execute.endings import describe_ending
-from npumatrix.execute.server import Server
+from npumatrix import devices
+from npumatrix.execute.allocation import Allocation
+from npumatrix.execute.endings import describe_ending, in_units
 from npumatrix.inside import wire
-
-if TYPE_CHECKING:
-    from npumatrix.execute.allocation import Allocation
 
 log = logging.getLogger(__name__)
 
@@ -20,19 +18,24 @@ _LONGEST_SMALL_TASK = 300
 E = TypeVar("E")
 
 
-def server_of(allocation: "Allocation", preload: Sequence[str] = ()) -> AbstractContextManager[Server]:
-    """Lend the server for an allocation. It is tied to its chips, as CANN may read their ids at import."""
-    launch, environment = allocation.launch, allocation.environment
-    key: tuple[object, ...] = (environment.venv, tuple(preload), tuple(launch.variables.items()))
-    if environment.confined:
-        key += (environment.facts.image, allocation.setting.root, allocation.chips)
-    # An idle container would go on holding its chips.
-    keep = not (environment.confined and allocation.chips)
-    return allocation.servers.use(key, lambda: Server(environment, launch, preload), keep=keep)
+@dataclass(frozen=True)
+class Probe:
+    """How an attempt to compute on some chips went."""
+
+    failure: str
+    # False if the fault came before any chip was touched, so that no other chip would do better.
+    imported: bool
 
 
 def perform(
-    allocation: "Allocation", task: wire.Task, folder: Path, preload: Sequence[str], timeout: float, **variables: str
+    allocation: Allocation,
+    task: wire.Task,
+    folder: Path,
+    preload: Sequence[str],
+    timeout: float,
+    *,
+    patience: float | None = None,
+    **variables: str,
 ) -> Iterator[list[wire.Event]]:
     """Run a task, and yield its events in batches. It is forked after `preload`, or fresh if that is empty."""
     (folder / "task.json").write_bytes(wire.encode(task))
@@ -45,25 +48,35 @@ def perform(
         cwd=str(cwd),
         variables=allocation.job_variables(folder) | variables,
         timeout=timeout,
+        memory=allocation.memory if isinstance(task, wire.RunTests) else allocation.share.memory,
         on_device=bool(allocation.chips),
         preload=list(preload),
         torn_down=sorted(allocation.servers.torn_down),
+        patience=patience,
     )
     started = time.monotonic()
     finished = None
-    with server_of(allocation) as server:
+    with allocation.server() as server:
         for batch in server.perform(request):
             finished = find(wire.Finished, batch) or finished
             if exited := find(wire.Exited, batch):
-                subject = getattr(task, "file", type(task).__name__)
-                seconds = time.monotonic() - started
-                log.debug("status %s (%s) after %.2f s: %s", exited.status, exited.cause, seconds, subject)
+                _log_exit(task, exited, time.monotonic() - started)
                 if finished and exited.status == 0:
                     allocation.servers.torn_down.add(finished.libraries)
             yield batch
 
 
-def ask(allocation: "Allocation", task: wire.Task, preload: Sequence[str] = (), **variables: str) -> list[wire.Event]:
+def _log_exit(task: wire.Task, exited: wire.Exited, seconds: float) -> None:
+    subject = getattr(task, "file", type(task).__name__)
+    peak, left = in_units(exited.memory.peak), in_units(exited.memory.least_available)
+    ending = f"status {exited.status} ({exited.cause}) after {seconds:.2f} s"
+    log.debug("%s, peak memory %s, host had %s left: %s", ending, peak, left, subject)
+    # Only tests have a log of their own.
+    if exited.status != 0 and not isinstance(task, wire.RunTests):
+        log.debug("the last output of %s:\n%s", subject, exited.output)
+
+
+def ask(allocation: Allocation, task: wire.Task, preload: Sequence[str] = (), **variables: str) -> list[wire.Event]:
     """Run a small task, and return all its events."""
     events = []
     with allocation.folder() as folder:
@@ -72,20 +85,28 @@ def ask(allocation: "Allocation", task: wire.Task, preload: Sequence[str] = (), 
     return events
 
 
-def probe(allocation: "Allocation", preload: Sequence[str] = (), **variables: str) -> tuple[str, bool]:
-    """Have each chip compute in a throwaway process. Return the failure, if any, and whether torch_npu imported."""
+def probe(allocation: Allocation, preload: Sequence[str] = ()) -> Probe:
+    """Have each chip compute, in a process that is forked after `preload`, or fresh if that is empty."""
+    recipe = allocation.setting.recipe
+    variables = recipe.backend.probe_variables(allocation.launch.variables)
     events = ask(allocation, wire.ProbeChips(chips=len(allocation.chips)), preload, **variables)
-    imported = find(wire.TorchImported, events) is not None
+    failure = _failure_of_probe(events)
+    ids = [chip.physical for chip in allocation.chips]
+    log.debug("probed chips %s for %s, preload %s: %s", ids, recipe.name, preload, failure or "ok")
+    return Probe(devices.with_known_cause(failure), imported=find(wire.TorchImported, events) is not None)
+
+
+def _failure_of_probe(events: Sequence[wire.Event]) -> str:
     if failure := find(wire.ProbeFailed, events) or find(wire.Malformed, events):
-        return failure.text, imported
+        return failure.text
     exited = find(wire.Exited, events)
     assert exited is not None
     if exited.status != 0 or not find(wire.Finished, events):
-        return describe_ending(exited, _LONGEST_SMALL_TASK), imported
-    return "", imported
+        return describe_ending(exited, _LONGEST_SMALL_TASK)
+    return ""
 
 
-def look_up(allocation: "Allocation", apis: Sequence[str], preload: Sequence[str]) -> dict[str, str]:
+def look_up(allocation: Allocation, apis: Sequence[str], preload: Sequence[str]) -> dict[str, str]:
     """Return the APIs that do not exist, each with the nearest name that does. It may import anything to find out."""
     task = wire.LookUpApis(apis=list(apis), aliases=allocation.setting.env.aliases)
     answer = find(wire.ApisMissing, ask(allocation, task, preload))

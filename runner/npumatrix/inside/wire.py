@@ -17,6 +17,8 @@ from .observing.facts import Observation
 OUTCOMES_BEST_FIRST = ("not-run", "passed", "xfailed", "skipped", "failed", "error", "timeout", "crashed")
 TestOutcome = Literal["passed", "xfailed", "skipped", "failed", "error"]
 TestPhase = Literal["setup", "call", "teardown", "patch"]
+# "memory": the task passed its own limit. "host-memory": it was within that, but the host was about to run out.
+ExitCause = Literal["exit", "timeout", "memory", "host-memory", "poisoned", "lost"]
 # Starts each line that a server writes, and is followed by the number of the request that the line belongs to.
 LINE_MARK = b"npumatrix "
 
@@ -34,11 +36,15 @@ class Request:
     variables: dict[str, str]
     # Seconds for the collection, and for each test.
     timeout: float
+    # The bytes that the task may use, together with its children.
+    memory: int
     on_device: bool
     # What to import before forking, in order, as "module" or "module:name". With none, a fresh interpreter starts.
     preload: list[str]
     # The sets of libraries whose complete teardown has already been seen to go well: see process/leaving.py.
     torn_down: list[str]
+    # A shorter limit for each test, in a file's turn within a budget. A test that overruns it is not to blame.
+    patience: float | None = None
 
 
 @dataclass
@@ -85,6 +91,17 @@ class RunTests(Task):
     disabled: list[tuple[str, str, tuple[str, ...], str]]
     chip: str
     disabled_only: bool
+
+    # The shard that runs the file if it has too few tests to share. `part` of `parts` is this shard's place.
+    home_part: int = 0
+    # It begins at the first of `begin_at` that the file has, and ends before the next of `part_starts`.
+    begin_at: list[str] = field(default_factory=list)
+    part_starts: list[str] = field(default_factory=list)
+    # If there are any, it runs just those of these tests that the file still has.
+    failed_before: list[str] = field(default_factory=list)
+    # It hands back its remaining tests after `turn` seconds, or once they are expected to take over `divide_above`.
+    turn: float | None = None
+    divide_above: float | None = None
 
 
 @dataclass
@@ -159,6 +176,8 @@ class Collected:
     identities: dict[str, str]
     # In a run of only the disabled tests: test id -> its key in the list.
     disabled_entries: dict[str, str]
+    # In a shard: names all the chosen tests, of which `tests` may be only this shard's.
+    digest: str = ""
 
 
 @dataclass
@@ -201,6 +220,11 @@ class TestEnded:
     flaky: bool = False
     observation: Observation = field(default_factory=Observation)
     comparison: Comparison | None = None
+
+
+@dataclass
+class HandedBack:
+    """The process will end before its remaining tests, which are for another to run."""
 
 
 @dataclass
@@ -260,14 +284,24 @@ class Malformed:
 
 
 @dataclass
+class MemoryUse:
+    """In bytes: what a task was allowed, the most that it used, and the least that its host had left meanwhile."""
+
+    limit: int = 0
+    peak: int = 0
+    least_available: int = 0
+
+
+@dataclass
 class Exited:
     """The task's process has ended. This is the last event of every request."""
 
     # The exit status, or minus the signal. None if the process was ended, or lost with its server.
     status: int | None
-    cause: Literal["exit", "timeout", "poisoned", "lost"] = "exit"
+    cause: ExitCause = "exit"
     stacks: str = ""
     output: str = ""
+    memory: MemoryUse = field(default_factory=MemoryUse)
 
 
 Event = Union[
@@ -280,6 +314,7 @@ Event = Union[
     Seen,
     Failing,
     TestEnded,
+    HandedBack,
     Poisoned,
     Unresolved,
     InterfaceMissing,

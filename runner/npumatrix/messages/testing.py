@@ -13,6 +13,7 @@ SECOND_SUITE = Template("second-suite", "the file starts unittest more than once
 CLASS_NOT_COLLECTED = Template("class-not-collected", "pytest cannot collect the class {name}: it has a constructor")
 SIMULATOR_LIMIT = Template("simulator-limit", "the simulator cannot do this: {limit}")
 IMPORTS_TORCH_NPU = Template("imports-torch-npu", "imports torch_npu, and this is a CPU run")
+NEEDS_SOURCE_BUILD = Template("needs-source-build", "needs {part}, which only a source build of PyTorch has")
 
 # Why it failed, although pytest saw no failure.
 LATE_DEVICE_ERROR = Template("late-device-error", "the device reported an error after the test returned: {error}")
@@ -26,6 +27,16 @@ IMPORTS_UNPATCHED = Template("imports-unpatched", "imports {file}, whose patch f
 
 # How its process ended. `when` is one of the four phrases after these.
 TIMED_OUT = Template("timed-out", "timed out after {seconds} s {when}", terms=("when",))
+OUT_OF_MEMORY = Template(
+    "out-of-memory",
+    "the process passed its memory limit of {limit} {when}, and was stopped. If it needs more, raise `memory`",
+    terms=("when",),
+)
+HOST_OUT_OF_MEMORY = Template(
+    "host-out-of-memory",
+    "the host ran out of memory {when}, and the process was stopped at {used}. Run fewer jobs at once",
+    terms=("when",),
+)
 LOST = Template("process-lost", "the process was lost with its server {when}", terms=("when",))
 KILLED = Template("process-killed", "the process was killed by {signal} {when}", terms=("when",))
 EXITED = Template("process-exited", "the process exited with status {status} {when}", terms=("when",))

@@ -157,7 +157,8 @@ class RayHost:
                     scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
                     runtime_env=_LEAVE_CHIPS_TO_LEASES,
                 )
-                self._actors[node] = actor.remote(self._policy, __version__)
+                cpu_jobs = int(_nodes_for({}).get(node, {}).get("CPU", 0))
+                self._actors[node] = actor.remote(self._policy, __version__, cpu_jobs)
             return self._actors[node]
 
     def _parcels(self, job: Job) -> dict[Path, Parcel]:

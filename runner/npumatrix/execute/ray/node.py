@@ -43,7 +43,8 @@ def pack(path: Path) -> bytes:
 
 
 class Node:
-    def __init__(self, policy: Chips, version: str) -> None:
+    def __init__(self, policy: Chips, version: str, cpu_jobs: int) -> None:
+        """`cpu_jobs` is how many jobs Ray may place on this node's cores."""
         if version != __version__:
             raise SetupError(
                 f"this node has npumatrix {__version__}, but the driver has {version}. "
@@ -52,7 +53,7 @@ class Node:
         # The actor's process serves this one run, so all its threads share the flag of work outside any run.
         self._debug_log = DebugLog().__enter__()
         self._cache = Cache(print)
-        self._machine = Machine(self._cache, policy)
+        self._machine = Machine(self._cache, policy, cpu_jobs=cpu_jobs)
         self._once = tools.Once()
 
     def npu_is_real(self) -> bool:

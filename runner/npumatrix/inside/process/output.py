@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 HEAD = TAIL = 1 << 20
-_RECENT = 2000
+# Enough to reach back over a C++ backtrace to the error above it.
+_RECENT = 1 << 15
+_LONGEST_SIGN = 100
 _LONGEST_LINE = 1 << 16
 
 # What torch_npu's own runner takes as a sign that the process can no longer be trusted.
@@ -44,14 +46,15 @@ class Output:
         self._dropped = 0
 
     def add(self, chunk: bytes) -> None:
-        latest = self._recent + chunk
+        if not chunk:
+            return
         if not self.sign:
-            self.sign = fatal_sign(latest.decode("latin-1"))
-        self._recent = latest[-_RECENT:]
+            self.sign = fatal_sign((self._recent[-_LONGEST_SIGN:] + chunk).decode("latin-1"))
+        self._recent = (self._recent + chunk)[-_RECENT:]
         self._unsent += chunk
 
     def recent(self) -> str:
-        """Return the last few lines."""
+        """Return the last lines."""
         if len(self._recent) < _RECENT:
             return _decode(self._recent)
         _cut_line, _, whole_lines = self._recent.partition(b"\n")

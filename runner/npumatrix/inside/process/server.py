@@ -22,11 +22,13 @@ from typing import NoReturn
 from .. import wire
 from ..channel import RunnerChannel
 from . import preloading, tasks, tree
+from .capacity import Capacity
 from .supervisor import Supervisor
 
 # An import is given up after this many seconds, or sooner if it has stood still for its file's timeout.
 _LONGEST_IMPORT = 300
-# Each server holds memory of its own, so one that no file has needed for this long is let go.
+# Each server holds memory of its own, so one that no file has needed for this long is let go, or
+# sooner if the host's memory is tight.
 _LONGEST_IDLE = 180
 
 
@@ -117,6 +119,7 @@ class _Server:
         self._unread = b""
         self._branches: dict[str, _Branch] = {}
         self._last_used = ""
+        self._capacity = Capacity()
         # Modules that cannot be imported before a fork, and why.
         self._obstacles: dict[str, str] = {}
         # Each child's pid, and the requests that are lost if it dies.
@@ -247,11 +250,12 @@ class _Server:
 
     def _release_idle_branches(self) -> None:
         """Close the pipes of branches that are no longer needed. Each exits when its own work is done."""
+        is_tight = len(self._branches) > 1 and self._capacity.memory().is_tight
         for branch in list(self._branches.values()):
             if branch.imported is None:
                 continue
             # The last one used stays, or a single slow file would cost the import of torch.
-            is_idle = time.monotonic() > branch.deadline and branch.module != self._last_used
+            is_idle = (is_tight or time.monotonic() > branch.deadline) and branch.module != self._last_used
             if is_idle or self._requests is None:
                 self._forget(branch)
 

@@ -1,4 +1,4 @@
-"""Watches one task from outside its process: relays its events, caps its output and enforces its deadlines."""
+"""Watches one task from outside its process: relays its events, caps its output, and limits its time and memory."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 from .. import wire
 from ..channel import MESSAGE_LIMIT, RunnerChannel, shorten
-from . import tree
+from . import memory, tree
 from .output import Output, fatal_sign
 
 _BOOT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot.py")
@@ -23,7 +23,7 @@ _LONGEST_EXIT = 60
 # A read of more than this suggests that the task would soon wait for a full pipe.
 _BUSY_PIPE = 16384
 # Each of these events gives the task its whole timeout again.
-_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.Collected, wire.TestBegan, wire.TestEnded)}
+_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.Collected, wire.TestEnded)}
 
 
 class Supervisor:
@@ -36,7 +36,8 @@ class Supervisor:
         self._unsent: list[bytes] = []
         self._deadline = time.monotonic() + request.timeout
         self._finished_at = float("inf")
-        self._cause: Literal["exit", "timeout", "poisoned"] = "exit"
+        self._cause: wire.ExitCause = "exit"
+        self._memory = memory.MemoryWatch(request.memory)
 
     def start(self, pristine: dict[str, str]) -> tuple[int, int]:
         """Fork the task, and supervise it. Returns only in the task, with where its events and stacks go."""
@@ -50,6 +51,7 @@ class Supervisor:
 
         tree.stop_waking(wake)
         tree.die_with_parent()
+        memory.offer_to_oom_killer()
         os.setsid()
         os.dup2(output, 1)
         os.dup2(output, 2)
@@ -81,7 +83,7 @@ class Supervisor:
         status = None
         output_due = 0.0
         while status is None and self._cause == "exit":
-            select.select([self._events_pipe, self._output_pipe, self._stacks_pipe, wake], [], [], _TICK)
+            self._wait([self._events_pipe, self._output_pipe, self._stacks_pipe, wake], _TICK)
             _read(wake)
             status = tree.reap().get(task)
             is_busy = self._read_pipes()
@@ -91,21 +93,35 @@ class Supervisor:
                 output_due = now + _TICK
             if status is None and now > self._deadline:
                 self._cause = "timeout"
-                self._ask_for_stacks(task)
+                self._ask_for_stacks(task, patience=1)
+            elif status is None and self._cause == "exit" and (excess := self._memory.check()):
+                self._stop_for_memory(task, excess)
             elif now > self._finished_at + _GRACE_FOR_CHILDREN:
                 # Python waits at exit for children that a test left behind.
                 tree.kill([pid for pid in tree.descendants(os.getpid()) if pid != task])
             self._relay()
             if not is_busy and status is None:
-                select.select([wake], [], [], 0.02)  # let the events of quick tests gather
+                self._wait([wake], 0.02)  # let the events of quick tests gather
         return status
+
+    def _wait(self, descriptors: list[int], seconds: float) -> None:
+        """Wait for something to read, but not past the next look at the task's memory."""
+        select.select(descriptors, [], [], max(0, min(seconds, self._memory.due - time.monotonic())))
+
+    def _stop_for_memory(self, task: int, excess: memory.Excess) -> None:
+        self._read_pipes()  # measuring takes time, in which another test may have begun
+        if self._cause == "exit":
+            self._cause = excess
+        # The task goes on allocating meanwhile.
+        self._ask_for_stacks(task, patience=0.05)
+        tree.kill([task])
 
     def _report_exit(self, status: int | None) -> None:
         tree.end_descendants()
         self._read_pipes()
         self._add_output(self._output.take_rest())
         stacks = shorten(self._stacks.decode(errors="replace"))
-        self._add(wire.Exited(status, self._cause, stacks, self._output.recent()))
+        self._add(wire.Exited(status, self._cause, stacks, self._output.recent(), self._memory.use))
         self._relay()
 
     def _read_pipes(self) -> bool:
@@ -117,7 +133,7 @@ class Supervisor:
         self._stacks = (self._stacks + _read(self._stacks_pipe))[: 8 * MESSAGE_LIMIT]
         *lines, self._unread = (self._unread + events).split(b"\n")
         for line in lines:
-            # After a timeout or poisoning nothing more counts: those tests get a new process.
+            # Once the task is to be ended nothing more counts: those tests get a new process.
             if self._cause == "exit":
                 self._on_line(line)
         return max(len(events), len(output)) > _BUSY_PIPE
@@ -132,7 +148,9 @@ class Supervisor:
             return
         self._unsent.append(line)
         now = time.monotonic()
-        if kind in _SIGNS_OF_PROGRESS:
+        if kind == wire.TestBegan.__name__:
+            self._deadline = now + (self._request.patience or self._request.timeout)
+        elif kind in _SIGNS_OF_PROGRESS:
             self._deadline = now + self._request.timeout
         if kind == wire.Finished.__name__:
             self._finished_at = now
@@ -148,11 +166,11 @@ class Supervisor:
             self._add(wire.Poisoned(f'the device reported "{sign}"'))
             self._cause = "poisoned"
 
-    def _ask_for_stacks(self, task: int) -> None:
+    def _ask_for_stacks(self, task: int, patience: float) -> None:
         with suppress(ProcessLookupError):
             os.kill(task, tree.DUMP_STACKS)
-        if select.select([self._stacks_pipe], [], [], 1)[0]:
-            time.sleep(0.1)
+        if select.select([self._stacks_pipe], [], [], patience)[0]:
+            time.sleep(patience / 10)
 
     def _add_output(self, text: str) -> None:
         if text:

@@ -50,14 +50,44 @@ def reap() -> dict[int, int]:
 def descendants(ancestor: int) -> list[int]:
     """Return the pids of a process's children, of their children, and so on."""
     children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, ValueError):
-            _state, parent, *_ = _status_fields(int(name))
-            children.setdefault(int(parent), []).append(int(name))
+    for pid, parent in _parents_of(_all_pids()).items():
+        children.setdefault(parent, []).append(pid)
     found = list(children.get(ancestor, []))
     for pid in found:
         found.extend(children.get(pid, []))
     return found
+
+
+class Family:
+    """Follows the descendants that this process gets from now on. Unlike `descendants`, it is cheap to ask often."""
+
+    def __init__(self) -> None:
+        self._known = _all_pids()
+        self._members: set[int] = set()
+
+    def members(self) -> set[int]:
+        living = _all_pids()
+        parents = _parents_of(living - self._known)
+        self._known = living
+        # A member that has just ended may still be named as a parent.
+        family = self._members | {os.getpid()}
+        while born := {pid for pid, parent in parents.items() if parent in family} - family:
+            family |= born
+        self._members = (family & living) - {os.getpid()}
+        return self._members
+
+
+def _all_pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def _parents_of(pids: set[int]) -> dict[int, int]:
+    parents = {}
+    for pid in pids:
+        with suppress(OSError, ValueError):
+            _state, parent, *_ = _status_fields(pid)
+            parents[pid] = int(parent)
+    return parents
 
 
 def cpu_ticks(pid: int) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import traceback
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import pytest
@@ -13,12 +14,14 @@ from .. import wire
 from ..channel import shorten
 from ..device import simulator
 from ..private import of_pytest, of_python
-from . import imports
+from . import imports, source_build
 
 # Paths read better from the source's root, or from site-packages, than from the job's folder.
 _CACHE_PREFIX = re.compile(r"^\.\./\S*?/(?:tree|site-packages)/", re.MULTILINE)
 _MOST_ANNOUNCED = 20
 _LONGEST_SUMMARY = 500
+# Characters, for all the messages of one test.
+_MOST_KEPT = 1_000_000
 
 
 class _Finding(NamedTuple):
@@ -43,10 +46,11 @@ class Tally:
         # A plug-in may name a phase of its own, as pytest-forked does for a crash.
         phase: wire.TestPhase = report.when if report.when in ("setup", "teardown") else "call"
         expected_to_fail = hasattr(report, "wasxfail")
+        subtest = _subtest_of(report)
         if report.outcome == "rerun":
             self._was_rerun = True
         elif report.failed and phase == "call":
-            self.add("failed", phase, describe(report))
+            self.add("failed", phase, subtest + describe(report))
         elif report.failed and phase == "setup":
             self.add("error", phase, describe(report))
         elif report.failed:
@@ -54,7 +58,7 @@ class Tally:
         elif report.skipped and expected_to_fail:
             self.add("xfailed", phase, report.wasxfail or "expected failure")
         elif report.skipped:
-            self.add("skipped", phase, skip_reason(report))
+            self.add("skipped", phase, subtest + skip_reason(report))
         elif phase == "call" and expected_to_fail:
             self.add("passed", phase, "passed, though marked xfail")
         elif phase == "call":
@@ -68,7 +72,11 @@ class Tally:
         self._findings.append(_Finding(outcome, phase, message, reason))
 
     def add_subtest(self, case: object, subtest: object, error: Any) -> None:
-        if error is not None:
+        if error is None:
+            return
+        if reason := reason_to_skip(error[1]):
+            self.add("skipped", "call", "", reason)
+        else:
             self.add("failed", "call", f"subtest {of_python.describe_subtest(subtest)}: {describe_exception(error[1])}")
 
     def add_skipped_subtest(self, case: object, reason: str) -> bool:
@@ -93,19 +101,45 @@ class Tally:
             worst.outcome,
             worst.phase,
             worst.reason,
-            details=shorten("\n\n".join(messages)),
+            details=_joined(list(messages)),
             seconds=round(self._seconds, 4),
             flaky=self._was_rerun and worst.outcome == "passed",
         )
 
 
+def _joined(messages: list[str]) -> str:
+    """Join a test's messages. Each is kept whole, since a waiver tells failures apart by their text."""
+    kept = sum(size <= _MOST_KEPT for size in accumulate(map(len, messages)))
+    left_out = [f"further failures: {len(messages) - kept}"] if kept < len(messages) else []
+    return "\n\n".join(messages[:kept] + left_out)
+
+
+def _subtest_of(report: pytest.TestReport) -> str:
+    """Return how a message starts if it is about a subtest of pytest's `subtests` fixture. unittest's look the same."""
+    context = getattr(report, "context", None)
+    if not hasattr(context, "kwargs"):
+        return ""
+    assert context is not None
+    parts = [f"[{context.msg}]"] if context.msg is not None else []
+    if context.kwargs:
+        parts.append(f"({', '.join(f'{name}={value!r}' for name, value in context.kwargs.items())})")
+    return f"subtest {' '.join(parts) or '(<subtest>)'}: "
+
+
 def file_failure(error: BaseException | None, details: str) -> wire.FileEnded:
-    """Return what an error during a file's import means: a skip if only the kind of device is to blame."""
-    if imports.caused_by_cpu_run(error):
-        return wire.FileEnded("skipped", reason=wire.Reason("imports-torch-npu"))
-    if reason := simulator_limit(details):
+    """Return what an error during a file's import means: a skip if the file could never run in such an environment."""
+    if reason := reason_to_skip(error) or simulator_limit(details):
         return wire.FileEnded("skipped", reason=reason)
     return wire.FileEnded("error", details=details)
+
+
+def reason_to_skip(error: BaseException | None) -> wire.Reason | None:
+    """Return why an error is no failure, if it only shows that the test needs another kind of environment."""
+    if imports.caused_by_cpu_run(error):
+        return wire.Reason("imports-torch-npu")
+    if part := source_build.missing_part(error):
+        return wire.Reason("needs-source-build", {"part": part})
+    return None
 
 
 def simulator_limit(failure: str) -> wire.Reason | None:

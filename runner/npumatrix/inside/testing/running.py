@@ -20,9 +20,8 @@ from ..observing.facts import Observation
 from ..observing.observer import Observer
 from ..private import of_pytest, of_python
 from ..process.output import fatal_sign
-from . import imports
 from .collecting import CollectingPlugin
-from .outcomes import Tally, describe, simulator_limit
+from .outcomes import Tally, describe, reason_to_skip, simulator_limit
 from .selection import Test
 from .swallowed import Swallowed, SwallowedFailures
 
@@ -235,9 +234,9 @@ class RunningPlugin:
         report = yield
         if call.excinfo:  # a test that is expected to fail has met its error too
             self._note_expected(call.excinfo.value)
-        if report.failed and call.excinfo and imports.caused_by_cpu_run(call.excinfo.value):
+        if report.failed and call.excinfo and (reason := reason_to_skip(call.excinfo.value)):
             report.outcome, report.longrepr = "skipped", ("", 0, "")
-            self._tally.add("skipped", "call", "", wire.Reason("imports-torch-npu"))
+            self._tally.add("skipped", "call", "", reason)
         return report
 
     @pytest.hookimpl(tryfirst=True)
