@@ -23,6 +23,8 @@ Row = dict[str, Cell]
 # A table of up to this many rows is shown whole.
 _SMALL_TABLE = 60
 _NOT_PASSING = ("fail", "error", "skip", "untested")
+# On the scale of `Word.urgency`.
+_URGENCY_OF_KNOWN, _URGENCY_OF_FLAKY = 1, 4
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Contents:
 
     def is_known(self, cell: Cell) -> bool:
         """Return whether a cell is red only for reasons that waivers cover."""
-        return cell.status in ("fail", "error") and self._known.covers_all(cell.troubled)
+        return cell.word.is_red and self._known.covers_all(cell.troubled)
 
     def label(self, cell: Cell) -> str:
         return wording.label(cell, known=self.is_known(cell))
@@ -164,18 +166,8 @@ class Contents:
 
     def _urgency(self, cell: Cell) -> int:
         if self.is_known(cell):
-            return 1
-        if cell.status == "fail":
-            return 6
-        if cell.status == "error":
-            return 5
-        if cell.status != "pass":
-            return 0
-        if cell.flaky:
-            return 4
-        if cell.is_file or cell.proven or cell.unsupported:
-            return 0
-        return 3 if cell.proof in ("fallback", "raises") else 2
+            return _URGENCY_OF_KNOWN
+        return max(cell.word.urgency, _URGENCY_OF_FLAKY if cell.flaky else 0)
 
     @cached_property
     def legend(self) -> list[str]:

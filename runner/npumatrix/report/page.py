@@ -127,11 +127,11 @@ def _button(cell: Cell, contents: Contents, history: History) -> _Button:
     sign = _SIGNS[cell.status]
     if cell.proof:
         classes.append(f"proof-{cell.proof}")
-    if cell.status in ("fail", "error"):
+    if cell.word.is_red:
         classes.append("failing")
-    if cell.status == "pass" and cell.is_file:
+    if cell.word.tests_passed and cell.is_file:
         classes.append("file")
-    elif cell.status == "pass" and not cell.proven:
+    elif cell.word.tests_passed and not cell.word.is_green:
         classes.append("unproven")
         sign = "△"
     if history.has_changed(cell):

@@ -18,7 +18,7 @@ from npumatrix.verdict.cells.cell import Cell, message_of
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.history import History
 
-_COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "skip": "yellow", "untested": "yellow"}
+_COLOURS = {"fail": "red", "error": "magenta", "skip": "yellow", "untested": "yellow"}
 _WIDEST_LINE = 200
 
 
@@ -51,9 +51,9 @@ def _rows(contents: Contents) -> str:
 
 
 def _coloured(label: str, cell: Cell) -> str:
-    if cell.status == "pass" and (cell.flaky or cell.is_file or not cell.proven):
-        return click.style(label, fg="cyan")
-    return click.style(label, fg=_COLOURS.get(cell.status))
+    if cell.word.is_green and not cell.flaky:
+        return click.style(label, fg="green")
+    return click.style(label, fg="cyan" if cell.word.tests_passed else _COLOURS.get(cell.status))
 
 
 def _notes(contents: Contents, history: History) -> Iterator[str]:

@@ -99,13 +99,10 @@ def heading(run: Run, env: str) -> str:
 
 def label(cell: Cell, *, known: bool = False) -> str:
     """Return a cell as every table shows it. Only a proven cell with nothing to add is a plain "pass"."""
-    opening: str = cell.status
-    if cell.status == "pass" and cell.proof == "raises":
-        opening = "unsupported" if cell.declared else "raises"
     marks = list(_marks(cell))
     if known:
         marks.append("(known)")
-    return " ".join([tr(opening), *map(tr, marks), *_tests_left_out(cell)])
+    return " ".join([tr(cell.word.text), *map(tr, marks), *_tests_left_out(cell)])
 
 
 def _marks(cell: Cell) -> Iterator[str]:
@@ -115,28 +112,18 @@ def _marks(cell: Cell) -> Iterator[str]:
         yield "(exercised)"
     if cell.status == "skip" and cell.dtypes and "pass" not in cell.dtypes.values():
         yield "(no dtype)"
-    if cell.status != "pass":
+    if not cell.word.tests_passed:
         return
     if cell.is_file:
         yield "(no API)"
-    if mark := _proof_mark(cell):
-        yield mark
+    if cell.word.mark:
+        yield cell.word.mark
     if shows_downcast(cell):
         yield "(downcast)"
     if cell.recovered_crashes:
         yield "(crashed first)"
     elif cell.flaky:
         yield "(flaky)"
-
-
-def _proof_mark(cell: Cell) -> str:
-    if cell.proof == "fallback":
-        return "(fallback)"
-    if cell.is_file:
-        return {"npu": "(NPU used)", "sim": "(NPU used)", "cpu": "(NPU unused)"}.get(cell.proof or "", "")
-    if cell.proven or cell.proof == "raises":
-        return ""
-    return "(CPU only)" if cell.proof == "cpu" else "(unproven)"
 
 
 def shows_downcast(cell: Cell) -> bool:
@@ -148,10 +135,10 @@ def _tests_left_out(cell: Cell) -> Iterator[str]:
     """Yield the counts of the tests that showed nothing, each kind under its own name."""
     named = {"xfailed": cell.xfailed, "disabled": cell.disabled, "deselected": cell.deselected}
     plain_skips = cell.skips - sum(named.values())
-    if cell.status == "pass" and plain_skips:
+    if cell.word.tests_passed and plain_skips:
         yield f"+{plain_skips} {tr('skip')}"
     for name, count in named.items():
-        if count and cell.status == "pass":
+        if count and cell.word.tests_passed:
             yield f"+{count} {tr(name)}"
         elif count and cell.status == "skip":
             yield f"({count} {tr(name)})"
@@ -177,7 +164,7 @@ def reasons(table: Table) -> dict[str, list[Cell]]:
     """Group the cells that pass with a caveat, and then those with skipped tests, by the reason."""
     skips: dict[str, list[Cell]] = defaultdict(list)
     for cell in table.cells:
-        if cell.status in ("pass", "skip") and cell.reason and not _falls_short(cell):
+        if (cell.word.tests_passed or cell.status == "skip") and cell.reason and not _falls_short(cell):
             skips[parts.titled(tr("skipped"), cell.why)].append(cell)
     return caveats(table) | skips
 
@@ -189,14 +176,14 @@ def caveats(table: Table) -> dict[str, list[Cell]]:
     for cell in sorted(doubtful, key=lambda cell: (cell.is_file, cell.proof != "fallback", cell.unsupported)):
         found[str(cell.why)].append(cell)
     for cell in table.cells:
-        if cell.status == "pass" and shows_downcast(cell):
+        if cell.word.tests_passed and shows_downcast(cell):
             found[str(texts.DOWNCAST())].append(cell)
     return dict(found)
 
 
 def _falls_short(cell: Cell) -> bool:
     """Return whether a cell passed, and was watched, but is not proven."""
-    return cell.status == "pass" and cell.proof is not None and not cell.proven
+    return cell.word.tests_passed and cell.proof is not None and not cell.proven
 
 
 def doubts(table: Table) -> str:

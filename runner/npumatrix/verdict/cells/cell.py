@@ -12,7 +12,7 @@ from npumatrix.messages import Message
 from npumatrix.messages import table as texts
 from npumatrix.store.events import Claim, Device, Result
 from npumatrix.store.run import counted_as
-from npumatrix.verdict.cells import proof
+from npumatrix.verdict.cells import proof, words
 from npumatrix.verdict.cells.dtypes import (
     DtypeVerdict,
     aspect_of,
@@ -21,12 +21,34 @@ from npumatrix.verdict.cells.dtypes import (
     shows_it_works,
     was_downcast,
 )
-from npumatrix.verdict.cells.proof import Proof
+from npumatrix.verdict.cells.proof import Finding, Proof
+from npumatrix.verdict.cells.words import Status, Word
 
-Status = Literal["n/a", "fail", "error", "pass", "skip", "untested"]
 Grade = Literal["compared", "tested", "exercised", "none"]
 
 _NO_REASON = Message("")
+# The word for passing tests whose proof falls short, and for those of a file's row.
+_WORDS_OF_API: dict[Proof | None, Word] = {"fallback": words.FALLBACK, "raises": words.RAISES, "cpu": words.CPU_ONLY}
+_WORDS_OF_FILE: dict[Proof | None, Word] = {
+    "npu": words.FILE_USED_NPU,
+    "sim": words.FILE_USED_NPU,
+    "cpu": words.FILE_IGNORED_NPU,
+    "fallback": words.FILE_FELL_BACK,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What bears on a cell apart from its own tests."""
+
+    # Its suites observe calls.
+    watched: bool = False
+    # The run meant to test the API here, or the support docs list it.
+    expected: bool = False
+    # Passing tests of other APIs called it.
+    exercised: bool = False
+    # The run ended before it had a plan.
+    unplanned: bool = False
 
 
 @dataclass(slots=True)
@@ -37,17 +59,15 @@ class Cell:
     device: Device
     is_file: bool = False
     tests: list[Result] = field(default_factory=list)
-    status: Status = "n/a"
-    proof: Proof | None = None
+    word: Word = words.NOT_APPLICABLE
     # Why it is not a plain pass.
-    reason: str = ""
+    why: Message = _NO_REASON
+    proof: Proof | None = None
     # Its tests by outcome. Disabled and deselected tests are among the skipped.
     counts: Counter[str] = field(default_factory=Counter)
     flaky: int = 0
     # The API does not exist in this environment.
     missing: bool = False
-    # The passing tests showed only how the API refuses.
-    only_raises: bool = False
     grade: Grade = "none"
     dtypes: dict[str, DtypeVerdict] = field(default_factory=dict)
     gradient_dtypes: dict[str, DtypeVerdict] = field(default_factory=dict)
@@ -59,20 +79,29 @@ class Cell:
     deselected: int = 0
     # Tests that crashed or hung, and then passed on a retry.
     recovered_crashes: int = 0
-    # A suite lists the API in `unsupported`, or in `on_cpu`.
+    # A suite names the API in `apis`, in `unsupported`, or in `on_cpu`.
+    listed: bool = False
     declared: bool = False
     on_cpu: bool = False
     # What this version's support docs say of the API. None if they do not list it.
     claim: Claim | None = None
     # The run read this version's support docs.
     docs_were_read: bool = False
-    # `reason`, in a form that can be translated.
-    why: Message = _NO_REASON
     # Those of its tests that failed, or could not be run.
     troubled: list[Result] = field(default_factory=list)
 
-    def give_reason(self, why: Message) -> None:
-        self.why, self.reason = why, why.text
+    @property
+    def status(self) -> Status:
+        return self.word.status
+
+    @property
+    def reason(self) -> str:
+        """`why`, in English."""
+        return self.why.text
+
+    @property
+    def only_raises(self) -> bool:
+        return self.proof == "raises"
 
     @property
     def skips(self) -> int:
@@ -96,7 +125,7 @@ class Cell:
         """Return the cell as it would be judged if these tests had not been in the run."""
         left_out = set(map(id, tests))
         rest = replace(self, tests=[test for test in self.tests if id(test) not in left_out])
-        judge(rest, planned=False, watched=self.proof is not None)
+        judge(rest, Circumstances(watched=self.proof is not None))
         return rest
 
 
@@ -116,11 +145,8 @@ def headline_of(test: Result) -> Message:
     return Message(line)
 
 
-def judge(cell: Cell, planned: bool, watched: bool) -> None:
-    """Fill in a cell from its tests.
-
-    `planned` says that the run meant to test the API here, and `watched` that its suites observe calls.
-    """
+def judge(cell: Cell, circumstances: Circumstances) -> None:
+    """Fill in a cell from its tests. This is the one place where evidence becomes a word."""
     # A dtype that the device refuses, or that the CPU cannot check, is neither a pass nor a skip.
     passed, others = [], []
     for test in cell.tests:
@@ -134,10 +160,22 @@ def judge(cell: Cell, planned: bool, watched: bool) -> None:
     cell.troubled = [test for test in others if test.troubled]
     _count(cell, passed, others)
     _judge_dtypes(cell)
-    cell.status, why = _status(cell, passed, others, planned)
-    cell.give_reason(why)
-    cell.grade = _grade(cell)
-    _prove(cell, passed, watched)
+    has_a_pass = any(map(shows_it_works, passed))
+    finding = _prove(cell, passed if has_a_pass and circumstances.watched else [])
+
+    why_skipped = headline_of(others[0]) if others else _NO_REASON
+    if failure := next(filter(attrgetter("failed"), others), None):
+        cell.word, cell.why = words.FAILED, headline_of(failure)
+    elif lost := next((test for test in others if test.could_not_run or test.outcome == "not-run"), None):
+        cell.word, cell.why = words.COULD_NOT_RUN, headline_of(lost)
+    elif has_a_pass:
+        cell.word, cell.why = _word_for_passes(cell), _why_unproven(cell, finding) or why_skipped
+    elif cell.tests:
+        cell.word = words.NO_DTYPE_AS_DECLARED if cell.declared and not cell.skips else words.SKIPPED
+        cell.why = why_skipped if others else _why_nothing_counts(cell)
+    else:
+        cell.word, cell.why = _word_without_tests(cell, circumstances)
+    cell.grade = _grade(cell, circumstances)
 
 
 def _count(cell: Cell, passed: list[Result], others: list[Result]) -> None:
@@ -157,55 +195,57 @@ def _judge_dtypes(cell: Cell) -> None:
     cell.gradient_dtypes = judge_dtypes(cell.api, typed, "gradient")
 
 
-def _status(cell: Cell, passed: list[Result], others: list[Result], planned: bool) -> tuple[Status, Message]:
-    for test in others:
-        if test.failed:
-            return "fail", headline_of(test)
-    for test in others:
-        if test.could_not_run or test.outcome == "not-run":
-            return "error", headline_of(test)
-    why_skipped = headline_of(others[0]) if others else _NO_REASON
-    if any(map(shows_it_works, passed)):
-        return "pass", why_skipped
-    if others:
-        return "skip", why_skipped
-    if cell.dtypes:
-        return "skip", texts.NO_WORKING_DTYPE()
-    if cell.tests:
-        return "skip", headline_of(cell.tests[0])
-    if planned:
-        return "untested", texts.NO_TEST()
-    return "n/a", _NO_REASON
-
-
-def _grade(cell: Cell) -> Grade:
-    if not cell.tests:
-        return "none"
-    for test in filter(attrgetter("comparison"), cell.tests):
-        if aspect_of(test) == "forward" and finding_of(test) in ("value", "wrong"):
-            return "compared"
-    return "tested"
-
-
-def _prove(cell: Cell, passed: list[Result], watched: bool) -> None:
-    cell.proof, cell.fallbacks, cell.only_raises, cell.downcast = None, (), False, False
-    if not watched or not any(map(shows_it_works, passed)):
-        return
+def _prove(cell: Cell, passed: list[Result]) -> Finding | None:
+    """Record what these passing tests were seen to do."""
+    cell.proof, cell.fallbacks, cell.downcast = None, (), False
+    if not passed:
+        return None
     if cell.is_file:
         finding = proof.of_file(cell.device, passed)
     else:
         finding = proof.of_api(cell.api, cell.device, passed, on_cpu=cell.on_cpu)
-    if finding is None:
-        return
+    if finding:
+        cell.proof, cell.fallbacks = finding.proof, finding.fallbacks
+        cell.downcast = any(was_downcast(cell.api, test) for test in passed)
+    return finding
 
-    cell.proof, cell.fallbacks = finding.proof, finding.fallbacks
-    cell.only_raises = finding.proof == "raises"
-    cell.downcast = any(was_downcast(cell.api, test) for test in passed)
-    if cell.status != "pass":
-        return
+
+def _word_for_passes(cell: Cell) -> Word:
+    if cell.is_file:
+        return _WORDS_OF_FILE.get(cell.proof, words.FILE_PASSED)
+    if cell.proven:
+        return words.PROVEN
     if cell.unsupported:
-        cell.give_reason(texts.DECLARED_UNSUPPORTED())
-    elif cell.proof == "not-observed" and cell.missing:
-        cell.give_reason(texts.DOES_NOT_EXIST())
-    elif finding.reason:
-        cell.give_reason(finding.reason)
+        return words.UNSUPPORTED
+    return _WORDS_OF_API.get(cell.proof, words.UNPROVEN)
+
+
+def _why_unproven(cell: Cell, finding: Finding | None) -> Message | None:
+    if cell.unsupported:
+        return texts.DECLARED_UNSUPPORTED()
+    if cell.proof == "not-observed" and cell.missing:
+        return texts.DOES_NOT_EXIST()
+    return finding.reason if finding else None
+
+
+def _why_nothing_counts(cell: Cell) -> Message:
+    """Explain a cell whose tests neither showed that the API works, nor were skipped."""
+    return texts.NO_WORKING_DTYPE() if cell.dtypes else headline_of(cell.tests[0])
+
+
+def _word_without_tests(cell: Cell, circumstances: Circumstances) -> tuple[Word, Message]:
+    if not circumstances.expected:
+        return words.NOT_APPLICABLE, _NO_REASON
+    if circumstances.unplanned:
+        return words.COULD_NOT_RUN, texts.NOT_PLANNED_YET()
+    word = words.LISTED_BUT_UNTESTED if cell.listed else words.UNTESTED
+    return word, texts.ONLY_EXERCISED() if circumstances.exercised else texts.NO_TEST()
+
+
+def _grade(cell: Cell, circumstances: Circumstances) -> Grade:
+    if not cell.tests:
+        return "exercised" if cell.status == "untested" and circumstances.exercised else "none"
+    for test in filter(attrgetter("comparison"), cell.tests):
+        if aspect_of(test) == "forward" and finding_of(test) in ("value", "wrong"):
+            return "compared"
+    return "tested"

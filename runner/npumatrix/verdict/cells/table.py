@@ -9,11 +9,10 @@ from npumatrix.store.events import Notice
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.cells import proof
-from npumatrix.verdict.cells.cell import Cell, Status, judge
+from npumatrix.verdict.cells.cell import Cell, Circumstances, judge
 from npumatrix.verdict.cells.links import existing_subjects, link_all
-from npumatrix.verdict.cells.proof import Proof
 
-__all__ = ["Cell", "Proof", "Status", "Table", "judge"]
+__all__ = ["Cell", "Table"]
 
 
 class Table:
@@ -128,6 +127,8 @@ class Table:
     def _note_declarations(self) -> None:
         for suite in self.run.header.suites.values():
             for env in set(suite.envs) & set(self.envs):
+                for api in self.rows.keys() & suite.apis:
+                    self.rows[api][env].listed = True
                 for api in self.rows.keys() & suite.unsupported:
                     self.rows[api][env].declared = True
                 for api in self.rows.keys() & suite.on_cpu:
@@ -149,15 +150,7 @@ class Table:
         suites = self.run.header.suites
         watched = any(suites[name].observe for name in set(map(attrgetter("suite"), cell.tests)))
         cell.missing = cell.api in self.run.missing[cell.env]
-        judge(cell, self._is_expected(cell), watched)
-        if cell.status != "untested":
-            return
-        if self.run.plan is None:
-            cell.status = "error"
-            cell.give_reason(texts.NOT_PLANNED_YET())
-        elif exercised:
-            cell.grade = "exercised"
-            cell.give_reason(texts.ONLY_EXERCISED())
+        judge(cell, Circumstances(watched, self._is_expected(cell), exercised, unplanned=self.run.plan is None))
 
     def _is_expected(self, cell: Cell) -> bool:
         """Return whether a cell with no test reads "untested" rather than "n/a"."""

@@ -23,7 +23,7 @@ class Totals:
     def add(self, cell: Cell) -> None:
         self.grades[cell.grade] += 1
         self.statuses[cell.status] += 1
-        if cell.status == "pass" and cell.proven:
+        if cell.word.is_green:
             self.proven += 1
 
     @property
