@@ -8,7 +8,7 @@ from npumatrix.base import files, language
 from npumatrix.base.locks import is_held
 from npumatrix.junit.writer import junit
 from npumatrix.report import data, markdown, page, wording
-from npumatrix.store import journal
+from npumatrix.store import journal, reports
 from npumatrix.store.run import Run
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.history import History
@@ -22,7 +22,7 @@ def history_of(run: Run, runs: int = _RUNS_OF_HISTORY) -> History:
 
 def write_all(table: Table, history: History, folder: Path) -> None:
     run = table.run
-    _stream(folder / "tests.jsonl", data.tests_jsonl(table))
+    _stream(folder / reports.TESTS, data.tests_jsonl(table))
     for env in table.envs:
         _stream(folder / "junit" / f"{env}.xml", map(str.encode, junit(run, env, wording.banner(run, env))))
     files.write(folder / "report.csv", data.report_csv(table))
@@ -30,14 +30,14 @@ def write_all(table: Table, history: History, folder: Path) -> None:
         files.write(folder / "report.md", markdown.render(table))
         _stream(folder / "report.html", map(str.encode, page.render(table, history)))
     # Last, so that its presence says that the others are there.
-    files.write(folder / "report.json", data.report_json(table))
+    files.write(folder / reports.REPORT, data.report_json(table))
 
 
 def refresh(table: Table, history: History) -> None:
     """Write the reports of a run that was killed before it could. A run that is read-only or still going is left."""
     folder = table.run.folder
     with suppress(OSError):
-        if not (folder / "report.json").exists() and not is_held(folder / journal.NAME):
+        if not (folder / reports.REPORT).exists() and not is_held(folder / journal.NAME):
             write_all(table, history, folder)
 
 

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import msgspec
-
 from npumatrix.base.errors import UsageError
 from npumatrix.messages.translation import tr
 from npumatrix.store import journal
 from npumatrix.store.events import Column, Selection
-from npumatrix.store.results import Results, read_report
+from npumatrix.store.reports import CellOutline, ReportJson, read_report
+from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.cells.table import Cell
@@ -19,30 +18,6 @@ from npumatrix.verdict.changes import baseline
 
 # How many earlier runs a report looks at. Each costs the reading of its report.json.
 WINDOW = 30
-
-
-class _Cell(msgspec.Struct, gc=False):
-    api: str
-    env: str
-    status: str
-
-
-class _Env(msgspec.Struct):
-    device: str
-
-
-class _Test(msgspec.Struct, frozen=True):
-    env: str
-    id: str
-
-
-class _Report(msgspec.Struct):
-    """The parts of report.json that history reads."""
-
-    envs: dict[str, _Env]
-    cells: list[_Cell]
-    flaky: list[_Test] = []
-    selection: Selection = Selection()
 
 
 class Past(NamedTuple):
@@ -73,7 +48,7 @@ class History:
         self.flaky: Counter[tuple[str, str]] = Counter()
         self._cells: dict[tuple[str, str, str], list[Past]] = defaultdict(list)
         for folder in runs:
-            if report := read_report(folder, _Report):
+            if report := read_report(folder):
                 self._add(folder.name, report)
 
     @classmethod
@@ -95,7 +70,7 @@ class History:
             chosen.append(folder)
         return cls(chosen[::-1], run.header.selection, run.header.columns, has_older=has_older)
 
-    def _add(self, run: str, report: _Report) -> None:
+    def _add(self, run: str, report: ReportJson[CellOutline]) -> None:
         if report.selection.disabled_only != self._selection.disabled_only:
             return  # the two runs have no test in common
         for test in report.flaky:
