@@ -1,5 +1,6 @@
 """Installing what a source says that its tests need, as far as that goes with the pair."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -75,9 +76,11 @@ def _is_refusal(output: tools.Output) -> bool:
 
 
 def _reason(stderr: str) -> str:
-    said = " ".join(stderr.split())
-    start = min(said.index(refusal) for refusal in _REFUSALS if refusal in said)
-    return headline(said[start:], _REASON_WIDTH)
+    _, _, explanation = " ".join(stderr.split()).partition("No solution found when resolving dependencies")
+    if explanation:
+        return headline(explanation.removeprefix(" cause:").strip(" :╰─▶"), _REASON_WIDTH)
+    errors = re.findall(r"\w+Error: .*", stderr)
+    return headline(": ".join(["it could not be built from source", *errors[-1:]]), _REASON_WIDTH)
 
 
 def _objection(requirement: str) -> str:
