@@ -21,6 +21,11 @@ TestPhase = Literal["setup", "call", "teardown", "patch"]
 ExitCause = Literal["exit", "timeout", "memory", "host-memory", "poisoned", "lost"]
 # Starts each line that a server writes, and is followed by the number of the request that the line belongs to.
 LINE_MARK = b"npumatrix "
+# A file with fewer tests than this is never shared among shards.
+FEWEST_TESTS_SHARED = 100
+# Limits on dividing a long file among idle chips.
+FEWEST_TESTS_IN_PART = 4
+MOST_PARTS = 32
 
 
 # What the runner asks for.
