@@ -43,7 +43,7 @@ def compared(api, aspect="forward", **verdicts):
         outcome = {"fail": "failed", "unsupported": "skipped"}.get(verdict, "passed")
         finding = {"pass": "value", "fallback": "value", "fail": "wrong"}.get(verdict, verdict)
         fallbacks = ("aten::op",) if verdict == "fallback" else ()
-        call = Call("npu", direct=True, returned_on=("cpu", "device"), fallbacks=fallbacks)
+        call = Call(direct=True, returned_on=("cpu", "device"), fallbacks=fallbacks)
         comparison = Comparison(aspect, finding)
         results.append(_result(api, f"{aspect}-{dtype}", outcome, call, dtype=dtype, comparison=comparison))
     return results

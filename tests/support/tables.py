@@ -8,7 +8,7 @@ from npumatrix.store.run import Run
 from npumatrix.verdict.cells.table import Table
 
 FILE = "test_a.py"
-ON_DEVICE = Call("npu", direct=True, returned_on=("device",))
+ON_DEVICE = Call(direct=True, returned_on=("device",))
 
 
 def call(returned="", raised="", direct=True, **facts):

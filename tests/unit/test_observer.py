@@ -182,7 +182,7 @@ def test_a_raise_is_seen_however_late_it_comes(lib):
             lib.divide(0)
 
     call = observe(body, ["lib.divide"]).calls["lib.divide"]
-    assert (call.returned_on, call.raised_on, call.raised) == (("nowhere",), ("nowhere",), False)
+    assert (call.returned_on, call.raised_on) == (("nowhere",), ("nowhere",))
 
 
 def test_a_context_manager_that_cannot_be_entered_only_raises(lib):
@@ -190,7 +190,8 @@ def test_a_context_manager_that_cannot_be_entered_only_raises(lib):
         with contextlib.suppress(RuntimeError), lib.refusing():
             pass
 
-    assert observe(body, ["lib.refusing"]).calls["lib.refusing"].raised
+    call = observe(body, ["lib.refusing"]).calls["lib.refusing"]
+    assert (call.returned_on, call.raised_on) == ((), ("nowhere",))
 
 
 def test_a_c_function_whose_arguments_cannot_be_seen_is_unknown(lib):

@@ -50,8 +50,8 @@ def cell_of(*tests, **options):
         ("npu", [None], "not-observed", "pass (unproven)"),
         ("npu", [call("device", downcast=True)], "npu", "pass (downcast)"),
         # The first release recorded no places.
-        ("npu", [Call("npu")], "npu", "pass"),
-        ("npu", [Call("npu", raised=True)], "raises", "raises"),
+        ("npu", [Call(device="npu")], "npu", "pass"),
+        ("npu", [Call(device="npu", raised=True)], "raises", "raises"),
     ],
 )
 def test_proof(device, calls, proof, shown):

@@ -16,7 +16,7 @@ def line_of(*events):
 
 
 def test_an_event_arrives_as_it_was_sent():
-    seen = Observation({"torch.neg": CallFacts("npu", returned_on=("device",))}, entry=("torch.neg",))
+    seen = Observation({"torch.neg": CallFacts(returned_on=("device",))}, entry=("torch.neg",))
     event = wire.TestEnded("a.py::t", "failed", reason=wire.Reason("x", {"y": "z"}), details="\ud800", observation=seen)
     assert decode_line(line_of(wire.encode(event))) == (7, [event])
 

@@ -1,8 +1,19 @@
-"""What the observer hands to the plug-in. The fields have the names that they have in the journal."""
+"""What can be observed of a test. The journal stores these same declarations: see `store/facts.py`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
+
+# Where one call of an API worked:
+#   device   on the run's NPU or simulator
+#   cpu      on CPU tensors only
+#   named    no tensor was involved, but the call named the device, as torch.autocast("npu") does
+#   nowhere  no tensor, module or generator was involved
+#   meta     on meta or fake tensors only
+#   stub     the API had been replaced by one that does nothing
+#   unknown  its arguments could not be inspected
+Place = Literal["device", "cpu", "named", "nowhere", "meta", "stub", "unknown"]
 
 
 @dataclass
@@ -13,11 +24,9 @@ class CallFacts:
     device: str = ""
     # The test's own code called it, rather than a library on the way.
     direct: bool = False
-    # Every call raised.
-    raised: bool = False
-    # Where calls returned, and where they raised: see `Place` in store/events.py.
-    returned_on: tuple[str, ...] = ()
-    raised_on: tuple[str, ...] = ()
+    # Where calls returned, and where they raised.
+    returned_on: tuple[Place, ...] = ()
+    raised_on: tuple[Place, ...] = ()
     # The aten operators that torch_npu computed on the CPU, during the calls and in their backward pass.
     fallbacks: tuple[str, ...] = ()
     backward_fallbacks: tuple[str, ...] = ()
@@ -26,8 +35,19 @@ class CallFacts:
 
 
 @dataclass
+class Comparison:
+    """What a conformance test found when it compared the device with the CPU."""
+
+    aspect: Literal["forward", "gradient"]
+    # "shape": only shapes and dtypes could be compared. "unsupported": the device cleanly refused the dtype.
+    finding: Literal["value", "shape", "wrong", "unsupported", "downcast", "no-evidence"]
+    # For a wrong result: the aten operators that disagreed with the CPU on a replay or, if none did, all that it used.
+    operators: tuple[str, ...] = ()
+
+
+@dataclass
 class Observation:
-    """All that was seen of one test."""
+    """All that was seen of one test. Each field is stored in the field of the same name of the test's `Result`."""
 
     # None if the test's body was not watched.
     calls: dict[str, CallFacts] | None = None

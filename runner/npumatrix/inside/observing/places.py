@@ -21,7 +21,7 @@ from .shielded import shield
 
 shield(globals())
 
-# The values of `Place` in store/events.py.
+# The values of `Place` in facts.py.
 DEVICE, CPU, META, UNKNOWN, NOWHERE, STUB = "device", "cpu", "meta", "unknown", "nowhere", "stub"
 NAMED = "named"
 # A call that involves several places counts for the one that comes first here.

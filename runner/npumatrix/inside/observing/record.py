@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import cast
 
-from .facts import CallFacts, Observation
-from .places import CPU, DEVICE, NOWHERE, UNKNOWN
+from .facts import CallFacts, Observation, Place
+from .places import NOWHERE, UNKNOWN
 from .shielded import shield
 
 shield(globals())
+
+
+def _in_order(places: set[str]) -> tuple[Place, ...]:
+    return cast("tuple[Place, ...]", tuple(sorted(places)))
 
 
 @dataclass
@@ -28,19 +33,10 @@ class Evidence:
     inspections: int = 0
 
     def facts(self) -> CallFacts:
-        returned_on = self._places_of_returns()
-        everywhere = returned_on | self.raised_on
-        device = ""
-        if DEVICE in everywhere:
-            device = "npu"
-        elif CPU in everywhere:
-            device = "cpu"
         return CallFacts(
-            device=device,
             direct=self.direct,
-            raised=bool(self.raised_on) and not returned_on,
-            returned_on=tuple(sorted(returned_on)),
-            raised_on=tuple(sorted(self.raised_on)),
+            returned_on=_in_order(self._places_of_returns()),
+            raised_on=_in_order(self.raised_on),
             fallbacks=tuple(sorted(self.fallbacks)),
             backward_fallbacks=tuple(sorted(self.backward_fallbacks)),
             downcast=self.downcast,
