@@ -4,6 +4,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from npumatrix.base.errors import Exit
+from npumatrix.contribute import patch_check
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch
 from npumatrix.subjects.syntax import touched
@@ -29,23 +31,40 @@ def attempt(text, content=BEFORE, name="f.py"):
         (f"Subject: x\n\n- a list\n---\n{CLEAN}-- \n2.47\n", ""),
         (CLEAN.replace("-18,7 +18,7", "-16,7 +16,7"), "hunk 2 applied (offset 2 lines)"),
         (CLEAN.replace(" line_2 = 2", " other"), "hunk 1 applied with fuzz 1"),
-        (HEADER + FIRST + "\n" + SECOND, "miscounted"),
-        (CLEAN.replace("-3,7 +3,7", "-3,3 +3,3"), "recounted"),
-        (HEADER + SECOND + FIRST, ""),
+        (CLEAN + "\n \n", ""),
+        (HEADER + "\n" + FIRST + SECOND, ""),
     ],
 )
 def test_untidy_patches_land_whole(text, note):
     report, contents = attempt(text)
     assert (report.error, contents) == ("", {"f.py": AFTER})
     assert note in " ".join(report.notes)
+    assert report.is_fuzzy == ("fuzz" in note)
+
+
+@pytest.mark.parametrize(("text", "line"), [(HEADER + FIRST + "\n" + SECOND, 13), (SECOND + HEADER + FIRST, 1)])
+def test_a_hunk_that_gnu_patch_passes_over_is_left_out_and_counts_against_the_patch(text, line):
+    report, contents = attempt(text)
+    assert contents == {"f.py": BEFORE.replace("= 5\n", "= 55\n")}
+    assert (report.is_partial, report.is_fuzzy) == (True, True)
+    assert f"line {line} is left out" in report.notes[0]
+    assert "in part" in patching.fuzz_warning([report]).text
+    assert patch_check.exit_status([patch_check.Checked("one", report)], [], []) == Exit.INCOMPLETE
 
 
 @pytest.mark.parametrize(
     ("text", "error"),
     [
         (CLEAN.replace("-line_20 = 20", "-other"), "hunk 2 does not apply"),
-        (CLEAN.partition("+line_20")[0], "hunk 2 (line 12) is miscounted or cut short"),
-        (FIRST + HEADER + SECOND, "hunk 1 (line 1) has no ---/+++"),
+        (CLEAN.partition("+line_20")[0], "the hunk at line 12 is malformed"),
+        (CLEAN.replace("+line_5 = 55", "+import os\n+line_5 = 55"), "the hunk at line 3 is malformed"),
+        (CLEAN.replace("+line_20 = 200\n", ""), "the hunk at line 12 is malformed"),
+        (CLEAN.replace("-3,7 +3,7", "-3,3 +3,3"), "line 7 would be dropped"),
+        (CLEAN + "+added = 1\n", "would be dropped"),
+        (HEADER + SECOND + FIRST, "hunk 2 does not apply"),
+        (FIRST, "no unified diff"),
+        (diff("f.py", "", "new = 1\n").replace("a/f.py", "/dev/null"), "hunk 1 does not apply"),
+        (diff("f.py", "line_0 = 0\n", "").replace("b/f.py", "/dev/null"), "Not deleting file f.py"),
         (HEADER + FIRST + "oops\n+dropped\n", "would be dropped"),
         (CLEAN.replace("= 55", "= ("), "SyntaxError"),
         (CLEAN.replace("line_5 = 55", "from __future__ import annotations"), "SyntaxError"),
@@ -63,7 +82,6 @@ def test_untidy_patches_land_whole(text, note):
         (CLEAN + "diff --git a/s b/s\nindex 1234567..89abcde 160000\n", "not a regular file"),
         (CLEAN + "rename from g\nrename to h\n", "below a `diff --git` line"),
         ("diff --git a/g b/g\nold mode 100644\nnew mode 100755\n" + CLEAN, "name another file"),
-        (diff("f.py", BEFORE, "").replace("b/f.py", "/dev/null").replace("+0,0", "+1,0"), "must end in +0,0"),
     ],
 )
 def test_a_bad_patch_changes_nothing_and_says_why(text, error):
@@ -134,9 +152,9 @@ def test_any_diff_gives_its_new_text(before, after):
 
 
 @given(st.integers(0, len(CLEAN)), st.integers(0, 3), st.text("@+- \n\\x1", max_size=3))
-def test_a_damaged_patch_is_an_error_or_keeps_both_hunks(place, cut, insert):
+def test_a_damaged_patch_is_reported_or_keeps_both_hunks(place, cut, insert):
     report, contents = attempt(CLEAN[:place] + insert + CLEAN[place + cut :])
-    assert report.error or not {"line_5 = 5", "line_20 = 20"} & set(contents["f.py"].splitlines())
+    assert report.error or report.is_partial or not {"line_5 = 5", "line_20 = 20"} & set(contents["f.py"].splitlines())
 
 
 def test_touched_names_definitions_and_ignores_imports():

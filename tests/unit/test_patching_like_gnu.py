@@ -10,10 +10,12 @@ import pytest
 from npumatrix.base import files
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch
+from support.project import diff
 
 NAMES = ["a.txt", "b.sh", "pkg/__init__.py", "pkg/deep/c", "with space.txt", "中文.txt", 'quo"te', "only/one"]
 LINES = ["a\n", "b\n", "\n", "-- c\n", "++ d\n", "@@ e\n", "\tf\n", "-\n", "g\r\n"]
 GIT_DIFF = "git diff --cached --no-color"
+GNU_PATCH = "patch -p1 --no-backup-if-mismatch -f"
 WRITERS = [
     f"{GIT_DIFF} --no-renames",
     f"{GIT_DIFF} -M",
@@ -92,9 +94,8 @@ def try_one(seed, writer, folder):
         return False
     if "git " in writer.partition("-x")[0]:
         assert files_in(ours) == files_in(new), text.decode()
-    # GNU patch gives up on some of git's patches, such as the rename of a file with a space in its name.
-    if shell("patch -p1 --force --no-backup-if-mismatch", gnu, text).returncode == 0:
-        assert (files_in(ours), folders_in(ours)) == (files_in(gnu), folders_in(gnu)), text.decode()
+    assert shell(GNU_PATCH, gnu, text).returncode == 0
+    assert (files_in(ours), folders_in(ours)) == (files_in(gnu), folders_in(gnu)), text.decode()
     return True
 
 
@@ -106,3 +107,26 @@ def test_a_patch_does_what_git_meant_and_gnu_patch_does_or_is_refused(writer, tm
         assert not any(applied)
     else:
         assert sum(applied) >= len(applied) / 3, "refusing everything would also pass"
+
+
+def edited_by_hand(rng, text):
+    lines = text.splitlines(keepends=True)
+    place = rng.randrange(len(lines) + 1)
+    lines[place : place + rng.randrange(2)] = rng.choice([[], ["\n"], ["+new\n"], ["-4\n"], [" 9\n"], ["text\n"]])
+    text = "".join(lines)
+    return rng.choice([text, text, text.rstrip("\n"), text.replace("\n", "\r\n"), f"\ufeff{text}"]).encode()
+
+
+def test_a_patch_that_was_edited_by_hand_does_what_gnu_patch_does_or_is_refused(tmp_path):
+    before = "".join(f"{number}\n" for number in range(30))
+    clean = diff("f", before, before.replace("\n5\n", "\nfive\n").replace("\n29\n", "\n29\nend\n"))
+    applied = 0
+    for seed in range(150):
+        text = edited_by_hand(random.Random(seed), clean)
+        report, changes = patching.attempt(Patch("p", text), {"f": before.encode()}.get)
+        if not report.error:
+            (tmp_path / "f").write_text(before)
+            assert shell(GNU_PATCH, tmp_path, text).returncode == 0, text
+            assert changes.contents == {"f": (tmp_path / "f").read_bytes()}, text
+            applied += 1
+    assert 10 < applied < 140

@@ -68,7 +68,7 @@ def check(
     This also lists the code that each patch changes. It runs no test. To check only some patches, give their file
     names or a glob as PATCH.
 
-    The exit status is 3 if a patch fails, and 1 if a patch changes more than --only allows.
+    The exit status is 3 if a patch fails or applies only in part, and 1 if a patch changes more than --only allows.
     """
     config = with_overrides(common.load_config(config_file, or_default=True), sources, refs)
     require_known("environment", envs, config.env, "--env")

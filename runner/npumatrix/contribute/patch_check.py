@@ -24,7 +24,6 @@ from npumatrix.subjects import syntax
 
 # What a patch that applied is marked with, the most serious first.
 _MARKS = {
-    messages.HUNK_MISCOUNTED.code: "miscounted",
     messages.HUNK_FUZZY.code: "fuzz",
     messages.HUNK_MOVED.code: "offset",
 }
@@ -35,7 +34,7 @@ class Checked:
     """One patch, tried in one environment."""
 
     env: str
-    report: patching.Report
+    report: patching.PatchReport
     # File -> the functions and classes that change in it.
     touches: dict[str, list[str]] = field(default_factory=dict)
     # False when the target was not available, so that the patch was only read.
@@ -56,6 +55,8 @@ class Checked:
         """Return the word for this patch in the table. `only` names the tests that it may change."""
         if self.report.error:
             return "ERROR"
+        if self.report.is_partial:
+            return "PARTIAL"
         if only and self.strays_from(only):
             return "STRAYS"
         if not self.tried:
@@ -195,7 +196,7 @@ def check(chains: Sequence[Chain], jobs: int | None, advance: Callable[[int], ob
 
 
 def exit_status(found: Sequence[Checked], problems: Sequence[str], only: Sequence[str]) -> Exit:
-    if problems or not found or any(checked.report.error for checked in found):
+    if problems or not found or any(checked.report.error or checked.report.is_partial for checked in found):
         return Exit.INCOMPLETE
     if only and any(checked.strays_from(only) for checked in found):
         return Exit.FAILED
@@ -235,8 +236,8 @@ def _check_chain(chain: Chain) -> list[Checked]:
     return found
 
 
-def _only_read(patch: Patch) -> patching.Report:
+def _only_read(patch: Patch) -> patching.PatchReport:
     try:
-        return patching.Report.of(patch, patch.targets, patch.read().notes)
+        return patching.PatchReport.of(patch, patch.targets, patch.read().notes)
     except PatchError as error:
-        return patching.Report.of_failure(patch, error)
+        return patching.PatchReport.of_failure(patch, error)

@@ -43,5 +43,5 @@ class PatchFailures:
             found.append(fuzz)
         return found
 
-    def _is_for_all(self, report: patching.Report) -> bool:
+    def _is_for_all(self, report: patching.PatchReport) -> bool:
         return not report.targets or not all(map(self._is_test, report.targets))

@@ -50,7 +50,7 @@ class Written:
     # The files whose content git lacks, and those for which it has only a Git LFS pointer.
     lacking: list[str] = field(default_factory=list)
     pointers: list[str] = field(default_factory=list)
-    reports: list[patching.Report] = field(default_factory=list)
+    reports: list[patching.PatchReport] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

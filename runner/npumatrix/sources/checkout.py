@@ -41,7 +41,7 @@ class Checkout:
     committed: bool = False
     # Files that the source has, but whose content is not available.
     lacking: frozenset[str] = frozenset()
-    patches: tuple[patching.Report, ...] = ()
+    patches: tuple[patching.PatchReport, ...] = ()
     # Those of `lacking` that are kept in Git LFS.
     pointers: frozenset[str] = frozenset()
 

@@ -3,45 +3,26 @@
 import codecs
 import os
 import re
-from typing import NamedTuple
 
 from npumatrix.base.errors import SetupError
 
 _QUOTED = rb'"(?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*"'
-_TIME_AFTER_SPACE = re.compile(rb"(\S+) +(\d{4}-\d\d-\d\d .*|[A-Z][a-z]{2} [A-Z][a-z]{2} .*|\(.*\))")
-# `diff -N` dates a file that does not exist at the start of 1970, in the local time zone.
-_EPOCH = re.compile(rb"(1969-12-31|1970-01-01) [\d:.]+( [+-]\d{4})?|(Wed Dec 31 [\d:]+ 1969|Thu Jan +1 [\d:]+ 1970)")
-_NEAR_EPOCH = re.compile(rb"(?<![\d.])(1969|1970)(?!\d)")
 
 
 class PatchError(SetupError):
     """A patch cannot be read, or does not apply."""
 
 
-class Side(NamedTuple):
-    """A `---` or `+++` line."""
-
-    # None stands for /dev/null.
-    path: str | None
-    dated_at_epoch: bool = False
-    # It has spaces that no tab or quotes protect. GNU patch would read it only up to the first.
-    is_ambiguous: bool = False
-
-
-def read_side(field: bytes) -> Side:
-    """Read what follows `--- ` or `+++ `."""
-    name, tab, time = field.strip(b" \r").partition(b"\t")
+def read_side(field: bytes) -> str | None:
+    """Return the path that follows `--- ` or `+++ `, or None for /dev/null."""
+    name, tab, _ = field.strip(b" \r").partition(b"\t")
     if quoted := re.match(_QUOTED, name):
-        name, time = quoted[0], name[quoted.end() :] + time
-    elif not tab and (dated := _TIME_AFTER_SPACE.fullmatch(name)):
-        name, time = dated.groups()
-    at_epoch = bool(_EPOCH.fullmatch(time.strip()))
-    if _NEAR_EPOCH.search(time) and not at_epoch:
-        raise PatchError(f'the date "{os.fsdecode(time.strip())}" may mean that the file is absent. Write /dev/null')
+        name = quoted[0]
+    elif not tab:
+        # As in GNU patch, only a tab after a name protects the spaces in it.
+        name = name.partition(b" ")[0]
     name = name.rstrip()
-    if name == b"/dev/null":
-        return Side(None)
-    return Side(_strip_first_folder(name), at_epoch, is_ambiguous=b" " in name and not tab and not quoted)
+    return None if name == b"/dev/null" else _strip_first_folder(name)
 
 
 def read_git_names(field: bytes, moved_to: bytes | None) -> tuple[str, str]:

@@ -1,32 +1,29 @@
 """Applying a patch as `patch -p1` would, whole or not at all, and proving that it landed.
 
-GNU patch places each file's hunks, in a scratch folder. What happens to the files themselves is decided here, in
-memory, so that a patch can be tried without writing anything.
+The changes are worked out on copies and held in memory, so that a patch can be tried without writing anything.
 """
 
 import glob
 import os
-import re
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from npumatrix.base import files, tools
+from npumatrix.base import files
 from npumatrix.base.text import counted
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
-from npumatrix.sources.diffs import FileDiff, Hunk, Patch, PatchError
+from npumatrix.messages.patches import HUNK_LEFT_OUT, PATCHES_INEXACT
+from npumatrix.sources import gnu_patch
+from npumatrix.sources.diffs import FileDiff, Patch, PatchError
+from npumatrix.sources.gnu_patch import Contents
 
 # Gives a file's content, or None if there is no such file.
 Reader = Callable[[str], bytes | None]
 
-_GNU_PATCH = ["patch", "--force", "--verbose", "--binary", "--reject-file=-", "--output=new", "--input=diff", "old"]
-_GNU_PATCH_SECONDS = 120
-_VERDICT = re.compile(r"^Hunk #(\d+) (\w+) at \d+(.*)\.$", re.MULTILINE)
 _DEFAULT_MODE = 0o644
 # Python's warning filters belong to the whole process.
 _warning_filters = threading.Lock()
@@ -46,7 +43,7 @@ class PatchReport:
 
     @classmethod
     def of(cls, patch: Patch, targets: list[str], notes: list[Message]) -> Self:
-        """Report a patch that has no error."""
+        """PatchReport a patch that has no error."""
         texts, codes = [note.text for note in notes], [note.code for note in notes]
         return cls(patch.name, patch.sha256, targets, notes=texts, codes=codes)
 
@@ -56,19 +53,12 @@ class PatchReport:
 
     @property
     def is_fuzzy(self) -> bool:
-        """Whether a hunk landed although some of its context did not match."""
-        return messages.HUNK_FUZZY.code in self.codes
+        """Whether it did not apply exactly: a hunk landed although its context did not match, or was left out."""
+        return messages.HUNK_FUZZY.code in self.codes or self.is_partial
 
-    # These two are kept for the released API.
-    def as_list(self) -> list[Any]:
-        return list(astuple(self))
-
-    @classmethod
-    def from_list(cls, values: list[Any]) -> Self:
-        return cls(*values)
-
-
-Report = PatchReport
+    @property
+    def is_partial(self) -> bool:
+        return HUNK_LEFT_OUT.code in self.codes
 
 
 @dataclass
@@ -86,22 +76,23 @@ class Changes:
         return lambda path: self.contents[path] if path in self.contents else read(path)
 
 
-def attempt(patch: Patch, read: Reader, *, check_syntax: bool = True) -> tuple[Report, Changes]:
+def attempt(patch: Patch, read: Reader, *, check_syntax: bool = True) -> tuple[PatchReport, Changes]:
     """Work out what a patch would make of the files. Nothing is written, and a failed patch has no changes."""
-    changes = Changes()
     try:
         diffs, notes = patch.read()
-        for diff in diffs:
-            _apply_diff(diff, changes.over(read), changes, notes)
-        _refuse_file_as_folder(changes)
+        before = {name: read(name) for diff in diffs for name in diff.names}
+        _refuse_unsound_transfers(diffs, before)
+        after, remarks = gnu_patch.apply(patch.content, before, hunk_count=sum(diff.hunk_count for diff in diffs))
+        changes = _changes(diffs, before, after)
+        notes += remarks
         if check_syntax:
             notes += _check_syntax(changes, read)
     except PatchError as error:
-        return Report.of_failure(patch, error), Changes()
-    return Report.of(patch, list(changes.contents), notes), changes
+        return PatchReport.of_failure(patch, error), Changes()
+    return PatchReport.of(patch, list(changes.contents), notes), changes
 
 
-def apply_to(root: Path, patch: Patch, *, check_syntax: bool = True) -> Report:
+def apply_to(root: Path, patch: Patch, *, check_syntax: bool = True) -> PatchReport:
     """Apply a patch to the files below `root`. A failed patch changes nothing."""
     report, changes = attempt(patch, reader_of(root), check_syntax=check_syntax)
     # Modes are read first, since a renamed file takes its mode from one that is about to go.
@@ -145,12 +136,12 @@ def require_inside(root: Path, path: str) -> None:
         raise PatchError(f"{path} is a link, or leaves the target through one")
 
 
-def fuzz_warning(reports: Iterable[Report]) -> Message | None:
-    """Return a warning that names the patches that applied only with fuzz, if any did."""
+def fuzz_warning(reports: Iterable[PatchReport]) -> Message | None:
+    """Return a warning that names the patches that applied only with fuzz or in part, if any did."""
     names = [report.name for report in reports if report.is_fuzzy]
     if not names:
         return None
-    return messages.PATCHES_FUZZY(count=counted(len(names), "patch"), patches=messages.listed(names))
+    return PATCHES_INEXACT(count=counted(len(names), "patch"), patches=messages.listed(names))
 
 
 def _mode(path: Path) -> int:
@@ -168,105 +159,24 @@ def _delete(root: Path, path: Path) -> None:
         files.remove(folder)
 
 
-def _apply_diff(diff: FileDiff, current: Reader, changes: Changes, notes: list[Message]) -> None:
-    if diff.transfer:
-        _transfer(diff, current, changes)
-    target = _target_of(diff, current)
-    before = current(target)
-    starts_empty = [(hunk.old_start, hunk.counts[0]) for hunk in diff.hunks] == [(0, 0)]
-    if before is None and diff.old is not None and not starts_empty:
-        raise PatchError(f"{target} does not exist")
-    if before and diff.old is None:
-        raise PatchError(f"it creates {target}, which exists")
-    after = _apply_hunks(before or b"", diff.hunks, target, notes)
-    if diff.new is None and after:
-        raise PatchError(f"it deletes {target}, which holds more than it expects")
-    changes.contents[target] = None if diff.new is None else after
-    if diff.mode:
-        changes.modes[target] = diff.mode
+def _refuse_unsound_transfers(diffs: list[FileDiff], before: Contents) -> None:
+    """Raise a PatchError for a rename or copy that GNU patch would not carry out as git means it."""
+    changed: set[str] = set()
+    for diff in diffs:
+        if diff.transfer:
+            old, new = diff.names
+            if old in changed:
+                raise PatchError(f"it changes {old} and also makes a {diff.transfer} of it. Write it with --no-renames")
+            if before[new] is not None:
+                raise PatchError(f"it creates {new}, which exists")
+        changed.update(diff.names[-1:] if diff.transfer == "copy" else diff.names)
 
 
-def _transfer(diff: FileDiff, current: Reader, changes: Changes) -> None:
-    """Rename or copy a file."""
-    if len(diff.names) < 2:
-        raise PatchError(f"it both creates or deletes {diff.names[0]}, and makes a {diff.transfer} of it")
-    old, new = diff.names
-    # git means the file as it was before this commit, GNU patch as it was before the whole series.
-    if old in changes.contents:
-        raise PatchError(f"it changes {old} and also makes a {diff.transfer} of it. Write it with --no-renames")
-    if current(old) is None:
-        raise PatchError(f"{old} does not exist")
-    if current(new) is not None:
-        raise PatchError(f"it creates {new}, which exists")
-    changes.contents[new] = current(old)
-    changes.origins[new] = old
-    if diff.transfer == "rename":
-        changes.contents[old] = None
-
-
-def _target_of(diff: FileDiff, current: Reader) -> str:
-    if diff.transfer or len(set(diff.names)) == 1:
-        return diff.names[-1]
-    # `diff -u x.orig x` names two files, and means the one that exists.
-    existing = [name for name in diff.names if current(name) is not None]
-    if len(existing) != 1:
-        how_many = "both exist" if existing else "neither exists"
-        raise PatchError(f"it names {diff.old} and {diff.new} for one file, and {how_many}")
-    return existing[0]
-
-
-def _refuse_file_as_folder(changes: Changes) -> None:
-    for name in changes.contents:
-        for folder in map(str, Path(name).parents):
-            if folder in changes.contents:
-                raise PatchError(f"it uses {folder} both for a file and for a folder")
-
-
-def _apply_hunks(content: bytes, hunks: list[Hunk], path: str, notes: list[Message]) -> bytes:
-    # GNU patch cannot go back up a file, so a hunk that was appended out of order starts another pass.
-    passes: list[list[Hunk]] = []
-    for hunk in hunks:
-        if not passes or hunk.old_start < passes[-1][-1].old_start:
-            passes.append([])
-        passes[-1].append(hunk)
-    for group in passes:
-        content = _apply_pass(content, group, path, notes)
-    return content
-
-
-def _apply_pass(content: bytes, hunks: list[Hunk], path: str, notes: list[Message]) -> bytes:
-    output, patched = _run_gnu_patch(content, hunks)
-    verdicts = {int(place): (word, detail) for place, word, detail in _VERDICT.findall(output.stdout)}
-    growth = 0
-    for place, hunk in enumerate(hunks, 1):
-        word, detail = verdicts.get(place, ("", f" ({output.stderr.strip() or 'patch passed over it'})"))
-        if word != "succeeded":
-            raise PatchError(f"hunk {hunk.number} does not apply to {path} at line {hunk.old_start}{detail}")
-        if "fuzz" in detail:
-            notes.append(messages.HUNK_FUZZY(number=hunk.number, detail=detail))
-        elif detail:
-            notes.append(messages.HUNK_MOVED(number=hunk.number, detail=detail))
-        old, new = hunk.counts
-        growth += new - old
-    if output.status or _line_count(patched) != _line_count(content) + growth:
-        raise PatchError(f"patch did not change {path} as hunks {hunks[0].number} to {hunks[-1].number} say")
-    return patched
-
-
-def _run_gnu_patch(content: bytes, hunks: list[Hunk]) -> tuple[tools.Output, bytes]:
-    variables = {"PATH": os.environ.get("PATH", ""), "LC_ALL": "C"}
-    with tempfile.TemporaryDirectory(prefix="npumatrix-patch-") as name:
-        folder = Path(name)
-        (folder / "old").write_bytes(content)
-        (folder / "diff").write_bytes(b"--- old\n+++ old\n" + b"".join(map(bytes, hunks)))
-        output = tools.run(_GNU_PATCH, cwd=folder, variables=variables, timeout=_GNU_PATCH_SECONDS)
-        result = folder / "new"
-        return output, result.read_bytes() if result.exists() else b""
-
-
-def _line_count(content: bytes) -> int:
-    has_unended_line = content[-1:] not in (b"", b"\n")
-    return content.count(b"\n") + has_unended_line
+def _changes(diffs: list[FileDiff], before: Contents, after: Contents) -> Changes:
+    modes = {diff.new: diff.mode for diff in diffs if diff.new and diff.mode}
+    origins = {diff.names[1]: diff.names[0] for diff in diffs if diff.transfer}
+    contents = {name: content for name, content in after.items() if content != before[name] or name in modes}
+    return Changes(contents, modes, origins)
 
 
 def _check_syntax(changes: Changes, read: Reader) -> list[Message]:
