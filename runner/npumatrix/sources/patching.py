@@ -138,10 +138,12 @@ def require_inside(root: Path, path: str) -> None:
 
 def fuzz_warning(reports: Iterable[PatchReport]) -> Message | None:
     """Return a warning that names the patches that applied only with fuzz or in part, if any did."""
-    names = [report.name for report in reports if report.is_fuzzy]
-    if not names:
+    inexact = [report for report in reports if report.is_fuzzy]
+    if not inexact:
         return None
-    return PATCHES_INEXACT(count=counted(len(names), "patch"), patches=messages.listed(names))
+    names = [report.name for report in inexact]
+    template = PATCHES_INEXACT if any(report.is_partial for report in inexact) else messages.PATCHES_FUZZY
+    return template(count=counted(len(names), "patch"), patches=messages.listed(names))
 
 
 def _mode(path: Path) -> int:

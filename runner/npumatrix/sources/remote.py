@@ -64,6 +64,18 @@ class Remote:
             self._forget_all_but_latest(commit)
         return commit
 
+    def tip(self, ref: str) -> str:
+        """Ask the server which commit a ref names. A tag that has moved is forgotten, so the next run fetches it."""
+        with self._exclusively():
+            self._create()
+        if _COMMIT.fullmatch(ref):
+            return ref
+        _, commit = self._ask_about(ref)
+        with self._exclusively():
+            if git.resolve(self._folder, _as_tag(ref)) not in ("", commit):
+                self._git("update-ref", "-d", _as_tag(ref))
+        return commit
+
     def deepen(self, commit: str, depth: int) -> None:
         """Fetch a commit's history to this depth."""
         with self._exclusively():
@@ -89,11 +101,13 @@ class Remote:
         """Return a ref's full name and its commit. Tags do not move, so no server is asked about one that we have."""
         if _COMMIT.fullmatch(ref):
             return ref, ref
-        tag = f"refs/tags/{ref.removeprefix('refs/tags/')}"
-        if commit := git.resolve(self._folder, tag):
-            return tag, commit
+        if commit := git.resolve(self._folder, _as_tag(ref)):
+            return _as_tag(ref), commit
+        return self._ask_about(ref)
+
+    def _ask_about(self, ref: str) -> tuple[str, str]:
         commits = self._list("--", self._url, ref, f"{ref}^{{}}")
-        for name in (f"refs/heads/{ref}", tag, ref):
+        for name in (f"refs/heads/{ref}", _as_tag(ref), ref):
             if name in commits:
                 # An annotated tag has a second line, with the commit that it points to.
                 return name, commits.get(f"{name}^{{}}", commits[name])
@@ -150,6 +164,10 @@ class Remote:
 
     def _git(self, *arguments: str) -> str:
         return git.git(self._folder, *arguments).checked(f"git in {self._folder}")
+
+
+def _as_tag(ref: str) -> str:
+    return f"refs/tags/{ref.removeprefix('refs/tags/')}"
 
 
 def _silent_seconds() -> float:

@@ -81,6 +81,12 @@ class Repository:
             return self._remote.pin(ref)
         return git.local_commit(self.folder, ref)
 
+    def tip(self, ref: str) -> str:
+        """Return the commit that a ref names now. A server is asked even about a tag, and nothing is fetched."""
+        if self.url:
+            return self._remote.tip(ref)
+        return git.local_commit(self.folder, ref)
+
     def items(self, commit: str) -> dict[str, Item]:
         """Return what a commit holds, by path."""
         items = {}
