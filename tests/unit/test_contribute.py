@@ -3,8 +3,8 @@ import ast
 import pytest
 
 from npumatrix.contribute import usage
-from npumatrix.support_docs.checking import contradictions
-from npumatrix.verdict.cells.table import Cell
+from npumatrix.support_docs.pages.hardware import hardware_of
+from npumatrix.support_docs.pages.reading import read_docs
 
 PAGES = {
     "pipe table": "|API名称|是否支持|\n|--|--|\n|torch.A.yes|是|\n|[torch.A.\\_\\_no\\_\\_](url)|否|-|\n",
@@ -32,16 +32,9 @@ PAGES = {
 @pytest.mark.parametrize("form", PAGES)
 def test_each_format_of_the_support_docs(tmp_path, form):
     (tmp_path / "torch.md").write_text(PAGES[form])
-    support = contradictions.read(tmp_path)
-
-    def contradicted(api, status, **more):
-        return bool(
-            contradictions.compare(Cell(api, "e", "npu", status=status, proof="npu", **more), support, "8 × 910B3")
-        )
-
-    assert [contradicted("torch.A.yes", status) for status in ("pass", "fail", "skip")] == [False, True, False]
-    assert [contradicted("torch.A.__no__", status) for status in ("pass", "fail")] == [True, False]
-    assert [contradicted(api, "pass", only_raises=True) for api in ("torch.A.yes", "torch.A.__no__")] == [True, False]
+    apis = read_docs(tmp_path).apis
+    claims = {api: apis[api][0].claim(hardware_of("8 × 910B3")).supported for api in ("torch.A.yes", "torch.A.__no__")}
+    assert claims == {"torch.A.yes": True, "torch.A.__no__": False}
 
 
 def test_apis_are_proposed_from_the_docstring_and_from_calls():

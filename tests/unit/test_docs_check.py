@@ -2,8 +2,6 @@
 
 import pytest
 
-from npumatrix.support_docs.checking import contradictions
-from npumatrix.verdict.cells.table import Cell
 from support.docs import Checkout, compared, ordinary, section
 
 API = "torch.cosh"
@@ -123,9 +121,3 @@ def test_a_folder_without_docs_is_an_error(checkout):
     status, output = checkout.call("check")
     assert status == 2
     assert "Check --docs or --ref" in output
-
-
-def test_the_released_comparison_ignores_the_simulator():
-    support = {API: {"": True}}
-    assert contradictions.compare(Cell(API, "e", "npu", status="fail"), support, "1 × 910B3")
-    assert not contradictions.compare(Cell(API, "e", "sim", status="fail"), support, "1 × 910B3")

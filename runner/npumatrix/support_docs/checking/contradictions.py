@@ -1,23 +1,15 @@
 """The rules by which a result contradicts torch_npu's support docs."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from npumatrix.store.events import Claim
 from npumatrix.support_docs.checking.evidence import fails_without_dtype, measure
-from npumatrix.support_docs.pages import folders
-from npumatrix.support_docs.pages.entries import Entry, Mark, in_docs_order
-from npumatrix.support_docs.pages.hardware import hardware_of
+from npumatrix.support_docs.pages.entries import in_docs_order
 from npumatrix.support_docs.pages.measurements import Measurement
-from npumatrix.support_docs.pages.reading import read_docs
 from npumatrix.verdict.cells.cell import Cell
-from npumatrix.verdict.cells.gaps import needs_no_entry
 
-FOLDERS = folders.FOLDERS
 NO_ENTRY = "no entry"
-# API -> hardware -> whether it is supported there.
-Support = dict[str, dict[str, bool]]
 
 _HOW_IT_BREAKS = {"fail": "fails in", "unsupported": "refuses", "downcast": "downcasts"}
 
@@ -45,7 +37,7 @@ def contradictions(cell: Cell, claim: Claim) -> Iterator[str]:
 def _mark_contradiction(cell: Cell, supported: bool | None, measured: Measurement, fails: bool) -> str | None:
     if supported and fails:
         return "listed as supported, but its tests fail"
-    if supported and cell.only_raises:
+    if supported and cell.proof == "raises":
         return "listed as supported, but its tests only show it raising"
     if supported is False and measured.works and not measured.only_falls_back:
         return "listed as unsupported, but its tests pass"
@@ -75,36 +67,3 @@ def _was_downcast(cell: Cell) -> bool:
 
 def _listing(dtypes: set[str]) -> str:
     return ", ".join(in_docs_order(dtypes))
-
-
-# The functions below are kept for the released API. npumatrix itself uses `support_docs` and `contradictions`.
-
-
-def folder_for(root: Path, torch: str) -> Path | None:
-    return folders.version_folder(root, torch)
-
-
-def is_exempt(api: str) -> bool:
-    return needs_no_entry(api)
-
-
-def read(folder: Path) -> Support:
-    """Return one version's marks, under each API's name in PyTorch and its name on the NPU."""
-    support: Support = {}
-    for api, entries in read_docs(folder).apis.items():
-        for entry in entries:
-            for name in (api, entry.name):
-                support.setdefault(name, {}).update({mark.hardware: mark.supported for mark in entry.marks})
-    return support
-
-
-def compare(cell: Cell, support: Support, chips: str) -> Finding | None:
-    """Return the problem with a cell's mark. `chips` is empty unless the cell comes from a run on the NPU."""
-    if cell.api not in support:
-        return Finding(cell.env, cell.api, NO_ENTRY)
-    if not chips or cell.device == "sim":
-        return None
-    marks = [Mark(hardware, supported, None) for hardware, supported in support[cell.api].items()]
-    supported = Entry(cell.api, marks=marks).claim(hardware_of(chips)).supported
-    problem = _mark_contradiction(cell, supported, measure(cell), cell.status == "fail")
-    return Finding(cell.env, cell.api, problem) if problem else None

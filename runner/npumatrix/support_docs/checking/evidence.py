@@ -80,7 +80,7 @@ def columns_of_matrix(config: Config) -> list[Column]:
 def measure(cell: Cell, *, is_partial: bool = False) -> Measurement:
     """Return what a cell shows. A pass counts only if the API was seen to compute, on the NPU or by falling back."""
     falls_back = bool(cell.fallbacks) or cell.proof == "fallback" or "fallback" in cell.dtypes.values()
-    computed = (cell.proven and not cell.only_raises) or cell.proof == "fallback"
+    computed = cell.proven or cell.proof == "fallback"
     working, broken = set(), set()
     for dtype, verdict in cell.dtypes.items():
         if verdict in ("fail", "unsupported") or (verdict == "downcast" and dtype in DOUBLE_PRECISION):
@@ -105,12 +105,12 @@ def fails_without_dtype(cell: Cell) -> bool:
 
 
 def _works(cell: Cell, computed: bool, has_working_dtype: bool, every_dtype_is_broken: bool) -> bool | None:
-    if cell.only_raises:
+    if cell.proof == "raises":
         return False
     if fails_without_dtype(cell):
         # Beside passing tests, a failure may be the test's own fault. A person has to look.
         return None if cell.counts["passed"] else False
-    if has_working_dtype or (cell.status == "pass" and computed):
+    if has_working_dtype or (cell.word.tests_passed and computed):
         return True
     if cell.dtypes and every_dtype_is_broken:
         return False
