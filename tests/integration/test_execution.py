@@ -155,15 +155,6 @@ def test_resume_refuses_a_changed_environment(project, tmp_path):
     assert "other options" in project.run("--resume", "-k", "ok", expect=2).stderr
 
 
-def test_the_long_tail_is_split_once_its_duration_is_known(project):
-    slow = "import pytest, time\n@pytest.mark.parametrize('n', range(8))\ndef test_n(n): time.sleep(1.2)\n"
-    project.suite({"test_slow.py": slow, "test_quick.py": PASSING})
-    first, second = project.run("-j4"), project.run("-j4")
-    assert first.outcomes == second.outcomes
-    assert len({line["log"] for line in first.lines}) == 2
-    assert len({line["log"] for line in second.lines}) > 2
-
-
 def test_a_test_that_kills_its_supervisor_is_a_crash(project):
     project.suite(
         {

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from npumatrix.base.errors import Exit, UsageError
+from npumatrix.plan.past import FilePast
 from support.project import PASSING, commit, diff, toml
 
 OLD = "2020-01-01T00:00:00Z"
@@ -215,3 +216,20 @@ def test_fuzz_is_a_warning_of_the_run(project, plan):
     extra = '[source.p]\npath = "patches"\n[patches.p]\nfrom = "p:."\nto = "src"\n'
     project.suite({"test_a.py": TWO_TESTS}, patches=["p"], extra=extra)
     assert plan().notices == [("one", "patches-fuzzy", False)]
+
+
+@pytest.mark.parametrize(
+    ("past", "chosen"),
+    [
+        (FilePast(), None),
+        (FilePast(failing=("test/test_a.py::TestANPU::test_two_npu_float32",)), ("TestA.test_two",)),
+        (FilePast(failing=("test/test_a.py",)), ()),
+        (FilePast(is_unfinished=True, functions=("TestA.test_one",)), ("TestA.test_one",)),
+    ],
+)
+def test_an_old_test_stays_chosen_while_it_fails_or_is_left_out(project, plan, past, chosen):
+    project.write("repo/test/test_a.py", TWO_TESTS)
+    commit(project.root / "repo", GIT_AUTHOR_DATE=OLD, GIT_COMMITTER_DATE=OLD)
+    git_suite(project, changed_since="7 days ago")
+    plan.past["one", "s", "test/test_a.py"] = past
+    assert plan().files().get("test/test_a.py") == chosen

@@ -7,19 +7,21 @@ from npumatrix.config.load import load
 from npumatrix.envs.recipe import Recipe
 from npumatrix.plan import local_work, planner, preview
 from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.past import Past
 from npumatrix.plan.scope import Scope
+from npumatrix.plan.suite_planner import Plan
 from npumatrix.store.events import FORMAT, Column, Planned, Selection, Started
 from npumatrix.store.results import now
 
 
 @dataclass
 class Result:
-    plan: planner.Plan
+    plan: Plan
     planned: Planned
 
     def files(self, env="one"):
         """Each file that would run, with its chosen functions."""
-        return {job.unit.file: job.functions for job in self.plan.jobs if job.unit.env == env}
+        return {job.unit.file: job.unit.functions for job in self.plan.jobs if job.unit.env == env}
 
     def root(self, env="one"):
         return next(job.setting.root for job in self.plan.jobs if job.unit.env == env)
@@ -43,14 +45,15 @@ class Planner:
     def __init__(self, project):
         self._project = project
         self.said = []
+        self.past = Past()
 
     def __call__(self, device="cpu", **choices):
         with Cache(self.said.append) as cache:
-            return Result(*planner.make_plan(*self._arguments(cache, device, choices)))
+            return Result(*planner.Planner(*self._arguments(cache, device, choices), self.past).whole())
 
     def waves(self, **choices):
         with Cache(self.said.append) as cache:
-            for wave in planner.plan_in_waves(*self._arguments(cache, "cpu", choices)):
+            for wave in planner.Planner(*self._arguments(cache, "cpu", choices), self.past).in_waves():
                 yield Result(*wave)
 
     def dry_run(self, device="cpu", **choices):

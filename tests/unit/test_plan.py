@@ -1,7 +1,6 @@
 import pytest
 
-from npumatrix.plan import entries, order
-from npumatrix.store.events import Unit
+from npumatrix.plan import entries
 
 FILES = ["test/test_a.py", "test/helper.py", "test/jit/test_b.py", "test/jit/c_test.py", "test_top.py"]
 
@@ -45,10 +44,3 @@ def test_a_rerun_of_many_tests_matches_each_path_once():
     ids = [f"test/jit/*.py::test_{number}" for number in range(1000)]
     picks, _ = entries.pick(ids, FILES, is_test=lambda file: asked.append(file) or True)
     assert (asked, len(picks[FILES[2]].selectors)) == (FILES[2:4], 1000)
-
-
-def test_shards_cover_everything_once_and_balance_by_duration():
-    units = [Unit("e", "s", str(n)) for n in range(5)]
-    past = {unit.key: order.Duration(*unit.key, 4 if unit.file == "3" else 1, 0, 1) for unit in units}
-    shards = [{key[2] for key in order.shard(units[::step], n, 2, past)} for n, step in ((1, 1), (2, -1))]
-    assert shards == [{"3"}, {"0", "1", "2", "4"}]

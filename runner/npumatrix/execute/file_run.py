@@ -19,6 +19,7 @@ from npumatrix.execute.forking import WITH_TORCH
 from npumatrix.execute.machine import Machine
 from npumatrix.inside import wire
 from npumatrix.messages import Message, testing
+from npumatrix.plan.disabled import groups_for
 from npumatrix.plan.jobs import Job
 from npumatrix.sources.diffs import PatchError
 from npumatrix.store.events import Blocked, Ended, Event, Log, Phase, Process
@@ -33,10 +34,10 @@ _MOST_CANN_LOGS = 32
 _CANN_LOG_BYTES = 1 << 19
 
 
-def run_job(station: Machine, job: Job, emit: Emit) -> None:
+def run_job(machine: Machine, job: Job, emit: Emit) -> None:
     """Run one job on a machine. Whatever goes wrong becomes that file's error, and ends no other job."""
     emit = _scrubbing(emit, Redactor([os.environ, job.setting.variables]))
-    file_run = _FileRun(station, job, emit)
+    file_run = _FileRun(machine, job, emit)
     try:
         file_run.run()
     except StoppedError:
@@ -76,16 +77,20 @@ class _FileRun:
         self._job = job
         self._emit = emit
         self._text = job.setting.text_of(job.unit.file)
-        part = f".{job.part + 1}-of-{job.parts}" if job.parts > 1 else ""
-        self._log = f"logs/{job.unit.env}/{job.unit.suite}/{job.unit.file}{part}.log"
+        shard = f".shard-{job.slice.number + 1}" if job.slice.of > 1 else ""
+        part = f".part-{job.part.number + 1}" if job.part.number else ""
+        self._log = f"logs/{job.unit.env}/{job.unit.suite}/{job.unit.file}{shard}{part}.log"
         # What the next process is to run. None when the job is done.
-        self._round: Round | None = Round()
+        only = tuple(test for test in job.part.only if test not in job.done) or job.part.only
+        patience = job.turn.patience if job.turn and job.turn.patience < job.setting.timeout else None
+        self._round: Round | None = Round(only, identities=job.part.identities, patience=patience)
         # Why its processes are not forked, once there is a reason.
         self._why_fresh = "" if job.setting.suite.fork else "its suite has fork = false"
         self._failed: list[str] = []
         self._restarts = 0
         self._timeouts = 0
         self._seconds = 0.0
+        self._peak_memory = 0
 
     def run(self) -> None:
         job = self._job
@@ -94,7 +99,7 @@ class _FileRun:
             while self._round:
                 with self._machine.allocate(job.setting, self._emit) as allocation:
                     self._run_while_healthy(allocation)
-        self._emit([Ended(*job.unit.key, round(self._seconds, 3), job.part, job.parts)])
+        self._emit([Ended(*job.unit.key, round(self._seconds, 3), peak_memory=self._peak_memory)])
 
     def _run_while_healthy(self, allocation: Allocation) -> None:
         """Run processes until the job is done, or until it needs other chips."""
@@ -107,6 +112,7 @@ class _FileRun:
     def _next_round(self, last: Round, attempt: Attempt) -> Round | None:
         self._failed += attempt.failed
         self._timeouts += attempt.timed_out
+        self._peak_memory = max(self._peak_memory, attempt.peak_memory)
         if attempt.needs_fresh:
             self._why_fresh = attempt.needs_fresh
             self.note_in_log(f"starting again in a fresh process: {attempt.needs_fresh}")
@@ -115,17 +121,22 @@ class _FileRun:
             self.note_in_log(limit.text)
             self._emit([attempt.give_up(test, limit) for test in list(attempt.remaining)])
             return None
-        if attempt.remaining:
+        if attempt.remaining and not (attempt.handed_back or self._is_turn_over(last)):
             self._restarts += 1
             why = attempt.suspicion or "the last one ended early"
             self.note_in_log(f"a new process runs the remaining {counted(len(attempt.remaining), 'test')}: {why}")
-            return Round(tuple(attempt.remaining), last.attempt, attempt.identities)
+            return Round(tuple(attempt.remaining), last.attempt, attempt.identities, last.patience)
         if self._failed and last.attempt <= self._job.setting.retries:
             failed, self._failed = tuple(self._failed), []
             self._why_fresh = "it is a retry"
             self.note_in_log(f"a fresh process makes attempt {last.attempt + 1} at {counted(len(failed), 'test')}")
             return Round(failed, last.attempt + 1, attempt.identities)
         return None
+
+    def _is_turn_over(self, last: Round) -> bool:
+        """Whether to hand back the tests that a process did not get to. Retries are always made."""
+        turn = self._job.turn
+        return turn is not None and last.attempt == 1 and self._seconds > turn.seconds
 
     def _limit_reached(self) -> Message | None:
         if self._timeouts >= MOST_TIMEOUTS:
@@ -143,11 +154,14 @@ class _FileRun:
         started = time.monotonic()
         with allocation.folder() as folder:
             task = self._task(allocation, round_, folder)
-            for batch in tasks.perform(allocation, task, folder, preload, job.setting.timeout):
-                lines: list[Event | Log] = []
-                for event in batch:
-                    lines += attempt.translate(event)
-                self._emit(lines)
+            try:
+                for batch in tasks.perform(
+                    allocation, task, folder, preload, job.setting.timeout, patience=round_.patience
+                ):
+                    self._emit([line for event in batch for line in attempt.translate(event)])
+            except StoppedError:
+                self._emit(attempt.cut_short())
+                raise
             if attempt.failed or attempt.suspicion:
                 self._keep_cann_logs(folder / "log")
         self._seconds += time.monotonic() - started
@@ -162,6 +176,7 @@ class _FileRun:
 
     def _task(self, allocation: Allocation, round_: Round, folder: Path) -> wire.RunTests:
         job, setting, suite = self._job, self._job.setting, self._job.setting.suite
+        is_retry = round_.attempt > 1
         return wire.RunTests(
             root=str(setting.root),
             work=str(folder),
@@ -170,11 +185,17 @@ class _FileRun:
             found_in=_folder_that_lists(job),
             whole=job.whole,
             selectors=list(job.unit.selectors),
-            functions=list(job.functions),
+            functions=list(job.unit.functions),
             keyword=setting.selection.keyword,
             wanted_apis=list(setting.selection.apis),
-            part=job.part,
-            parts=job.parts,
+            part=job.slice.number,
+            parts=job.slice.of,
+            home_part=job.slice.home,
+            begin_at=list(job.part.begin_at),
+            part_starts=list(job.part.part_starts),
+            failed_before=list(job.part.failed_before),
+            turn=job.turn.seconds if job.turn and not is_retry else None,
+            divide_above=None if is_retry else job.part.divide_above,
             done=sorted(job.done),
             only=list(round_.only),
             identities=round_.identities,
@@ -184,7 +205,7 @@ class _FileRun:
             aliases=setting.env.aliases,
             observe=suite.observe,
             unpatched=dict(setting.unpatched),
-            disabled=list(setting.disabled),
+            disabled=groups_for(job.unit.file, setting.disabled),
             chip=allocation.chips[0].name if allocation.chips else "",
             disabled_only=setting.selection.disabled_only,
         )

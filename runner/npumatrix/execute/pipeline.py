@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -17,20 +17,21 @@ from npumatrix.base.text import Redactor
 from npumatrix.config.models import Config, version_of
 from npumatrix.envs.recipe import Recipe
 from npumatrix.execute import disabled_review, resume
+from npumatrix.execute.budget import Budget
 from npumatrix.execute.hosts import Host, reported_device
-from npumatrix.execute.scheduler import run_jobs
-from npumatrix.plan import order, planner
+from npumatrix.execute.scheduler import Scheduler
+from npumatrix.plan import past as past_runs
+from npumatrix.plan import shards
 from npumatrix.plan.checkouts import Checkouts
-from npumatrix.plan.jobs import Demand, Job
-from npumatrix.plan.planner import Plan
+from npumatrix.plan.jobs import Job
+from npumatrix.plan.past import Past
+from npumatrix.plan.planner import Planner
 from npumatrix.plan.scope import Scope
-from npumatrix.store.events import Column, Event, Planned, Selection
+from npumatrix.plan.suite_planner import Plan
+from npumatrix.store.events import Column, Event, LeftOut, Planned, Selection
 from npumatrix.store.recorder import Header, Recorder, scrubbed
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
-
-# How many of the latest runs are asked how long each file takes.
-_RUNS_CONSULTED = 5
 
 
 class Progress(Protocol):
@@ -52,10 +53,13 @@ class Options:
     # Runs whose durations balance the shards.
     durations: Sequence[Path] = ()
     debug_log: DebugLog | None = None
+    # In seconds.
+    budget: float | None = None
 
 
 def execute(scope: Scope, host: Host, cache: Cache, options: Options, progress: Progress) -> Run:
     """Run the scope on a host, and return the run, whose journal is closed. A stopped run is returned too."""
+    budget = Budget(options.budget) if options.budget else None
     recipes, refusals = choose_devices(scope, host)
     redactor = redactor_for(scope.config)
     header = _header(scope, recipes, host, options, redactor)
@@ -63,22 +67,32 @@ def execute(scope: Scope, host: Host, cache: Cache, options: Options, progress: 
     with recorder:
         if options.debug_log:
             options.debug_log.write_in(recorder.run.folder)
-        with closing(host), suppress(StoppedError):
+        run = recorder.run
+        past = past_runs.for_run(run.header, options.results.before(run.folder), options.durations)
+        steps = _Steps(host, recorder, redactor, progress)
+        with closing(host), suppress(StoppedError), budget.enforced() if budget else nullcontext():
             checkouts = Checkouts(scope.config, cache, [options.results.root], scope.overlays)
-            steps = _Steps(host, recorder, redactor, options, progress)
-            with closing(_plan(scope, recorder.run, recipes, refusals, checkouts, options)) as waves:
+            planner = Planner(scope, run.header, recipes, refusals, checkouts, past)
+            with closing(_waves(planner, run, past, options)) as waves:
                 for plan, planned in waves:
-                    jobs = resume.unfinished(plan.jobs, recorder.run)
+                    jobs = resume.unfinished(plan.jobs, run)
                     if options.resume:
                         steps.resume(jobs, planned, header["columns"])
                     steps.record([planned, *plan.blocked, *plan.notices])
                     steps.record(host.prepare(jobs))
-                    steps.run(jobs)
+                    steps.run(jobs, Scheduler(host, options.jobs, budget), past)
                     if scope.selection.disabled_only:
-                        recorder.emit(disabled_review.review(recorder.run, plan.jobs))
-            steps.record([*resume.drift(recorder.run), *resume.unstable_ids(recorder.run)])
+                        recorder.emit(disabled_review.review(run, plan.jobs))
+        steps.record([*resume.drift(run), *resume.unstable_ids(run)])
+        if budget and budget.is_spent:
+            steps.record(_left_out(run))
         recorder.finish()
-    return recorder.run
+        past_runs.store(run, past)
+    return run
+
+
+def _left_out(run: Run) -> list[LeftOut]:
+    return [LeftOut(*key) for key, state in run.files.items() if not state.complete and not state.blocked]
 
 
 def choose_devices(scope: Scope, host: Host) -> tuple[dict[str, Recipe], dict[str, str]]:
@@ -118,24 +132,16 @@ def _header(scope: Scope, recipes: dict[str, Recipe], host: Host, options: Optio
     )
 
 
-def _plan(
-    scope: Scope, run: Run, recipes: dict[str, Recipe], refusals: dict[str, str], checkouts: Checkouts, options: Options
-) -> Generator[tuple[Plan, Planned], None, None]:
+def _waves(planner: Planner, run: Run, past: Past, options: Options) -> Generator[tuple[Plan, Planned], None, None]:
     """Yield the plan, in waves if a source is slow and the rest can start without it."""
-    # Sharding, resuming and reviewing the disabled lists each need the whole plan at once.
-    if not (scope.selection.shard or options.resume or scope.selection.disabled_only):
-        yield from planner.plan_in_waves(scope, run.header, recipes, refusals, checkouts)
+    selection = run.header.selection
+    needs_whole_plan = selection.shard or selection.disabled_only or options.resume or options.budget
+    if not needs_whole_plan:
+        yield from planner.in_waves()
         return
-    plan, planned = planner.make_plan(scope, run.header, recipes, refusals, checkouts)
-    if scope.selection.shard:
-        if run.plan:  # a resumed run keeps its files, whatever the durations say now
-            mine = set(run.files)
-        else:
-            mine = order.shard(planned.units, *scope.selection.shard, order.durations_in(options.durations))
-        plan.jobs = [job for job in plan.jobs if job.unit.key in mine]
-        plan.blocked = [line for line in plan.blocked if (line.env, line.suite, line.file) in mine]
-        planned.other_shards = [unit for unit in planned.units if unit.key not in mine]
-        planned.units = [unit for unit in planned.units if unit.key in mine]
+    plan, planned = planner.whole()
+    if selection.shard:
+        shards.keep_shard(plan, planned, selection.shard, past, resumed=run.plan)
     yield plan, planned
 
 
@@ -144,7 +150,6 @@ class _Steps:
     host: Host
     recorder: Recorder
     redactor: Redactor
-    options: Options
     progress: Progress
 
     def record(self, events: Sequence[Event]) -> None:
@@ -157,13 +162,7 @@ class _Steps:
         resume.require_unchanged(run, columns, scrubbed(self.host.prepare(jobs), self.redactor))
         self.recorder.resume()
 
-    def run(self, jobs: Sequence[Job]) -> None:
-        earlier_runs = [*self.options.results.runs()[-_RUNS_CONSULTED:], *self.options.durations]
-        queue = order.longest_first(jobs, order.durations_in(earlier_runs), self._slots)
-        self.progress.begin(self.recorder.run, len(queue))
+    def run(self, jobs: Sequence[Job], scheduler: Scheduler, past: Past) -> None:
+        self.progress.begin(self.recorder.run, len(jobs))
         self.recorder.listener = self.progress.notice
-        run_jobs(queue, self.host, self.options.jobs, self.recorder.emit)
-
-    def _slots(self, demand: Demand) -> int:
-        slots = self.host.slots(demand)
-        return min(slots, self.options.jobs or slots)
+        scheduler.run(jobs, past, self.recorder.emit)

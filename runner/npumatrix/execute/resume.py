@@ -58,7 +58,7 @@ def unstable_ids(run: Run) -> list[Notice]:
     """Return a problem for each file whose parts, or whose runs before and after a resume, found different tests."""
     problems = []
     for state in run.files.values():
-        if len({frozenset(collection.tests) for collection in state.collections}) > 1:
+        if len({frozenset(collection.tests) for collection in state.collections if collection.found}) > 1:
             problems.append(Notice.of(testing.UNSTABLE_IDS(file=state.unit.file), state.unit.env, problem=True))
     return problems
 

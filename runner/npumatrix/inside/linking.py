@@ -230,3 +230,13 @@ class Names:
             if spelling in self._groups:
                 return spelling
         return ()
+
+
+def comes_from(test: str, function: str) -> bool:
+    """Whether a test is, or was generated from, a function written as "test_x" or "Class.test_x"."""
+    *_, owner, name = test.partition("[")[0].split("::")
+    written_owner, _, written_name = function.rpartition(".")
+    # torch appends the device to a class's name, and the parameters to a function's.
+    if not owner.startswith(written_owner.rpartition(".")[2]):
+        return False
+    return name == written_name or name.startswith(f"{written_name}_")

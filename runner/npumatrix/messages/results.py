@@ -23,6 +23,9 @@ MATCHES_NO_CHOSEN = Template(
     "matches-no-chosen", 'suite {suite}: "{entry}" matches no test in the chosen environments.{hint}'
 )
 HOSTS_DIFFER = Template("hosts-differ", "its hosts differ in packages or CANN; the journal lists each")
+FILES_WITHOUT_TESTS = Template("files-without-tests", "no test was collected from {files}: {names}")
+LEFT_OUT_TESTS = Template("left-out-tests", "{tests} of {files}")
+LEFT_OUT_FILES = Template("left-out-files", "{files} that had no turn")
 NOT_SHOWN_TO_PASS = Template(
     "not-shown-to-pass", "skipped or gone, and so not shown to pass: {tests} that had failed, such as {example}"
 )
@@ -31,11 +34,13 @@ NOT_SHOWN_TO_PASS = Template(
 NOTHING_COULD_RUN = Template("nothing-could-run", "no test could be run")
 ALL_SKIPPED = Template("all-skipped", "everything was skipped or failed as expected, for example: {example}")
 KEYWORD_MATCHES_NOTHING = Template("keyword-matches-nothing", '-k "{keyword}" matches no test')
+BUDGET_TOO_SHORT = Template("budget-too-short", "the budget ended before any test did")
 NOTHING_COLLECTED = Template("nothing-collected", "nothing was collected")
 
 # Merging and importing
 SHARD_MISSING = Template("shard-missing", "shard {number}/{count} is missing")
 SHARD_UNFINISHED = Template("shard-unfinished", "{run} did not finish")
+SLICE_MISSING = Template("slice-missing", "a shard could not run its share of the tests of {file}")
 JUNIT_EMPTY = Template("junit-empty", "{file} holds no test case")
 JUNIT_UNSEEN_FAILURES = Template("junit-unseen-failures", "{file} counts failures that none of its test cases shows")
 JUNIT_STRAY_ERROR = Template("junit-stray-error", "{file} reports an error outside any test: {error}")

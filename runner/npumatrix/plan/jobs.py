@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from npumatrix.config.models import Env, Suite
 from npumatrix.envs.recipe import Recipe
-from npumatrix.plan.disabled import Disabled
+from npumatrix.inside.testing.disabled import DisabledGroup
 from npumatrix.sources.diffs import Patch
 from npumatrix.store.events import Device, Selection, Unit
 
@@ -33,7 +33,7 @@ class JobSetting:
     site_patches: tuple[Patch, ...] = ()
     # Test files whose patch failed, and why.
     unpatched: Mapping[str, str] = field(default_factory=dict)
-    disabled: tuple[Disabled, ...] = ()
+    disabled: tuple[DisabledGroup, ...] = ()
     selection: Selection = field(default_factory=Selection)
     # The APIs in this version's support docs, if the matrix has a [surface].
     surface: tuple[str, ...] = ()
@@ -79,14 +79,44 @@ class JobSetting:
             return ""
 
 
+class Slice(NamedTuple):
+    """A shard's share of a file. Shards count from 0 here."""
+
+    number: int = 0
+    of: int = 1
+    # The shard that runs the whole file if it turns out to have few tests.
+    home: int = 0
+
+
+@dataclass(frozen=True)
+class FilePart:
+    """Which of a file's tests a job runs. The first part finds out what there is, and the others are told."""
+
+    number: int = 0
+    only: tuple[str, ...] = ()
+    identities: dict[str, str] = field(default_factory=dict)
+    # `wire.RunTests` explains these.
+    begin_at: tuple[str, ...] = ()
+    part_starts: tuple[str, ...] = ()
+    failed_before: tuple[str, ...] = ()
+    divide_above: float | None = None
+
+
+class Turn(NamedTuple):
+    """How long a job may run within a budget, and how long one of its tests may, before other files come first."""
+
+    seconds: float
+    patience: float
+
+
 @dataclass(frozen=True)
 class Job:
     unit: Unit
     setting: JobSetting
     # Every test of the file, rather than only those that the unit's selectors name.
     whole: bool = True
+    # The tests that already have a result.
     done: frozenset[str] = frozenset()
-    part: int = 0
-    parts: int = 1
-    # The test functions to run, as they are written: "test_x" or "Class.test_x". Empty means all.
-    functions: tuple[str, ...] = ()
+    slice: Slice = field(default_factory=Slice)
+    part: FilePart = FilePart()
+    turn: Turn | None = None

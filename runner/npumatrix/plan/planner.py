@@ -16,14 +16,11 @@ from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
 from npumatrix.plan import unmatched
 from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.past import Past
 from npumatrix.plan.scope import Pair, Scope
 from npumatrix.plan.suite_planner import Plan, SuitePlanner
 from npumatrix.plan.surface import Surfaces
 from npumatrix.store.events import Planned, Started
-
-__all__ = ["NEEDS_NPU", "Plan", "make_plan", "plan_in_waves"]
-
-NEEDS_NPU = messages.NEEDS_NPU.wording
 
 # Local work shares one interpreter lock. A remote source mostly waits, and must not take the thread of another.
 _LOCAL_THREADS = 4
@@ -33,44 +30,9 @@ _GRACE_SECONDS = 3.0
 _POLL_SECONDS = 0.2
 
 
-def make_plan(
-    scope: Scope, header: Started, recipes: Mapping[str, Recipe], refusals: Mapping[str, str], materials: Checkouts
-) -> tuple[Plan, Planned]:
-    """Plan everything, and wait for every source. `refusals` says why an environment cannot run at all."""
-    planning = _Planning(scope, header, recipes, refusals, materials)
-    with planning.started() as futures:
-        return planning.wave({pair: future.result() for pair, future in futures.items()})
+class Planner:
+    """Plans every suite in every environment. `refusals` says why an environment cannot run at all."""
 
-
-def plan_in_waves(
-    scope: Scope, header: Started, recipes: Mapping[str, Recipe], refusals: Mapping[str, str], checkouts: Checkouts
-) -> Generator[tuple[Plan, Planned], None, None]:
-    """Plan everything, and yield the suites that are ready while a slow server holds up others.
-
-    Each Plan holds only what is new. Each Planned holds all so far, and only the last has a digest.
-    """
-    planning = _Planning(scope, header, recipes, refusals, checkouts)
-    with planning.started() as pending:
-        while True:
-            ready = _wait_for_wave(pending, planning)
-            yield planning.wave({pair: pending.pop(pair).result() for pair in ready})
-            if not pending:
-                return
-
-
-def _wait_for_wave(pending: Mapping[Pair, Future[Plan]], planning: "_Planning") -> list[Pair]:
-    """Wait until all pairs are planned or, past the time of grace, all local ones and some that have jobs."""
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while True:
-        ready = [pair for pair, future in pending.items() if future.done()]
-        waiting = pending.keys() - ready
-        has_jobs = any(pending[pair].result().jobs for pair in ready)
-        if not waiting or (has_jobs and time.monotonic() > deadline and all(map(planning.is_remote, waiting))):
-            return ready
-        wait([pending[pair] for pair in waiting], _POLL_SECONDS, FIRST_COMPLETED)
-
-
-class _Planning:
     def __init__(
         self,
         scope: Scope,
@@ -78,24 +40,54 @@ class _Planning:
         recipes: Mapping[str, Recipe],
         refusals: Mapping[str, str],
         checkouts: Checkouts,
+        past: Past,
     ) -> None:
         self._scope = scope
         self._header = header
         self._recipes = recipes
         self._refusals = refusals
         self._checkouts = checkouts
+        self._past = past
         self._pairs = scope.pairs()
         self._surfaces = Surfaces(scope, checkouts)
         self._parts: dict[Pair, Plan] = {}
 
-    def is_remote(self, pair: Pair) -> bool:
+    def whole(self) -> tuple[Plan, Planned]:
+        """Plan everything, and wait for every source."""
+        with self._started() as futures:
+            return self._wave({pair: future.result() for pair, future in futures.items()})
+
+    def in_waves(self) -> Generator[tuple[Plan, Planned], None, None]:
+        """Plan everything, and yield the suites that are ready while a slow server holds up others.
+
+        Each Plan holds only what is new. Each Planned holds all so far, and only the last has a digest.
+        """
+        with self._started() as pending:
+            while True:
+                ready = self._wait_for_wave(pending)
+                yield self._wave({pair: pending.pop(pair).result() for pair in ready})
+                if not pending:
+                    return
+
+    def _wait_for_wave(self, pending: Mapping[Pair, Future[Plan]]) -> list[Pair]:
+        """Wait until all pairs are planned or, past the time of grace, all local ones and some that have jobs."""
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while True:
+            ready = [pair for pair, future in pending.items() if future.done()]
+            waiting = pending.keys() - ready
+            has_jobs = any(pending[pair].result().jobs for pair in ready)
+            if not waiting or (has_jobs and time.monotonic() > deadline and all(map(self._is_remote, waiting))):
+                return ready
+            wait([pending[pair] for pair in waiting], _POLL_SECONDS, FIRST_COMPLETED)
+
+    def _is_remote(self, pair: Pair) -> bool:
         """Return whether planning a suite in an environment may have to wait for a server."""
         env, suite = pair
         sources = self._scope.config.sources_of(self._scope.suites[suite])
         return any(self._checkouts.is_remote(name, env) for name in [*sources, *self._surfaces.sources])
 
     @contextmanager
-    def started(self) -> Iterator[dict[Pair, Future[Plan]]]:
+    def _started(self) -> Iterator[dict[Pair, Future[Plan]]]:
         """Plan each pair on a thread. Leaving the block ends those that are still at work."""
         abandoned = stopping.PartFlag()
         with stopping.using(abandoned):
@@ -104,7 +96,7 @@ class _Planning:
             try:
                 futures = {}
                 for pair in self._pairs:
-                    pool = remote if self.is_remote(pair) else local
+                    pool = remote if self._is_remote(pair) else local
                     futures[pair] = pool.submit(self._plan, pair)
                 yield futures
             finally:
@@ -113,7 +105,7 @@ class _Planning:
     def _plan(self, pair: Pair) -> Plan:
         stopping.check_not_stopping()
         env, suite = pair
-        planner = SuitePlanner(self._scope, self._recipes[env], suite, self._checkouts)
+        planner = SuitePlanner(self._scope, self._recipes[env], suite, self._checkouts, self._past)
         if refusal := self._refusals.get(env):
             return planner.refuse("error", "environment", Message(refusal))
         if self._scope.suites[suite].needs == "npu" and not self._recipes[env].on_npu:
@@ -121,7 +113,7 @@ class _Planning:
         # Dates count from the run's start, so that a resumed run chooses the same tests.
         return planner.plan(self._surfaces.claims(env), datetime.fromisoformat(self._header.time).timestamp())
 
-    def wave(self, parts: Mapping[Pair, Plan]) -> tuple[Plan, Planned]:
+    def _wave(self, parts: Mapping[Pair, Plan]) -> tuple[Plan, Planned]:
         """Take in some more parts. Return them as one plan, and the journal's line for all parts so far."""
         self._parts |= parts
         plan = Plan()

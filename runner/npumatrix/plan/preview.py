@@ -12,9 +12,10 @@ from npumatrix.base.text import Redactor, counted, headline, one_line
 from npumatrix.config.models import Env, version_of
 from npumatrix.envs.recipe import Recipe
 from npumatrix.messages import planning as messages
-from npumatrix.plan import order
+from npumatrix.plan import past as past_runs
+from npumatrix.plan import shards
 from npumatrix.plan.checkouts import Checkouts
-from npumatrix.plan.planner import make_plan
+from npumatrix.plan.planner import Planner
 from npumatrix.plan.scope import Pair, Scope
 from npumatrix.store.events import FORMAT, Blocked, Column, Key, Notice, Planned, Started, Unit
 from npumatrix.store.results import now
@@ -28,16 +29,21 @@ class Preview:
 
 
 def dry_run(
-    scope: Scope, recipes: Mapping[str, Recipe], checkouts: Checkouts, durations: Sequence[Path] = ()
+    scope: Scope,
+    recipes: Mapping[str, Recipe],
+    checkouts: Checkouts,
+    durations: Sequence[Path] = (),
+    earlier_runs: Sequence[Path] = (),
 ) -> Preview:
     """Plan a run, and describe it. Sources are fetched and patched, as that decides which files there are."""
     columns = {env: Column(recipe.device) for env, recipe in recipes.items()}
     header = Started(FORMAT, "", now(), __version__, "run", columns, scope.suite_plans(), selection=scope.selection)
-    plan, planned = make_plan(_listing_local_suites(scope, checkouts), header, recipes, {}, checkouts)
-    units = planned.units
+    header.config = str(scope.config.file)
+    past = past_runs.for_run(header, earlier_runs, durations)
+    plan, planned = Planner(_listing_local_suites(scope, checkouts), header, recipes, {}, checkouts, past).whole()
     if scope.selection.shard:
-        mine = order.shard(units, *scope.selection.shard, order.durations_in(durations))
-        units = [unit for unit in units if unit.key in mine]
+        shards.keep_shard(plan, planned, scope.selection.shard, past, resumed=None)
+    units = planned.units
     blocked = {(line.env, line.suite, line.file): line for line in plan.blocked}
     by_pair: dict[Pair, list[Unit]] = defaultdict(list)
     for unit in units:
@@ -56,7 +62,7 @@ def dry_run(
 
     # A source's URL may hold a password.
     text = Redactor([os.environ])("\n".join(map(one_line, lines)))
-    if has_errors or not planned.units or any(notice.problem for notice in plan.notices):
+    if has_errors or not (planned.units or planned.other_shards) or any(notice.problem for notice in plan.notices):
         return Preview(text, Exit.INCOMPLETE)
     return Preview(text, Exit.GOOD)
 

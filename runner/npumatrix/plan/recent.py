@@ -3,14 +3,19 @@
 Each file is compared with what the suite would have run then: the file as it was, with the patches as they were.
 """
 
+import ast
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import chain
+from pathlib import Path
 
 from npumatrix.base.errors import SetupError
 from npumatrix.config.models import PATCHED, Suite
+from npumatrix.inside.linking import comes_from
 from npumatrix.messages import planning as messages
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.edited_tests import edited_tests
+from npumatrix.plan.past import FilePast
 from npumatrix.sources import git, snapshots
 from npumatrix.sources.blueprint import Blueprint, Part
 from npumatrix.sources.checkout import Checkout
@@ -142,6 +147,33 @@ class History:
                 with suppress(SetupError):
                     parts.append(self._checkouts.submodule(Part(then), folder))
         return tuple(parts)
+
+
+def with_unsettled(recent: Functions | None, past: FilePast, file: Path) -> Functions | None:
+    """Add to a file's recent tests those that still fail or were left out, however old. None means no test."""
+    wanted = [] if recent is None else [recent]
+    if past.is_unfinished:
+        wanted.append(past.functions)
+    if past.failing:
+        wanted.append(_functions_of(past.failing, file))
+    if not wanted:
+        return None
+    if () in wanted:
+        return ()
+    return tuple(dict.fromkeys(chain.from_iterable(wanted)))
+
+
+def _functions_of(tests: Collection[str], file: Path) -> Functions:
+    """Return the functions that these tests come from, or the whole file if one of them cannot be traced."""
+    tree = syntax.parse(file.read_bytes()) if file.is_file() else None
+    written = [name for name, node in syntax.definitions(tree) if not isinstance(node, ast.ClassDef)] if tree else []
+    found = []
+    for test in tests:
+        own = [function for function in written if "::" in test and comes_from(test, function)]
+        if not own:
+            return ()
+        found.append(max(own, key=len))
+    return tuple(found)
 
 
 def _changes_imports(old: bytes, new: bytes) -> bool:

@@ -1,5 +1,6 @@
 """Planning one suite in one environment. What cannot run is written down too, so that it stops nothing else."""
 
+import hashlib
 import posixpath
 import re
 from collections.abc import Collection
@@ -13,11 +14,12 @@ from npumatrix.envs.recipe import Recipe
 from npumatrix.inside.linking import mentioned_in
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
-from npumatrix.plan import assembly, entries, lists, recent
+from npumatrix.plan import assembly, entries, lists, recent, requirements
 from npumatrix.plan.checkouts import Checkouts
-from npumatrix.plan.disabled import read_disabled
+from npumatrix.plan.disabled import read_lists
 from npumatrix.plan.entries import Pick
 from npumatrix.plan.jobs import Job, JobSetting
+from npumatrix.plan.past import Past
 from npumatrix.plan.patch_failures import PatchFailures
 from npumatrix.plan.python_files import PythonFiles
 from npumatrix.plan.recent import Functions
@@ -52,7 +54,7 @@ class Plan:
 class SuitePlanner:
     """Fetches and patches a suite's source, chooses its files, and makes a job of each."""
 
-    def __init__(self, scope: Scope, recipe: Recipe, name: str, checkouts: Checkouts) -> None:
+    def __init__(self, scope: Scope, recipe: Recipe, name: str, checkouts: Checkouts, past: Past) -> None:
         self._scope = scope
         self._recipe = recipe
         self._env = recipe.name
@@ -60,6 +62,7 @@ class SuitePlanner:
         self._suite = scope.suites[name]
         self._targets = scope.targets.get((self._env, name), [])
         self._checkouts = checkouts
+        self._past = past
         self._plan = Plan()
 
     def refuse(self, outcome: Outcome, phase: Phase, message: Message) -> Plan:
@@ -91,6 +94,7 @@ class SuitePlanner:
             return
         assembled = assembly.assemble(checkouts, self._name, suite, env)
         self._plan.absent_from_lists += assembled.absent
+        self._plan.absent_from_lists += assembled.absent
         # Each column has a tree of its own, so that what its tests write reaches no other.
         tree = checkouts.tree(assembled.blueprint, user=env, label=self._label())
         is_test = PythonFiles(tree.root)
@@ -100,6 +104,7 @@ class SuitePlanner:
             raise PatchError(failures.of_everything)
 
         picks = self._pick(tree, is_test, failures, assembled.unfetched)
+        picks = {file: pick for file, pick in picks.items() if file not in assembled.not_run}
         history = recent.History(checkouts, suite, env, assembled.blueprint, now) if suite.since else None
         chosen = self._keep_recent(picks, tree, history)
         for file, functions in chosen.items():
@@ -128,14 +133,14 @@ class SuitePlanner:
             if not (tree.root / folder).is_dir():
                 raise SetupError(messages.NO_SUCH_FOLDER(origin=tree.origin, folder=folder))
         return JobSetting(
-            recipe=self._recipe,
+            recipe=requirements.recipe_for(suite, self._recipe, self._checkouts),
             env=self._scope.config.env[env],
             suite=suite,
             root=tree.root,
             digest=files.digest([tree.digest, env]),
             site_patches=site_patches,
             unpatched={file: failure.text for file, failure in failures.by_file.items()},
-            disabled=read_disabled(self._checkouts.read(suite.disabled, env), suite.disabled) if suite.disabled else (),
+            disabled=read_lists(suite.disabled, lambda location: self._checkouts.read(location, env)),
             selection=self._scope.selection,
             surface=tuple(surface),
         )
@@ -184,6 +189,10 @@ class SuitePlanner:
         is_rerun = bool(self._scope.selection.rerun_of)
         dated = [file for file in picks if file not in named or (is_rerun and picks[file].whole)]
         chosen = dict.fromkeys(named, ()) | history.recent(dated, tree)
+        for file in dated:
+            past = self._past[self._env, self._name, file]
+            if (functions := recent.with_unsettled(chosen.get(file), past, tree.root / file)) is not None:
+                chosen[file] = functions
         self._plan.too_old = [file for file in picks if file not in chosen]
         if picks and not chosen:
             self._warn(messages.NOTHING_RECENT(suite=self._name, since=self._suite.since))
@@ -197,10 +206,11 @@ class SuitePlanner:
         tree: Checkout | None = None,
         surface: Collection[str] = (),
     ) -> Unit:
+        source = (tree.root / file).read_bytes() if tree and (tree.root / file).is_file() else b""
         found = subjects.Subjects()
         has_rows = self._suite.infers_apis or self._suite.apis
-        if tree and has_rows and not self._suite.builtin and (tree.root / file).is_file():
-            found = subjects.read((tree.root / file).read_bytes(), file, functions, surface)
+        if source and has_rows and not self._suite.builtin:
+            found = subjects.read(source, file, functions, surface)
         return Unit(
             env=self._env,
             suite=self._name,
@@ -209,6 +219,7 @@ class SuitePlanner:
             subjects=found.apis,
             subjects_by_test=found.by_test,
             functions=functions,
+            content=hashlib.sha256(source).hexdigest()[:16] if source else "",
         )
 
     def _may_be_wanted(self, unit: Unit, setting: JobSetting) -> bool:
@@ -228,7 +239,7 @@ class SuitePlanner:
             self._block(unit, "error", "source", tree.explain_lacking(lacking))
         else:
             self._plan.units.append(unit)
-            self._plan.jobs.append(Job(unit, setting, pick.whole, functions=unit.functions))
+            self._plan.jobs.append(Job(unit, setting, pick.whole))
 
     def _block_missing_content(self, tree: Checkout, unfetched: dict[str, Message]) -> None:
         """Make an error of each submodule and Git LFS file among the tests that could not be fetched."""

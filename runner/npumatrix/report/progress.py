@@ -14,7 +14,7 @@ from npumatrix.base.text import Redactor, headline, one_line
 from npumatrix.messages import parts
 from npumatrix.messages.translation import speaking, tr
 from npumatrix.report import wording
-from npumatrix.store.events import Blocked, Ended, Event, Notice, Result
+from npumatrix.store.events import Blocked, Ended, Event, Notice, Paused, Result
 from npumatrix.store.run import Run, counted_as
 
 if TYPE_CHECKING:
@@ -66,6 +66,8 @@ class Progress:
             self._outcomes[counted_as(event)] += 1
         elif isinstance(event, Notice):
             self.say(wording.sentence(event))
+        elif isinstance(event, Paused):
+            self.say(tr("{env} {file}: {news} so far", env=event.env, file=event.file, news=self._news(event)))
         elif isinstance(event, Blocked) and self._done == self._total:
             # Its source came late and failed, so it never was one of the announced jobs.
             self.say(f"{event.env} {event.file}: {self._news(event)}")
@@ -76,13 +78,13 @@ class Progress:
             description = wording.tally(self._outcomes)
             self._bar.update(self._bar.task_ids[0], total=self._total, completed=self._done, description=description)
 
-    def _news(self, event: Ended | Blocked) -> str:
+    def _news(self, event: Paused | Ended | Blocked) -> str:
         if isinstance(event, Blocked):
             return headline(messages.word(event.code, event.values, event.message))
         assert self._run is not None
-        results = self._run.files[event.env, event.suite, event.file].results.values()
-        outcomes = wording.tally(Counter(map(counted_as, results)))
-        return tr("{outcomes} in {seconds} s", outcomes=outcomes, seconds=round(event.seconds, 1))
+        state = self._run.files[event.env, event.suite, event.file]
+        outcomes = wording.tally(Counter(map(counted_as, state.results.values())))
+        return tr("{outcomes} in {seconds} s", outcomes=outcomes, seconds=round(state.seconds, 1))
 
     def __enter__(self) -> Self:
         return self

@@ -6,6 +6,9 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from npumatrix.messages import Message
+from npumatrix.store.facts import Call as Call
+from npumatrix.store.facts import Comparison as Comparison
+from npumatrix.store.facts import Place as Place
 
 FORMAT = 1
 
@@ -14,15 +17,6 @@ Device = Literal["npu", "cpu", "sim"]
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "crashed", "timeout", "not-run"]
 Phase = Literal["setup", "call", "teardown", "environment", "source", "patch", "collection", "exit", "interrupted"]
 Key = tuple[str, str, str]
-# Where one call of an API worked:
-#   device   on the run's NPU or simulator
-#   cpu      on CPU tensors only
-#   named    no tensor was involved, but the call named the device, as torch.autocast("npu") does
-#   nowhere  no tensor, module or generator was involved
-#   meta     on meta or fake tensors only
-#   stub     the API had been replaced by one that does nothing
-#   unknown  its arguments could not be inspected
-Place = Literal["device", "cpu", "named", "nowhere", "meta", "stub", "unknown"]
 
 TEST_PHASES = frozenset({"setup", "call", "teardown"})
 FAILURES = frozenset({"failed", "error", "crashed", "timeout"})
@@ -52,6 +46,8 @@ class Selection(Record, frozen=True):
     sources: tuple[tuple[str, str], ...] = ()
     refs: tuple[tuple[str, str], ...] = ()
     disabled_only: bool = False
+    # The absolute paths of the candidate wheels of torch_npu.
+    wheels: tuple[str, ...] = ()
 
 
 class Column(Record, frozen=True):
@@ -130,35 +126,6 @@ class HostFacts(Record, frozen=True):
     simulated: bool = False
 
 
-class Call(Record, frozen=True):
-    """All that one test was seen to do with one API."""
-
-    # The best device on which it was seen.
-    device: Device | Literal[""] = ""
-    # The test's own code called it, rather than a library on the way.
-    direct: bool = False
-    # Every call raised.
-    raised: bool = False
-    # Where calls returned, and where they raised. The first release recorded neither.
-    returned_on: tuple[Place, ...] = ()
-    raised_on: tuple[Place, ...] = ()
-    # The aten operators that torch_npu computed on the CPU, during the calls and in their backward pass.
-    fallbacks: tuple[str, ...] = ()
-    backward_fallbacks: tuple[str, ...] = ()
-    # It was asked for float64, and gave float32.
-    downcast: bool = False
-
-
-class Comparison(Record, frozen=True):
-    """What a conformance test found when it compared the device with the CPU."""
-
-    aspect: Literal["forward", "gradient"]
-    # "shape": only shapes and dtypes could be compared. "unsupported": the device cleanly refused the dtype.
-    finding: Literal["value", "shape", "wrong", "unsupported", "downcast", "no-evidence"]
-    # For a wrong result: the aten operators that disagreed with the CPU on a replay or, if none did, all that it used.
-    operators: tuple[str, ...] = ()
-
-
 class Claim(Record, frozen=True):
     """What the support docs say of an API on the 910B."""
 
@@ -234,6 +201,8 @@ class Planned(Line):
     surface: dict[str, dict[str, Claim]] = {}
     # Environment -> the test files that exist there, but that `added_since` or `changed_since` left out.
     too_old: dict[str, list[str]] = {}
+    # The files of which every shard runs a slice, each with the shard that runs it alone if it has few tests.
+    shared: list[tuple[Key, int]] = []
 
 
 class Prepared(Line):
@@ -352,6 +321,7 @@ class Paused(FileLine):
     seconds: float
     # The first test of each part that was handed out with this one's end.
     starts: list[str] = []
+    peak_memory: int = 0
 
 
 class LeftOut(FileLine):
@@ -365,6 +335,8 @@ class Ended(FileLine):
     # The first releases wrote this line for each part.
     part: int = 0
     parts: int = 1
+    # The most memory that one of the part's processes used together with its children, in bytes.
+    peak_memory: int = 0
 
 
 class Linked(FileLine):

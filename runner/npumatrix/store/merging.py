@@ -9,13 +9,13 @@ from npumatrix.base.errors import UsageError
 from npumatrix.messages import results as messages
 from npumatrix.messages import testing
 from npumatrix.store import journal
-from npumatrix.store.events import Event, Finished, Key, Linked, Notice, Planned, Resumed, SourceRecord, Waived
+from npumatrix.store.events import Event, Finished, Key, LeftOut, Linked, Notice, Planned, Resumed, SourceRecord, Waived
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 
 # The lines that hold for one shard only. The merged run gets its own.
-_OF_ONE_SHARD = (Planned, Resumed, Finished, Linked, Waived)
+_OF_ONE_SHARD = (Planned, Resumed, Finished, Linked, Waived, LeftOut)
 _ABOUT_DISABLED = {template.code: template for template in (testing.DISABLED_NOW_PASS, testing.DISABLED_NAME_NO_TEST)}
 
 
@@ -25,7 +25,7 @@ def merge(shards: Sequence[Run], results: Results, command: str) -> Run:
     for shard, plan in zip(shards, plans, strict=True):
         if difference := _difference(shards[0], plans[0], shard, plan):
             raise UsageError(f"{shards[0].folder} and {shard.folder} ran different {difference}. Run the shards again.")
-    _require_each_file_once(plans)
+    _require_each_file_once(shards, plans)
 
     first = shards[0].header
     recorder = Recorder.start(
@@ -40,7 +40,7 @@ def merge(shards: Sequence[Run], results: Results, command: str) -> Run:
         command=command,
     )
     with recorder:
-        recorder.emit([_whole_plan(plans), *_gaps(shards)])
+        recorder.emit([_whole_plan(plans), *_gaps(shards), *_gaps_in_shared_files(shards, plans[0])])
         for shard in shards:
             _take_over(shard, recorder)
         recorder.finish()
@@ -58,7 +58,7 @@ def _take_over(shard: Run, recorder: Recorder) -> None:
             events.append(Notice.of(_ABOUT_DISABLED[event.code](count=event.values["count"], file=file), event.env))
         elif not isinstance(event, _OF_ONE_SHARD):
             events.append(event)
-    recorder.emit(events)
+    recorder.emit([*events, *(LeftOut(*state.unit.key) for state in shard.left_out)])
     for source, target in (("logs", "logs"), ("disabled", own_lists)):
         if (shard.folder / source).is_dir():
             shutil.copytree(shard.folder / source, recorder.run.folder / target, dirs_exist_ok=True)
@@ -81,7 +81,7 @@ def _difference(first: Run, first_plan: Planned, other: Run, other_plan: Planned
         if other_device != column.device:
             return f"devices for {env} ({column.device} and {other_device})"
     if first_plan.digest == other_plan.digest:
-        return ""
+        return "" if first_plan.shared == other_plan.shared else "divisions of the files (N or --durations)"
     moved = {name for _, name, _, _ in _contents(first_plan) ^ _contents(other_plan)}
     if moved:
         return f"commits or contents of {', '.join(sorted(moved))}"
@@ -92,10 +92,14 @@ def _contents(plan: Planned) -> set[tuple[str, str, str, str]]:
     return {(source.env, source.name, source.commit, source.digest) for source in plan.sources}
 
 
-def _require_each_file_once(plans: Sequence[Planned]) -> None:
+def _require_each_file_once(shards: Sequence[Run], plans: Sequence[Planned]) -> None:
     seen: set[Key] = set()
-    for plan in plans:
+    shared = dict(plans[0].shared)
+    for shard, plan in zip(shards, plans, strict=True):
+        number, _ = shard.header.selection.shard or (1, 1)
         for unit in plan.units:
+            if shared.get(unit.key, number) != number:
+                continue
             if unit.key in seen:
                 raise UsageError(
                     f"{unit.file} on {unit.env} is in two of the runs. "
@@ -112,7 +116,7 @@ def _whole_plan(plans: Sequence[Planned]) -> Planned:
             if (source.env, source.name) not in sources or not source.committed:
                 sources[source.env, source.name] = source
     units = sorted(plans[0].units + plans[0].other_shards, key=lambda unit: unit.key)
-    return replace(plans[0], units=units, other_shards=[], sources=list(sources.values()))
+    return replace(plans[0], units=units, other_shards=[], shared=[], sources=list(sources.values()))
 
 
 def _gaps(shards: Sequence[Run]) -> Iterator[Notice]:
@@ -124,3 +128,15 @@ def _gaps(shards: Sequence[Run]) -> Iterator[Notice]:
     for shard in shards:
         if not shard.finished:
             yield Notice.of(messages.SHARD_UNFINISHED(run=shard.header.id), problem=True)
+
+
+def _gaps_in_shared_files(shards: Sequence[Run], plan: Planned) -> Iterator[Notice]:
+    """Yield a problem for each file whose slices may not add up to all its tests."""
+    for key, _ in plan.shared:
+        env, _, file = key
+        states = [shard.files[key] for shard in shards]
+        digests = {collection.digest for state in states for collection in state.collections}
+        if len(digests) > 1:
+            yield Notice.of(testing.UNSTABLE_IDS(file=file), env, problem=True)
+        elif digests and not all(state.complete or state.left_out for state in states):
+            yield Notice.of(messages.SLICE_MISSING(file=file), env, problem=True)

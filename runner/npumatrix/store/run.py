@@ -24,10 +24,12 @@ from npumatrix.store.events import (
     FileLine,
     Finished,
     Key,
+    LeftOut,
     Linked,
     Missing,
     Notice,
     Outcome,
+    Paused,
     Phase,
     Planned,
     Prepared,
@@ -56,10 +58,15 @@ class FileState:
     ended: set[tuple[int, int]] = field(default_factory=set)
     blocked: Blocked | None = None
     seconds: float = 0.0
+    peak_memory: int = 0
+    # The first test of each part, if it was divided.
+    starts: list[str] = field(default_factory=list)
+    # The budget ended before it did.
+    left_out: bool = False
 
     @property
     def complete(self) -> bool:
-        """Whether every part of some split of the file has ended. A resumed run may split it anew."""
+        """Whether the file has ended. In a run of the first releases, every part of some split must have."""
         ended_of_split = Counter(parts for _, parts in self.ended)
         return any(ended == parts for parts, ended in ended_of_split.items())
 
@@ -70,6 +77,10 @@ class FileState:
         if test in self.results:
             result = combine(self.results[test], result)
         self.results[test] = result
+
+    def count_part(self, end: Paused | Ended) -> None:
+        self.seconds += end.seconds
+        self.peak_memory = max(self.peak_memory, end.peak_memory)
 
     def unfinished(self) -> dict[str, tuple[str, ...]]:
         """Return the tests that were collected but have no result, with their marks."""
@@ -83,6 +94,8 @@ class FileState:
     def lines(self, apis: tuple[str, ...]) -> Iterator[Result]:
         """Yield the file's results, and one for whatever should have had a result. `apis` are its suite's."""
         yield from self.results.values()
+        if self.left_out:
+            return
         unfinished = self.unfinished()
         for test, marks in unfinished.items():
             yield self._never_ended(test, marks)
@@ -93,7 +106,7 @@ class FileState:
             if self.blocked and self.blocked.marks is not None:
                 apis = self.blocked.marks
             yield self._never_ended(file, apis)
-        elif self.collections and not self.collections[0].found and not self.unit.selectors:
+        elif self.collections and not self.collections[-1].found and not self.unit.selectors:
             yield self._result(file, "skipped", "collection", messages.NO_TESTS(), ())
 
     def _never_ended(self, test: str, marks: tuple[str, ...]) -> Result:
@@ -181,6 +194,8 @@ class Run:
                 self.waived = event
             case Resumed():
                 self.finished = None
+                for state in self.left_out:
+                    state.left_out = False
                 # A link can depend on any result of the run, and more results are to come.
                 self.links = {}
             case Finished():
@@ -205,11 +220,21 @@ class Run:
                 state.blocked = None
             case Blocked():
                 state.blocked = event
+            case Paused():
+                state.starts += event.starts
+                state.count_part(event)
+            case LeftOut():
+                state.left_out = True
             case Ended():
                 state.ended.add((event.part, event.parts))
-                state.seconds += event.seconds
+                state.count_part(event)
             case Linked():
                 self.links[key] = event.links
+
+    @property
+    def left_out(self) -> list[FileState]:
+        """The files that the budget did not finish."""
+        return [state for state in self.files.values() if state.left_out]
 
     def sources_of(self, env: str) -> list[SourceRecord]:
         if self.plan is None:

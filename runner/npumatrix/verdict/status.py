@@ -9,7 +9,7 @@ from datetime import date
 from weakref import WeakKeyDictionary
 
 from npumatrix.base.errors import Exit
-from npumatrix.messages import Message, parts
+from npumatrix.messages import Message, parts, planning
 from npumatrix.messages import results as messages
 from npumatrix.store.events import Notice, Result, Selection, Waived
 from npumatrix.store.run import Run, unmatched_notice
@@ -75,6 +75,21 @@ def warnings(run: Run) -> list[Notice]:
     for env, builds in run.prepared.items():
         if len({(build.cann, *build.packages) for build in builds}) > 1:
             found.append(Notice.of(messages.HOSTS_DIFFER(), env))
+    for env in run.header.columns:
+        if empty := _files_without_tests(run, env):
+            message = messages.FILES_WITHOUT_TESTS(files=parts.FILES.of(len(empty)), names=planning.listed(empty))
+            found.append(Notice.of(message, env))
+    return found
+
+
+def left_out(run: Run) -> list[Message]:
+    """Count what the budget left out: the tests of the files that had a turn, and the files that had none."""
+    begun = [state for state in run.left_out if state.collections]
+    found = []
+    if tests := sum(len(state.unfinished()) for state in begun):
+        found.append(messages.LEFT_OUT_TESTS(tests=parts.TESTS.of(tests), files=parts.FILES.of(len(begun))))
+    if files := len(run.left_out) - len(begun):
+        found.append(messages.LEFT_OUT_FILES(files=parts.FILES.of(files)))
     return found
 
 
@@ -91,6 +106,8 @@ def emptiness(run: Run, env: str | None = None) -> Message | None:
     for result in run.tests:
         if result.env in envs:
             return messages.ALL_SKIPPED(example=headline_of(result))
+    if any(state.unit.env in envs for state in run.left_out):
+        return messages.BUDGET_TOO_SHORT()
     if run.header.selection.keyword and run.files:
         return messages.KEYWORD_MATCHES_NOTHING(keyword=run.header.selection.keyword)
     return messages.NOTHING_COLLECTED()
@@ -103,7 +120,8 @@ def why_empty(run: Run) -> str:
 
 def filters_of(run: Run) -> list[str]:
     """Return the options that kept tests of an environment out of the run."""
-    return list(filters_in(run.header.selection))
+    filters = list(filters_in(run.header.selection))
+    return [*filters, "--budget"] if run.left_out else filters
 
 
 def filters_in(chosen: Selection) -> dict[str, object]:
@@ -138,8 +156,22 @@ def inherited_variables(run: Run, env: str) -> list[str]:
     return sorted(names)
 
 
+def _files_without_tests(run: Run, env: str) -> list[str]:
+    """Return the files that ran without a fault, and yet gave no test: none at all, or none of their recent ones."""
+    selection = run.header.selection
+    chooses_tests = selection.keyword or selection.apis or selection.disabled_only or selection.shard
+    empty = []
+    for state in run.files.values():
+        if state.unit.env != env or not (state.complete and state.collections) or state.results:
+            continue
+        was_filtered = state.unit.selectors or (chooses_tests and state.collections[-1].found)
+        if not was_filtered:
+            empty.append(state.unit.file)
+    return empty
+
+
 def _may_be_empty(run: Run, env: str, accepted: Known) -> bool:
-    if run.plan and any(unit.env == env for unit in run.plan.other_shards):
+    if run.plan and (run.plan.shared or any(unit.env == env for unit in run.plan.other_shards)):
         return True  # the merged run will tell
     results = [result for result in run.tests if result.env == env]
     if results:
@@ -158,7 +190,7 @@ def _unmatched_selectors(run: Run) -> Iterator[Notice]:
         # A file that was not collected may well hold the test.
         is_unsure = not state.collections or state.unit.file in state.results
         for selector in state.unit.selectors:
-            if is_unsure or selector not in state.collections[0].unmatched:
+            if is_unsure or selector not in state.collections[-1].unmatched:
                 matched[state.unit.suite, selector] = True
             else:
                 matched.setdefault((state.unit.suite, selector), False)

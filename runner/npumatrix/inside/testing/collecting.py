@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
 import os
 import sys
@@ -16,8 +17,7 @@ from ..channel import Channel
 from ..linking import Names
 from ..observing.entries import entry_of
 from ..private import of_pytest
-from . import identity, imports, selection
-from .disabled import DisabledTests
+from . import cpu_copies, disabled, identity, imports, selection
 from .loaded_tests import LoadedTests
 from .outcomes import describe, file_failure, skip_reason
 from .selection import Test
@@ -102,6 +102,8 @@ class CollectingPlugin:
         not_loaded: list[pytest.Item] = []
         if self._loaded and self._module:
             items[:], not_loaded = self._loaded.reconcile(self._module, items)
+        if self._task.on_device:
+            items[:] = self._without_cpu_copies(items)
         offered = list(items)
         yield  # the source's conftest.py, settings and plug-ins have their say
         imports.demote_checkouts()
@@ -111,11 +113,18 @@ class CollectingPlugin:
             offered.clear()
 
         found = self._list_tests(items, offered, not_loaded)
-        chosen = self._choose(found, config)
+        of_all_shards = self._choose(found, config)
+        chosen = selection.slice_of(of_all_shards, self._task)
         share = selection.share_of(chosen, self._task)
         self.mine = [test for test in chosen if test.id in share]
         items[:] = [test.item for test in self.mine if test.item and not test.left_out]
-        self._report(found, chosen)
+        self._report(found, chosen, of_all_shards)
+
+    def _without_cpu_copies(self, items: list[pytest.Item]) -> list[pytest.Item]:
+        """Drop them, unless the user has named one."""
+        named = {selector.split("::")[1] for selector in self._task.selectors if "::" in selector}
+        copies = {owner for owner in cpu_copies.among(items) if owner.__name__ not in named}
+        return [item for item in items if getattr(item, "cls", None) not in copies]
 
     def _list_tests(
         self, kept: list[pytest.Item], offered: list[pytest.Item], not_loaded: list[pytest.Item]
@@ -156,25 +165,13 @@ class CollectingPlugin:
             chosen = [test for test in chosen if id(test.item) in matching]
         if self._task.disabled_only:
             # An entry may be deleted only if all its tests pass, so the runner must hear of the unchosen ones too.
-            self._apply_disabled_list(tests)
+            disabled.apply(tests, self._task)
             return [test for test in chosen if test.disabled_entry]
         if self._task.disabled:
-            self._apply_disabled_list(chosen)
+            disabled.apply(chosen, self._task)
         return chosen
 
-    def _apply_disabled_list(self, tests: list[Test]) -> None:
-        disabled = DisabledTests(self._task.disabled, self._task.chip)
-        for test in tests:
-            *_, class_name, name = test.id.partition("[")[0].split("::")
-            if owner := getattr(test.item, "cls", None):
-                class_name = owner.__name__
-            entry = disabled.entry_for(class_name, name)
-            if entry and self._task.disabled_only:
-                test.disabled_entry = entry.key
-            elif entry:
-                test.left_out = wire.Reason("disabled", {"reason": entry.reason})
-
-    def _report(self, found: list[Test], chosen: list[Test]) -> None:
+    def _report(self, found: list[Test], chosen: list[Test], of_all_shards: list[Test]) -> None:
         collected = wire.Collected(
             tests=list(dict.fromkeys(test.id for test in chosen)),
             mine=[test.id for test in self.mine],
@@ -184,6 +181,8 @@ class CollectingPlugin:
             identities=_identities_of(found),
             disabled_entries={test.id: test.disabled_entry for test in found if test.disabled_entry},
         )
+        if self._task.parts > 1:
+            collected.digest = hashlib.sha256(ascii(sorted(test.id for test in of_all_shards)).encode()).hexdigest()
         self._channel.send(collected)
 
     def imported_unpatched(self) -> wire.Reason | None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import fnmatch
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pytest
 
 from .. import wire
-from ..linking import Names
+from ..linking import Names, comes_from
 
 
 @dataclass
@@ -39,7 +39,7 @@ def choose(tests: Sequence[Test], task: wire.RunTests, names: Names) -> list[Tes
     for test in tests:
         if not task.whole and selectors.isdisjoint(_selectors_of(test.id)):
             continue
-        if task.functions and not any(_comes_from(test.id, function) for function in task.functions):
+        if task.functions and not any(comes_from(test.id, function) for function in task.functions):
             continue
         if task.wanted_apis and not _may_be_about(test, task.wanted_apis, names):
             continue
@@ -69,41 +69,38 @@ def _may_be_about(test: Test, globs: Sequence[str], names: Names) -> bool:
     return any(fnmatch.filter(named, glob) for glob in globs)
 
 
-def _comes_from(test: str, function: str) -> bool:
-    """Whether a test is, or was generated from, a function written as "test_x" or "Class.test_x"."""
-    *_, owner, name = test.partition("[")[0].split("::")
-    written_owner, _, written_name = function.rpartition(".")
-    # torch appends the device to a class's name, and the parameters to a function's.
-    if not owner.startswith(written_owner.rpartition(".")[2]):
-        return False
-    return name == written_name or name.startswith(f"{written_name}_")
+def slice_of(tests: list[Test], task: wire.RunTests) -> list[Test]:
+    """Return the tests that fall to this shard. That depends on nothing but their ids."""
+    if task.parts == 1 or task.only:
+        return tests
+    if len(tests) < wire.FEWEST_TESTS_SHARED:
+        return tests if task.part == task.home_part else []
+    # Sorted, because two hosts may collect in different orders.
+    groups = sorted(set(map(_group_of, tests)))
+    mine = set(groups[len(groups) * task.part // task.parts : len(groups) * (task.part + 1) // task.parts])
+    return [test for test in tests if _group_of(test) in mine]
 
 
 def share_of(tests: Sequence[Test], task: wire.RunTests) -> set[str]:
     """Return the ids of the tests that fall to this process."""
     if task.only:
         return set(task.only)
-    groups = _inseparable_groups(tests)
-    start = len(groups) * task.part // task.parts
-    end = len(groups) * (task.part + 1) // task.parts
-    in_part = groups[start:end]
+    if task.failed_before:
+        return set(task.failed_before)
     done = set(task.done)
-    undone = [group for group in in_part if not done.issuperset(group)]
-    if undone:
-        return _ids_in(undone)
+    undone_groups = {_group_of(test) for test in tests if test.id not in done}
+    undone = [test.id for test in tests if _group_of(test) in undone_groups]
     # With every test done, what is missing is the process's exit, and only running them again shows that.
-    return _ids_in(in_part)
+    return set(_first_part(undone or [test.id for test in tests], task))
 
 
-def _inseparable_groups(tests: Sequence[Test]) -> list[list[str]]:
-    """Group the tests of a function with numbered parameters, as two processes may number them differently."""
-    groups: dict[str, list[str]] = {}
-    for test in tests:
-        key = test.id.partition("[")[0] if test.identity else test.id
-        groups.setdefault(key, []).append(test.id)
-    # Sorted, because two processes may collect in different orders.
-    return [groups[key] for key in sorted(groups)]
+def _first_part(tests: list[str], task: wire.RunTests) -> list[str]:
+    begin = next((tests.index(test) for test in task.begin_at if test in tests), 0)
+    starts = set(task.part_starts)
+    end = next((index for index in range(begin + 1, len(tests)) if tests[index] in starts), len(tests))
+    return tests[begin:end]
 
 
-def _ids_in(groups: Collection[list[str]]) -> set[str]:
-    return {test for group in groups for test in group}
+def _group_of(test: Test) -> str:
+    """Keep together the tests of a function with numbered parameters, which another run may number differently."""
+    return test.id.partition("[")[0] if test.identity else test.id

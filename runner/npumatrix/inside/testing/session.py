@@ -19,6 +19,7 @@ from .loaded_tests import LoadedTests
 from .running import RunningPlugin
 from .script import ScriptPlugin
 from .style import Style, style_of
+from .turns import TurnPlugin
 
 # A source's `addopts` apply, except for those that would stop early, wait for a person, run no test, send the results
 # away, or start processes that nobody supervises.
@@ -53,7 +54,7 @@ def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
         loaded = LoadedTests()
         plugins.append(ScriptPlugin(path, style.script, loaded, channel))
     collecting = CollectingPlugin(task, channel, loaded)
-    plugins += [collecting, RunningPlugin(task, channel, collecting)]
+    plugins += [collecting, RunningPlugin(task, channel, collecting), TurnPlugin(task, channel)]
     if forked:
         freshness = FreshnessPlugin(task.root, channel)
         freshness.start_watching()
