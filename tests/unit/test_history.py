@@ -6,6 +6,7 @@ import pytest
 
 from npumatrix.base import files
 from npumatrix.cli import main
+from npumatrix.store import pruning
 from npumatrix.store.results import Results
 from npumatrix.verdict.changes.history import History
 from support.nights import Nights
@@ -55,7 +56,7 @@ def test_the_window_is_not_passed_off_as_the_beginning(night):
 
 def test_nor_is_the_oldest_run_that_pruning_left(night, tmp_path):
     _, second, today = (night("failed") for _ in range(3))
-    Results(tmp_path).prune(2)
+    pruning.prune(Results(tmp_path), 2)
     assert failing_since(today) == f"at least {second.id}"
 
 
@@ -76,7 +77,7 @@ def test_runs_keep_their_order_when_the_clock_steps_back(night, tmp_path):
 def test_prune_never_removes_the_latest_run(night, tmp_path):
     latest = night("passed").folder
     shutil.copytree(latest, tmp_path / "29990101-000000-000000")
-    assert Results(tmp_path).prune(1) == []
+    assert pruning.prune(Results(tmp_path), 1) == ([], [])
 
 
 def test_prune_does_not_claim_what_it_could_not_remove(night, tmp_path, monkeypatch, capsys):

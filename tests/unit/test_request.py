@@ -4,6 +4,7 @@ import pytest
 
 from npumatrix.api.request import RunRequest
 from npumatrix.base.errors import UsageError
+from npumatrix.config.project import Project
 from npumatrix.store.events import Selection
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
@@ -23,12 +24,14 @@ def matrix(tmp_path):
 
 
 def test_a_run_resumes_when_its_source_is_given_again(matrix):
-    request = RunRequest(Selection(sources=(("src", MIRROR),)), matrix, resume="latest")
+    request = RunRequest(Selection(sources=(("src", MIRROR),)), Project(matrix), resume="latest")
     assert request.scope().config.location_of("src", "one") == MIRROR
 
 
 def test_another_repository_is_still_another_option(matrix):
-    request = RunRequest(Selection(sources=(("src", "ssh://git@other.invalid/src.git"),)), matrix, resume="latest")
+    request = RunRequest(
+        Selection(sources=(("src", "ssh://git@other.invalid/src.git"),)), Project(matrix), resume="latest"
+    )
     with pytest.raises(UsageError, match="other options"):
         request.scope()
 
@@ -36,4 +39,4 @@ def test_another_repository_is_still_another_option(matrix):
 @pytest.mark.parametrize("option", ["resume", "rerun_failed"])
 def test_a_url_with_a_hidden_user_is_asked_for_and_never_fetched(matrix, option):
     with pytest.raises(UsageError, match="Give --source src=REPO again"):
-        RunRequest(Selection(), matrix, **{option: "latest"}).scope()
+        RunRequest(Selection(), Project(matrix), **{option: "latest"}).scope()

@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from npumatrix.base.errors import Exit, UsageError, require_known
+from npumatrix.config.project import PathLike as PathLike
+from npumatrix.config.project import Project, optional_path
+from npumatrix.messages import choosing
 from npumatrix.messages import results as messages
 from npumatrix.report import folder as reports
 from npumatrix.store import journal
-from npumatrix.store.events import Event, Notice, Result, Waived
+from npumatrix.store.events import Event, Notice, Result, Started, Waived, WaiverRecord
 from npumatrix.store.memory import gc_paused
-from npumatrix.store.results import LATEST, PREVIOUS, Results
+from npumatrix.store.results import LATEST, PREVIOUS, Results, matrix_file_of
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.cells import links
@@ -27,7 +30,6 @@ from npumatrix.verdict.waivers import review, waivers_file
 from npumatrix.verdict.waivers.known import Known
 from npumatrix.verdict.waivers.waivers_file import Waiver
 
-PathLike = str | os.PathLike[str]
 DEFAULT_RESULTS = "results"
 
 
@@ -73,20 +75,31 @@ class RunReport:
         return History.before(self.stored)
 
 
-def load_run(run: PathLike = LATEST, results: PathLike = DEFAULT_RESULTS) -> RunReport:
+def load_run(run: PathLike = LATEST, results: PathLike | None = None, *, config: PathLike | None = None) -> RunReport:
     """Read a stored run. `run` is its folder or, within `results`, its id, "latest" or "previous"."""
-    return RunReport(Run.load(Results(Path(results)).find(os.fspath(run))))
+    return open_run(run, results_for(config, results))
+
+
+def results_for(config: PathLike | None, results: PathLike | None, *runs: RunReport | PathLike | None) -> Results:
+    """Return where to look up the names of runs. By default, a run that is at hand says which folder and matrix."""
+    for run in runs:
+        if isinstance(run, RunReport) and config is None and results is None and run.folder.name == run.id:
+            return Results(run.folder.parent, matrix_file_of(run.stored.header, run.folder))
+    return Results.of(Project.of(config, results))
 
 
 @gc_paused()
-def conclude(run: Run, waivers: Sequence[Waiver] = ()) -> RunReport:
+def conclude(run: Run, waivers: Sequence[Waiver | WaiverRecord] = ()) -> RunReport:
     """Add a run's links and waivers to its journal, which must be closed, and write its reports."""
     closing_events: list[Event] = []
     # An import's only evidence is its tests' names, and storing a million links would double its cost.
     if run.header.origin != "import":
         closing_events += links.to_record(run)
     if waivers:
-        closing_events.append(Waived(date.today(), [waiver.record() for waiver in waivers]))
+        run.waived = Waived(
+            date.today(), [waiver.record() if isinstance(waiver, Waiver) else waiver for waiver in waivers]
+        )
+        closing_events.append(run.waived)
     if run.finished and (earlier := _rerun_from(run)):
         closing_events += reruns.not_shown_to_pass(run, earlier)
     with closing(journal.Journal(run.folder)) as opened:
@@ -111,7 +124,8 @@ def diff(
     old: RunReport | PathLike = PREVIOUS,
     new: RunReport | PathLike = LATEST,
     *,
-    results: PathLike = DEFAULT_RESULTS,
+    results: PathLike | None = None,
+    config: PathLike | None = None,
     waivers: PathLike | None = None,
 ) -> Diff:
     """Compare two runs, or two environments, as `npumatrix diff` does.
@@ -119,21 +133,33 @@ def diff(
     Each side is a run, its folder or name, "RUN:ENV", or an environment of the latest run. As `old`, "previous" is the
     last complete run that is comparable with `new`. `waivers` is a file; without one, the new run's own apply.
     """
-    folder_of_runs = Results(Path(results))
-    accepted = waivers_file.read(Path(waivers)) if waivers else []
-    new_name, new_env = _split_side(new, folder_of_runs)
-    old_name, old_env = _split_side(old, folder_of_runs)
-    after = open_run(new_name, results)
-    before, notes = open_earlier(old_name, after, results, accepted)
+    runs = results_for(config, results, new, old)
+    file = optional_path("waivers", waivers)
+    accepted = waivers_file.read(file) if file else []
+    new_name, new_env = _split_side(new, runs)
+    old_name, old_env = _split_side(old, runs)
+    after = open_run(new_name, runs)
+    before, notes = open_earlier(old_name, after, runs, accepted)
     # An import does not know which environments its matrix has.
-    if waivers and after.stored.header.origin != "import":
-        waivers_file.require_envs(accepted, every_env_of(before) + every_env_of(after), Path(waivers))
+    if file and after.stored.header.origin != "import":
+        waivers_file.require_envs(accepted, every_env_of(before) + every_env_of(after), file)
 
-    known = Known.today(after.stored, accepted) if waivers else status.known(after.stored)
+    known = Known.today(after.stored, accepted) if file else status.known(after.stored)
     found = compare(before.table, after.table, _pairs(before, old_env, after, new_env), known)
     about_waivers = review.review(after.table, known, needed=found.waivers)
     found.notes = [*notes, *map(Notice.of, about_waivers)]
+    if before.id > after.id and (old_env or new_env) == (new_env or old_env):
+        _tell_of_reverse_order(found, before.stored.header, after.stored.header)
     return found
+
+
+def _tell_of_reverse_order(found: Diff, old: Started, new: Started) -> None:
+    """Say that the old run is the later one. If the same command made both, a regression must not pass for a fix."""
+    same_command = (old.origin, old.config, old.selection) == (new.origin, new.config, new.selection)
+    if same_command and old.origin != "import" and found.by_key["fixes"] and not found.regressed:
+        found.problems.append(Notice.of(choosing.REVERSED_FIXES(new=new.id), problem=True))
+    else:
+        found.notes.insert(0, Notice.of(choosing.REVERSED_ORDER(old=old.id, new=new.id)))
 
 
 def every_env_of(report: RunReport) -> list[str]:
@@ -142,16 +168,18 @@ def every_env_of(report: RunReport) -> list[str]:
     return list(dict.fromkeys([*header.matrix, *header.columns]))
 
 
-def open_run(run: RunReport | PathLike, results: PathLike) -> RunReport:
-    return run if isinstance(run, RunReport) else load_run(run, results)
+def open_run(run: RunReport | PathLike, results: Results | PathLike) -> RunReport:
+    results = results if isinstance(results, Results) else Results(Path(results))
+    return run if isinstance(run, RunReport) else RunReport(Run.load(results.find(os.fspath(run))))
 
 
 def open_earlier(
-    run: RunReport | PathLike, later: RunReport, results: PathLike, waivers: Sequence[Waiver]
+    run: RunReport | PathLike, later: RunReport, results: Results | PathLike, waivers: Sequence[Waiver]
 ) -> tuple[RunReport, list[Notice]]:
     """Open the run that `later` is compared with, and say so if "previous" had to be a poor match."""
+    results = results if isinstance(results, Results) else Results(Path(results))
     if run != PREVIOUS:
-        if not isinstance(run, RunReport) and Results(Path(results)).find(os.fspath(run)) == later.folder:
+        if not isinstance(run, RunReport) and results.find(os.fspath(run)) == later.folder:
             return later, []
         return open_run(run, results), []
     earlier, is_good_match = baseline.previous(later.stored, Results(later.folder.parent), waivers)
@@ -167,10 +195,12 @@ def _split_side(side: RunReport | PathLike, results: Results) -> tuple[RunReport
     try:
         return results.find(side), ""
     except UsageError:
-        run, _, env = side.rpartition(":")
-        if run:
+        run, colon, env = side.rpartition(":")
+        if colon and not (run and env):
+            raise UsageError(f'"{side}" lacks a run or an environment. Write RUN:ENV, as in latest:2.7.1.') from None
+        if colon:
             return run, env
-        if results.runs() and env in journal.read_header(results.find(LATEST)).columns:
+        if env and results.runs() and env in journal.read_header(results.find(LATEST)).columns:
             return LATEST, env
         raise
 

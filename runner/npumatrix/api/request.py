@@ -1,25 +1,28 @@
 """What someone has asked to run, and the part of the matrix that this amounts to."""
 
-import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import asdict, replace
 
-from npumatrix.base import files
 from npumatrix.base.errors import SetupError, UsageError
-from npumatrix.base.text import HIDDEN, Redactor
-from npumatrix.config.load import load
+from npumatrix.base.locks import is_held
+from npumatrix.base.redaction import redactor
 from npumatrix.config.models import Config
+from npumatrix.config.project import Project
+from npumatrix.inside.hiding import HIDDEN
 from npumatrix.plan import local_work
 from npumatrix.plan.scope import Scope
 from npumatrix.store import journal
-from npumatrix.store.events import Selection, Started
-from npumatrix.store.results import Results
+from npumatrix.store.events import Selection, Started, WaiverRecord
+from npumatrix.store.results import Results, matrix_file_of
 from npumatrix.store.run import Run
+from npumatrix.verdict.changes import reruns
+from npumatrix.verdict.waivers import waivers_file
 
-_DEFAULT_CONFIG = Path("matrix.toml")
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -34,8 +37,7 @@ def parse_budget(written: str) -> float:
 @dataclass(frozen=True)
 class RunRequest:
     selection: Selection
-    config_file: Path | None = None
-    results_folder: Path | None = None
+    project: Project = field(default_factory=Project)
     # The names of earlier runs.
     rerun_failed: str = ""
     resume: str = ""
@@ -50,60 +52,83 @@ class RunRequest:
 
     @property
     def results(self) -> Results:
-        if self.results_folder:
-            return Results(self.results_folder)
-        return Results((self.config_file or _DEFAULT_CONFIG).parent / "results")
+        return Results.of(self.project)
 
-    def run_to_resume(self) -> Path | None:
-        return self.results.find(self.resume) if self.resume else None
+    @cached_property
+    def earlier(self) -> Path | None:
+        """The folder of the run to resume or to rerun. It is found once, since another run may become the latest."""
+        if self.resume and self.rerun_failed:
+            raise UsageError("--resume and --rerun-failed do not go together. Choose one.")
+        name = self.resume or self.rerun_failed
+        if not name:
+            return None
+        folder = self.results.find(name)
+        if is_held(folder / journal.NAME):
+            raise UsageError(f"run {folder.name} is still going. Wait for it to finish, or name another run.")
+        return folder
+
+    @cached_property
+    def matrix(self) -> Config:
+        """The matrix that was named, or else that of the earlier run, or else the current folder's."""
+        project, selection = self.project, self._whole_selection
+        if self.earlier and not project.named_matrix:
+            project = _project_of(self.earlier) or project
+        # Named or changed files need no matrix of their own.
+        return project.load_matrix(or_default=bool(selection.targets) or selection.changed is not None)
+
+    @cached_property
+    def waivers(self) -> list[WaiverRecord]:
+        """The waivers of the file that was named, or else those that a resumed run was given."""
+        if self.waivers_file:
+            return [waiver.record() for waiver in waivers_file.load(self.waivers_file, self.matrix.env)]
+        if self.resume and self.earlier and (given := Run.load(self.earlier).waived):
+            return given.waivers
+        return []
 
     def duration_runs(self) -> list[Path]:
         return [self.results.find(name) for name in self.durations]
 
     def scope(self) -> Scope:
         """Return the environments, suites and files to run."""
-        if self.resume and self.rerun_failed:
-            raise UsageError("--resume and --rerun-failed do not go together. Choose one.")
-        selection, config_file = self.selection, self.config_file
-        if earlier := self.resume or self.rerun_failed:
-            folder = self.results.find(earlier)
-            header = journal.read_header(folder)
-            selection = self._continuing(header, folder)
-            if config_file is None and Path(header.config).is_file():
-                config_file = Path(header.config)
-
-        scope = Scope.of(_load_matrix(config_file, selection), selection)
+        selection = self._whole_selection
+        scope = Scope.of(self.matrix, selection)
         local_work.focus(scope)
         scope.keep_suites_with_wanted_apis()
         if not scope.suites:
             raise UsageError(
-                f"{scope.config.file}: suite: the matrix has no test suite. "
-                "Add a [suite.NAME] table, or name a test file to run."
+                f"{scope.config.file}: suite: the matrix has no test suite that is enabled. "
+                "Add a [suite.NAME] table, or name a suite or a test file to run."
             )
         if selection.disabled_only:
             _keep_suites_with_disabled_lists(scope)
         if selection.rerun_of:
-            scope.keep_failures_of(Run.load(self.results.find(selection.rerun_of)))
-        if self.rerun_failed and not scope.pairs():
-            raise SetupError(f"Nothing to rerun: no chosen test failed in {selection.rerun_of}.")
+            self._keep_failures(scope, Run.load(self.results.find(selection.rerun_of)))
         return scope
 
-    def _continuing(self, earlier: Started, folder: Path) -> Selection:
-        """Return the selection for going on from an earlier run. Whatever is not given again is taken from that run."""
+    def _keep_failures(self, scope: Scope, earlier: Run) -> None:
+        failures = reruns.to_run_again(earlier, self.waivers)
+        if self.rerun_failed:
+            reruns.require_place_for(failures, earlier, scope.pairs(), self.selection)
+        scope.keep_only(failures, whole=reruns.never_planned(earlier))
+        if self.rerun_failed and not scope.pairs():
+            but = ", apart from known problems" if self.waivers else ""
+            raise SetupError(f"Nothing to rerun: no chosen test failed in {earlier.folder}{but}.")
+
+    @cached_property
+    def _whole_selection(self) -> Selection:
+        """The selection, with whatever is not given again taken from the earlier run."""
+        if self.earlier is None:
+            return self.selection
+        earlier = journal.read_header(self.earlier)
         if earlier.origin == "import" or (earlier.origin == "merge" and self.resume):
             raise UsageError(
                 f"{earlier.id} came from `npumatrix {earlier.origin}`, so it cannot be continued. Start a new run."
             )
         given = {name: value for name, value in asdict(self.selection).items() if value}
         selection = replace(earlier.selection, **given)
-        for name, repository in selection.sources:
-            if HIDDEN in repository:
-                raise UsageError(
-                    f"run {earlier.id} did not record the user name or password in {repository}. "
-                    f"Give --source {name}=REPO again, with the run's other --source options."
-                )
+        _require_whole_urls(selection, earlier)
         if self.rerun_failed:
-            return replace(selection, rerun_of=str(folder), shard=self.selection.shard)
+            return replace(selection, rerun_of=str(self.earlier), shard=self.selection.shard)
         if earlier.selection not in (selection, _as_recorded(selection)):
             raise UsageError(
                 f"cannot resume {earlier.id} with other options than it had. Remove them, or start a new run. "
@@ -112,20 +137,28 @@ class RunRequest:
         return selection
 
 
+def _project_of(run: Path) -> Project | None:
+    """Return the project that a run came from. None stands for the current folder's, if its matrix has that name."""
+    header = journal.read_header(run)
+    if file := matrix_file_of(header, run):
+        return Project(file)
+    if Path(header.config).name not in ("", Project().matrix_file.name):
+        raise UsageError(f"run {header.id} came from {header.config}, which is gone. Name its matrix with -c.")
+    return None
+
+
+def _require_whole_urls(selection: Selection, earlier: Started) -> None:
+    for name, repository in selection.sources:
+        if HIDDEN in repository:
+            raise UsageError(
+                f"run {earlier.id} did not record the user name or password in {repository}. "
+                f"Give --source {name}=REPO again, with the run's other --source options."
+            )
+
+
 def _as_recorded(selection: Selection) -> Selection:
     """Return a selection as the journal holds it, with no credentials in its URLs."""
-    redact = Redactor([os.environ])
-    return replace(selection, sources=tuple((name, redact(repository)) for name, repository in selection.sources))
-
-
-def _load_matrix(file: Path | None, selection: Selection) -> Config:
-    """Load the matrix. Named or changed files in a folder with none, such as a checkout, get the standard pairs."""
-    if file:
-        return load(file)
-    names_files = bool(selection.targets) or selection.changed is not None
-    if names_files and not _DEFAULT_CONFIG.exists():
-        return load(files.shipped("matrix.toml"))
-    return load(_DEFAULT_CONFIG)
+    return msgspec.convert(redactor().scrub(msgspec.to_builtins(selection)), Selection)
 
 
 def _keep_suites_with_disabled_lists(scope: Scope) -> None:

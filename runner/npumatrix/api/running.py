@@ -4,28 +4,27 @@ import logging
 import os
 import platform
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Protocol
 
 from npumatrix import __version__, devices
 from npumatrix.api import reading
-from npumatrix.api.reading import PathLike, RunReport
+from npumatrix.api.reading import RunReport
 from npumatrix.api.request import RunRequest, parse_budget
-from npumatrix.base import language, stopping
+from npumatrix.base import language, redaction, stopping
 from npumatrix.base.cache import Cache
 from npumatrix.base.debug_log import DebugLog
 from npumatrix.base.errors import UsageError, require_known
 from npumatrix.config import overrides
 from npumatrix.config.models import Config
+from npumatrix.config.project import PathLike, Project, optional_path, refuse_empty
 from npumatrix.execute import pipeline
 from npumatrix.execute.hosts import Host, LocalHost
 from npumatrix.plan import preview
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.store.events import Event, Selection
 from npumatrix.store.run import Run
-from npumatrix.verdict.waivers import waivers_file
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +50,10 @@ def run(
     config: PathLike | None = None,
     *,
     results: PathLike | None = None,
-    targets: Sequence[PathLike] = (),
-    envs: Sequence[str] = (),
-    suites: Sequence[str] = (),
-    apis: Sequence[str] = (),
+    targets: Sequence[PathLike] | None = None,
+    envs: Sequence[str] | None = None,
+    suites: Sequence[str] | None = None,
+    apis: Sequence[str] | None = None,
     keyword: str = "",
     changed: str | None = None,
     overlay: bool = False,
@@ -78,14 +77,18 @@ def run(
     Failing tests are no exception: see the result's `exit_status`. Bad arguments or input raise NpumatrixError.
     Setting `stop`, from any thread, ends the run early with the results so far.
     """
-    _check_arguments(device, isolation, jobs, shard, targets=targets, envs=envs, suites=suites, apis=apis)
+    _require_lists(targets=targets, envs=envs, suites=suites, apis=apis, durations=durations or None)
+    refuse_empty(changed=changed, device=device, isolation=isolation, rerun_failed=rerun_failed, resume=resume, ray=ray)
+    refuse_empty(**{f"sources[{name!r}]": place for name, place in (sources or {}).items()})
+    refuse_empty(**{f"refs[{name!r}]": ref for name, ref in (refs or {}).items()})
+    _check_arguments(device, isolation, jobs, shard)
     repositories = {name: overrides.absolute(os.fspath(place)) for name, place in (sources or {}).items()}
     selection = Selection(
-        envs=tuple(envs),
-        suites=tuple(suites),
-        apis=tuple(apis),
+        envs=tuple(envs or ()),
+        suites=tuple(suites or ()),
+        apis=tuple(apis or ()),
         keyword=keyword,
-        targets=tuple(map(str, targets)),
+        targets=tuple(map(str, targets or ())),
         changed=changed,
         overlay=overlay,
         shard=shard,
@@ -97,11 +100,10 @@ def run(
     )
     request = RunRequest(
         selection,
-        config_file=_optional_path(config),
-        results_folder=_optional_path(results),
+        Project.of(config, results),
         rerun_failed=os.fspath(rerun_failed or ""),
         resume=os.fspath(resume or ""),
-        waivers_file=_optional_path(waivers),
+        waivers_file=optional_path("waivers", waivers),
         jobs=jobs,
         budget=None if budget is None else parse_budget(budget),
         durations=tuple(map(str, durations)),
@@ -116,18 +118,39 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
     """Run what a request asks for, under the current stop flag. `verbose` also shows the listener the debug log."""
     with DebugLog(listener.say if verbose else None) as debug_log:
         log.debug("npumatrix %s on Python %s, %s", __version__, platform.python_version(), platform.platform())
+        redaction.learn({"URLS": " ".join(repository for _, repository in request.selection.sources)})
+        with _noting_failure(request):
+            # A mistake in the language or the waivers must show before the hours of work, and not after.
+            language.chosen()
+            _, waivers = request.matrix, request.waivers
+        # The mistakes that this finds are on the command line, and nothing has started yet.
         scope = request.scope()
-        debug_log.hide(pipeline.redactor_for(scope.config))
         log.debug("%s", request.command)
-        # A mistake in the language or the waivers must show before the hours of work, and not after.
-        language.chosen()
-        waivers = waivers_file.load(request.waivers_file, scope.config.env) if request.waivers_file else []
         options = pipeline.Options(
-            request.results, request.command, request.jobs, request.run_to_resume(), request.duration_runs(), debug_log
+            request.results,
+            request.command,
+            request.jobs,
+            resume=request.earlier if request.resume else None,
+            durations=request.duration_runs(),
+            debug_log=debug_log,
         )
-        with Cache(listener.say) as cache, _host(request, scope.config, cache) as host:
+        with _noting_failure(request), Cache(listener.say) as cache, _host(request, scope.config, cache) as host:
             stored = pipeline.execute(scope, host, cache, options, listener)
         return reading.conclude(stored, waivers)
+
+
+@contextmanager
+def _noting_failure(request: RunRequest) -> Iterator[None]:
+    """If a new run ends in an error before it is in the results folder, keep the run before it from being `latest`."""
+    results = request.results
+    runs_before = results.runs()
+    try:
+        yield
+    except Exception as error:
+        is_new_run = not (request.resume or request.rerun_failed)
+        if is_new_run and results.runs() == runs_before:
+            results.note_failed_start(request.project.matrix_file, redaction.redactor().scrub(str(error)))
+        raise
 
 
 def dry_run(request: RunRequest, listener: Listener) -> preview.Preview:
@@ -149,13 +172,20 @@ def _host(request: RunRequest, config: Config, cache: Cache) -> AbstractContextM
     return connected(request.ray_address, config.chips)
 
 
+def _require_lists(**lists: object) -> None:
+    for name, value in lists.items():
+        if isinstance(value, str | os.PathLike):
+            raise UsageError(f"{name} must be a list. Write [{os.fspath(value)!r}].")
+        if value is not None:
+            if not isinstance(value, Collection):
+                raise UsageError(f"{name} must be a list.")
+            refuse_empty(**{name: list(value)}, **{f"{name}[{place}]": item for place, item in enumerate(value)})
+
+
 def _check_arguments(
-    device: str | None, isolation: str | None, jobs: int | None, shard: tuple[int, int] | None, **lists: object
+    device: str | None, isolation: str | None, jobs: int | None, shard: tuple[int, int] | None
 ) -> None:
     """Make the checks that the command line's parser would."""
-    for name, value in lists.items():
-        if isinstance(value, str):
-            raise UsageError(f"{name} must be a list. Write [{value!r}].")
     if device:
         require_known("device", [device], devices.CHOICES, "device")
     if isolation:
@@ -164,7 +194,3 @@ def _check_arguments(
         raise UsageError("jobs must be at least 1.")
     if shard and not 1 <= shard[0] <= shard[1]:
         raise UsageError("shard must be (I, N) with I from 1 to N, as in (2, 4).")
-
-
-def _optional_path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)

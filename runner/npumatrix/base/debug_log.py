@@ -4,7 +4,6 @@ Any module writes to it with `logging.getLogger(__name__).debug(...)`.
 """
 
 import logging
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from npumatrix.base import stopping
-from npumatrix.base.text import Redactor, printable
+from npumatrix.base.redaction import redactor
 
 NAME = "debug.log"
 
@@ -23,7 +22,6 @@ class DebugLog(logging.Handler):
     def __init__(self, echo: Callable[[str], None] | None = None) -> None:
         """`echo` is also given each line, for `-v`."""
         super().__init__()
-        self._redactor = Redactor([os.environ])
         self._echo = echo
         self._run = stopping.flag_of_whole_run()
         self._unwritten: list[str] = []
@@ -35,16 +33,15 @@ class DebugLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if stopping.flag_of_whole_run() is not self._run:
             return
-        text = printable(self._redactor(self.format(record))).rstrip()
+        text = redactor().scrub(self.format(record)).rstrip()
         self._unwritten.append(text + "\n")
         self._write()
         if self._echo:
             for line in text.splitlines():
                 self._echo(line)
 
-    def hide(self, redactor: Redactor) -> None:
-        """Hide these secrets from now on. Until then, only those of this process's variables are known."""
-        self._redactor = redactor
+    def hide(self, redactor: object) -> None:
+        pass
 
     def write_in(self, folder: Path) -> None:
         """Append the records, those so far and those to come, to the debug.log of a run's folder."""

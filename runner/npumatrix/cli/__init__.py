@@ -2,23 +2,26 @@
 
 import atexit
 import importlib
+import io
 import os
 import sys
 import traceback
 from collections.abc import Sequence
+from itertools import pairwise
 
 import click
 
 from npumatrix import __version__
-from npumatrix.base import stopping
-from npumatrix.base.errors import Exit, NpumatrixError
-from npumatrix.base.text import Redactor
+from npumatrix.base import redaction, stopping
+from npumatrix.base.errors import Exit, NpumatrixError, UsageError
 from npumatrix.cli import streams
 
 _VERBS = (
     *("run", "report", "explain", "gaps", "diff", "history", "waive", "signoff", "import", "merge", "prune"),
     *("find", "apis", "shell", "patches", "docs", "init", "doctor", "clean"),
 )
+# Empty, these choose every test and the default reason, as their users expect.
+_MAY_BE_EMPTY = ("-k", "--reason")
 
 
 class _Verbs(click.Group):
@@ -64,10 +67,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _dispatch(words: list[str]) -> int:
     try:
+        _refuse_empty(words)
+        redaction.learn({"ARGUMENTS": " ".join(word for word in words if "://" in word)})
         return int(cli.main(words, prog_name="npumatrix", standalone_mode=False, obj=words) or Exit.GOOD)
     except click.ClickException as error:
-        error.show()
-        return Exit.USAGE
+        shown = io.StringIO()
+        error.show(shown)
+        return _fail(shown.getvalue().rstrip(), Exit.USAGE)
     except click.Abort:
         return _fail("interrupted", Exit.INCOMPLETE)
     except NpumatrixError as error:
@@ -79,6 +85,19 @@ def _dispatch(words: list[str]) -> int:
         return _fail(f"{traceback.format_exc()}This is a fault of npumatrix itself. Please report it.", Exit.INCOMPLETE)
 
 
+def _refuse_empty(words: list[str]) -> None:
+    """Refuse an empty argument. It comes from a variable that was not set, and must not mean the default."""
+    if words[:1] == ["shell"] and "--" in words:
+        words = words[: words.index("--")]
+    for before, word in pairwise(["npumatrix", *words]):
+        if word.startswith("--") and "=" in word:
+            before, _, word = word.partition("=")
+        if not word.strip() and before not in _MAY_BE_EMPTY:
+            raise UsageError(
+                f"the argument after {before} is empty. If it comes from a variable, check that it is set."
+            )
+
+
 def _fail(message: str, status: Exit) -> int:
-    click.echo(Redactor([os.environ]).scrub(message), err=True)
+    click.echo(redaction.redactor().scrub(message), err=True)
     return status

@@ -1,6 +1,5 @@
 """Options and steps that several verbs share."""
 
-import os
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,9 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from npumatrix.base import files, language
+from npumatrix.base import language
 from npumatrix.base.errors import NpumatrixError
-from npumatrix.base.text import Redactor, printable
+from npumatrix.base.redaction import redactor
+from npumatrix.base.text import printable
+from npumatrix.config.project import Project
 from npumatrix.messages import parts
 from npumatrix.messages.translation import LANGUAGES, tr
 from npumatrix.store.results import LATEST, Results
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from npumatrix.api.reading import RunReport
     from npumatrix.config.models import Config
 
-DEFAULT_CONFIG = Path("matrix.toml")
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
@@ -91,16 +91,11 @@ run_argument = click.argument("run_name", metavar="[RUN]", default=LATEST, shell
 
 
 def load_config(file: Path | None, *, or_default: bool = False) -> "Config":
-    """Load the matrix. With `or_default`, a folder with none, such as a torch_npu checkout, gets the default pairs."""
-    from npumatrix.config.load import load
-
-    if or_default and file is None and not DEFAULT_CONFIG.exists():
-        return load(files.shipped("matrix.toml"))
-    return load(file or DEFAULT_CONFIG)
+    return Project(file).load_matrix(or_default=or_default)
 
 
 def results_at(folder: Path | None, config_file: Path | None = None) -> Results:
-    return Results(folder or (config_file or DEFAULT_CONFIG).parent / "results")
+    return Results.of(Project(config_file, folder))
 
 
 def load_run(name: str, folder: Path | None, config_file: Path | None = None) -> Run:
@@ -108,11 +103,11 @@ def load_run(name: str, folder: Path | None, config_file: Path | None = None) ->
 
 
 def command_line() -> str:
-    return printable(Redactor([os.environ])(shlex.join(["npumatrix", *click.get_current_context().obj])))
+    return str(redactor().scrub(shlex.join(["npumatrix", *click.get_current_context().obj])))
 
 
 def say(text: str) -> None:
-    click.echo(Redactor([os.environ]).scrub(text), err=True)
+    click.echo(redactor().scrub(text), err=True)
 
 
 def show(text: str) -> None:

@@ -8,8 +8,10 @@ import click
 from npumatrix.base.errors import UsageError
 from npumatrix.cli import common
 from npumatrix.config.load import NAME_RULE, is_name
+from npumatrix.config.project import Project
 from npumatrix.junit.importing import import_junit
 from npumatrix.store.memory import gc_paused
+from npumatrix.store.results import Results
 
 
 @click.command("import")
@@ -31,7 +33,7 @@ def command(inputs: tuple[str, ...], config_file: Path | None, results_folder: P
         if not is_name(env):
             raise UsageError(f'"{env}" cannot name an environment: {NAME_RULE}')
         paths[env].append(Path(path).expanduser())
-    config = common.load_config(config_file) if config_file or common.DEFAULT_CONFIG.exists() else None
+    project = Project(config_file, results_folder)
+    config = project.load_matrix() if project.has_matrix else None
     with gc_paused():
-        results = common.results_at(results_folder, config_file)
-        return common.conclude(import_junit(paths, config, results, common.command_line()))
+        return common.conclude(import_junit(paths, config, Results.of(project), common.command_line()))

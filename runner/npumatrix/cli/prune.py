@@ -1,6 +1,5 @@
 """`npumatrix prune`."""
 
-import os
 from pathlib import Path
 
 import click
@@ -8,6 +7,7 @@ import click
 from npumatrix.base.errors import SetupError
 from npumatrix.base.text import counted
 from npumatrix.cli import common
+from npumatrix.store import pruning
 
 
 @click.command("prune")
@@ -19,13 +19,14 @@ from npumatrix.cli import common
 def command(config_file: Path | None, results_folder: Path | None, keep: int) -> None:
     """Delete old runs.
 
-    The latest run is always kept, and so is any run that has been signed off or is still running.
+    The latest run of each matrix is always kept, and so is any run that has been signed off or is still running. With
+    -c, only the runs of that matrix are counted and deleted.
     """
     results = common.results_at(results_folder, config_file)
-    old = results.prunable(keep)
-    removed = results.prune(keep)
+    removed, left = pruning.prune(results, keep)
     for run in removed:
         common.show(run.name)
     common.show(f"Removed {counted(len(removed), 'run')}.")
-    if left := [run.name for run in old if os.path.lexists(run)]:
-        raise SetupError(f"could not remove all of {', '.join(left)}. Check who owns the files in {results.root}.")
+    if left:
+        names = ", ".join(run.name for run in left)
+        raise SetupError(f"could not remove all of {names}. Check who owns the files in {results.root}.")

@@ -11,6 +11,7 @@ from npumatrix.api import running
 from npumatrix.api.request import RunRequest, parse_budget
 from npumatrix.base import stopping
 from npumatrix.cli import common, overrides
+from npumatrix.config.project import Project
 from npumatrix.plan import clones
 from npumatrix.report.progress import Progress
 from npumatrix.store.events import Selection
@@ -156,8 +157,7 @@ def command(
     """
     request = RunRequest(
         Selection(**{name: value for name, value in choices.items() if value is not None}),
-        config_file=config_file,
-        results_folder=results_folder,
+        Project(config_file, results_folder),
         rerun_failed=rerun_failed or "",
         resume=resume or "",
         durations=durations,

@@ -6,11 +6,14 @@ import fcntl
 from collections.abc import Sequence
 
 # Bound now, since a test may replace them in `os`.
-from os import _exit, getpid, write
+from os import _exit, environ, getpid, write
 
 from . import wire
+from .hiding import Secrets
 
 MESSAGE_LIMIT = 16_000
+# A test may remove a variable after it has read it.
+_FIRST_VARIABLES = dict(environ)
 
 
 class Channel:
@@ -61,6 +64,17 @@ def _write_all(descriptor: int, data: bytes) -> None:
 
 def shorten(text: str, limit: int = MESSAGE_LIMIT) -> str:
     """Cut the middle out of a long text."""
+    text = _safe_to_cut(text, limit)
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit} characters left out]\n{text[-limit // 2 :]}"
+
+
+def beginning(text: str, limit: int) -> str:
+    """Cut the end off a long text."""
+    return _safe_to_cut(text, limit)[:limit]
+
+
+def _safe_to_cut(text: str, limit: int) -> str:
+    """Hide the secrets of a text that is too long, since the runner might not recognise a part of one."""
+    return Secrets([_FIRST_VARIABLES, environ]).hide(text) if len(text) > limit else text

@@ -1,6 +1,7 @@
 """The part of the matrix that a command line asks for."""
 
 import fnmatch
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,8 +9,7 @@ from npumatrix.base.errors import UsageError, require_known, suggestion
 from npumatrix.config.models import Config, Suite, Surface
 from npumatrix.config.overrides import with_overrides
 from npumatrix.plan.overlay import Overlay
-from npumatrix.store.events import Selection, SuitePlan
-from npumatrix.store.run import Run
+from npumatrix.store.events import Result, Selection, SuitePlan
 
 # An environment and a suite.
 Pair = tuple[str, str]
@@ -32,7 +32,8 @@ class Scope:
         require_known("environment", selection.envs, config.env, "--env")
         require_known("suite", selection.suites, config.suite, "--suite")
         envs = [name for name in config.env if name in (selection.envs or config.env)]
-        suites = {name: suite for name, suite in config.suite.items() if name in (selection.suites or config.suite)}
+        chosen_suites = selection.suites or [name for name, suite in config.suite.items() if suite.enabled]
+        suites = {name: suite for name, suite in config.suite.items() if name in chosen_suites}
         return cls(with_overrides(config, selection.sources, selection.refs), selection, envs, suites)
 
     @property
@@ -99,11 +100,12 @@ class Scope:
     def _may_have_wanted_apis(self, suite: Suite) -> bool:
         return suite.finds_its_apis or bool(self.wanted_apis(suite))
 
-    def keep_failures_of(self, run: Run) -> None:
-        """Apply `--rerun-failed`: keep only what failed or did not run."""
-        self.targets = {pair: [] for pair in self.pairs()}
-        for test in run.troubled:
-            if (test.env, test.suite) in self.targets:
+    def keep_only(self, tests: Iterable[Result], whole: Collection[Pair] = ()) -> None:
+        """Apply `--rerun-failed`: keep only these tests, and all that was chosen of the `whole` suites."""
+        narrowed = set(self.pairs()).difference(whole)
+        self.targets |= {pair: [] for pair in narrowed}
+        for test in tests:
+            if (test.env, test.suite) in narrowed:
                 self.targets[test.env, test.suite].append(test.id)
         pairs = self.pairs()
         self.envs = list(dict.fromkeys(env for env, _ in pairs))

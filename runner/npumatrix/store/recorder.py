@@ -10,7 +10,7 @@ import msgspec
 from npumatrix import __version__
 from npumatrix.base import stopping
 from npumatrix.base.errors import SetupError
-from npumatrix.base.text import Redactor
+from npumatrix.base.redaction import Redactor
 from npumatrix.store.events import (
     FORMAT,
     Column,
@@ -61,7 +61,7 @@ class Recorder:
         started = Started(format=FORMAT, id=folder.name, time=now(), tool=__version__, **header)
         journal = Journal(folder)
         journal.append([started])
-        results.point_latest_at(folder)
+        results.note_start(started)
         return cls(Run(folder, started), journal)
 
     @classmethod

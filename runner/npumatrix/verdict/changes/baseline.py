@@ -1,12 +1,11 @@
 """Choosing the earlier run that a new one is compared with."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from collections.abc import Sequence
+from pathlib import PurePath
 
 from npumatrix.base.errors import Exit, UsageError
-from npumatrix.store import journal
 from npumatrix.store.events import Started
-from npumatrix.store.results import Results
+from npumatrix.store.results import Results, header_if_readable
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.waivers.waivers_file import Waiver
@@ -19,21 +18,23 @@ def previous(new: Run, results: Results, waivers: Sequence[Waiver] = ()) -> tupl
     """Return the last complete run before `new` that is comparable with it, and True.
 
     If there is none, return the best that there is, and False: the last comparable run that finished, or else the last
-    run of any kind.
+    run of its matrix.
     """
-    earlier = results.before(new.folder)
+    headers = {folder: header_if_readable(folder) for folder in results.before(new.folder)}
+    earlier = {folder: header for folder, header in headers.items() if header and _may_share_matrix(header, new.header)}
     if not earlier:
-        raise UsageError(f"{results.root} holds no run before {new.header.id}.")
+        raise UsageError(f"{results.root} holds no run before {new.header.id} that is of the same matrix.")
+    comparable = [folder for folder, header in earlier.items() if is_comparable(header, new.header)]
     last_finished = None
-    for number, folder in enumerate(_comparable(earlier, new.header), 1):
+    for number, folder in enumerate(reversed(comparable), 1):
         run = Run.load(folder)
-        if run.finished and not _lost_tests_to_variables(run, new):
+        if run.finished and not _lost_tests_to_variables(run, new) and not _lost_tests_to_budget(run, new):
             if _is_complete(run, waivers):
                 return run, True
             last_finished = last_finished or run
         if last_finished and number >= _MOST_RUNS_READ:
             break
-    return last_finished or Run.load(earlier[-1]), False
+    return last_finished or Run.load(max(earlier)), False
 
 
 def is_comparable(old: Started, new: Started) -> bool:
@@ -63,15 +64,13 @@ def is_of_same_matrix(old: Started, new: Started) -> bool:
     return PurePath(old.config).name == PurePath(new.config).name
 
 
-def _comparable(folders: Sequence[Path], new: Started) -> Iterator[Path]:
-    """Yield the comparable runs, newest first."""
-    for folder in reversed(folders):
-        try:
-            header = journal.read_header(folder)
-        except UsageError:
-            continue  # it was killed as it started
-        if is_comparable(header, new):
-            yield folder
+def _may_share_matrix(old: Started, new: Started) -> bool:
+    """An import does not say which matrix it is of."""
+    return is_of_same_matrix(old, new) or not (old.config and new.config)
+
+
+def _lost_tests_to_budget(old: Run, new: Run) -> bool:
+    return "--budget" in set(status.filters_of(old)).difference(status.filters_of(new))
 
 
 def _is_complete(run: Run, waivers: Sequence[Waiver]) -> bool:
