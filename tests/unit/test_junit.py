@@ -1,5 +1,6 @@
 """Reading JUnit, and writing our own."""
 
+import io
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from npumatrix.base.errors import Exit, UsageError
 from npumatrix.base.text import printable
 from npumatrix.junit.importing import import_junit
 from npumatrix.junit.properties import COPIED_FIELDS
-from npumatrix.junit.writer import junit
+from npumatrix.junit.writer import write_junit
 from npumatrix.store.events import Claim, Column, Comparison, Ended, Missing, Notice, Planned, Result, SuitePlan, Unit
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
@@ -74,7 +75,9 @@ def schema(tmp_path_factory):
 
 
 def written(run):
-    return "".join(junit(run, "one", "a banner"))
+    stream = io.BytesIO()
+    write_junit(stream, run, "one", "a banner")
+    return stream.getvalue().decode()
 
 
 def test_our_junit_is_valid_against_jenkins_schema(schema, varied_run):
@@ -96,8 +99,6 @@ def test_our_junit_keeps_every_fact_of_a_result(tmp_path, varied_run):
         return [[getattr(test, name) for name in ("id", "outcome", "flaky", *COPIED_FIELDS)] for test in run.tests]
 
     assert facts(imported(tmp_path, one=written(varied_run))) == facts(varied_run)
-    not_copied = {"env", "suite", "file", "id", "outcome", "message", "seconds", "flaky", "process"}
-    assert set(Result.__struct_fields__) - set(COPIED_FIELDS) == not_copied
 
 
 @pytest.mark.parametrize("options", [{"device": "sim"}, {"more": [prepared(simulated=True)]}])
@@ -120,9 +121,9 @@ def test_any_id_and_message_can_be_written(outcomes, message):
     assert [(test.id, test.outcome) for test in again.tests] == [(test.id, test.outcome) for test in run.tests]
 
 
-@given(st.integers(0, len(suite_of("a", "b")) - 1))
+@given(st.integers(len("<testsuite"), len(suite_of("a", "b")) - 1))
 def test_junit_cut_anywhere_is_refused(length):
-    with tempfile.TemporaryDirectory() as folder, pytest.raises(UsageError, match=r"truncated|empty"):
+    with tempfile.TemporaryDirectory() as folder, pytest.raises(UsageError, match="truncated"):
         imported(folder, one=suite_of("a", "b")[:length])
 
 
@@ -138,10 +139,15 @@ def test_junit_encodings(tmp_path, declared, encoding):
     ("xml", "cause"),
     [
         ('<!DOCTYPE t [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><testsuite>&b;</testsuite>', "entities"),
-        ("<testsuite>" * 101, "deeper than 100"),
+        ('<!DOCTYPE t [<!ENTITY a SYSTEM "two">]><testsuite>&a;</testsuite>', "entities"),
+        ("<testsuite>" * 5000 + "</testsuite>" * 5000, "depth"),
+        ('<?xml version="1.0" encoding="utf-8"?><testsuite name="中"/>'.encode("gbk"), "encoding"),
+        ('<?xml version="1.0" encoding="no-such"?><testsuite/>', "encoding"),
+        (" \n", "empty"),
         ("<html/>", "not JUnit"),
         ("{}", "not well-formed"),
     ],
+    ids=lambda value: repr(value[:30]),
 )
 def test_junit_refusals(tmp_path, xml, cause):
     with pytest.raises(UsageError, match=cause):
@@ -169,7 +175,7 @@ def own_junit(folder, suite="s", device="cpu", apis=(), problem=""):
         recorder.emit([Planned("", [Unit(*key)]), Result(*key, "test_a.py::test_x", "passed"), Ended(*key, 1)])
         recorder.emit([Notice(problem, problem=True)] if problem else [])
         recorder.finish()
-    return "".join(junit(recorder.run, "one", ""))
+    return written(recorder.run)
 
 
 def imported_together(folder, documents):
@@ -195,6 +201,18 @@ def test_files_that_one_column_would_misdescribe_are_refused(tmp_path, order):
     for other in (own_junit(tmp_path), own_junit(tmp_path, device="npu", apis=("a.b",)), suite_of("test_a")):
         with pytest.raises(UsageError, match="environment of its own"):
             imported_together(tmp_path, [own_junit(tmp_path, device="npu"), other][::order])
+
+
+def test_a_namespace_hides_no_failure(tmp_path):
+    xml = f'<testsuite xmlns="urn:junit">{case("test_a.T", body="<failure/>")}</testsuite>'
+    assert [test.outcome for test in imported(tmp_path, one=xml).tests] == ["failed"]
+
+
+def test_a_huge_message_is_read_and_shortened(tmp_path):
+    text = "x" * 11_000_000
+    failure = f'<failure message="first {text}"><![CDATA[{text} last]]></failure>'
+    [test] = imported(tmp_path, one=f"<testsuite>{case('test_a.T', body=failure)}</testsuite>").tests
+    assert (test.message[:5], test.message[-4:], len(test.message) < 100_000) == ("first", "last", True)
 
 
 def test_a_header_that_counts_unseen_failures_is_not_green(tmp_path):

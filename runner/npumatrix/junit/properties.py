@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from npumatrix.store.events import Call, Claim, Column, Comparison, Outcome, Phase, SuitePlan, Unit
+from npumatrix.store.derived import extended, fields_of_result
+from npumatrix.store.events import Claim, Column, Outcome, SuitePlan, Unit
 
 # The name of the first <testsuite>, and of its property.
 ABOUT = "npumatrix"
@@ -32,30 +33,18 @@ class About(Struct, omit_defaults=True):
     surface: dict[str, Claim] = {}
 
 
-class Extras(Struct, omit_defaults=True, gc=False):
-    """The fields of a `Result` for which JUnit has no place."""
+class _Corrections(Struct, omit_defaults=True, gc=False):
+    """Given only where the test case's own attributes and elements do not show them."""
 
-    # These two are given only where the test case's own attributes and elements do not show them.
     id: str = ""
     outcome: Outcome | None = None
-    phase: Phase = "call"
-    attempt: int = 1
-    marks: tuple[str, ...] = ()
-    calls: dict[str, Call] | None = None
-    blind_spot: str = ""
-    code: str = ""
-    values: dict[str, str] | None = None
-    entry: tuple[str, ...] = ()
-    dtype: str = ""
-    used_device: bool | None = None
-    fallbacks: tuple[str, ...] = ()
-    downcast: bool = False
-    comparison: Comparison | None = None
-    earlier: tuple[Outcome, ...] = ()
 
 
-# The fields that are copied as they are, in their order in `Extras`.
-COPIED_FIELDS = Extras.__struct_fields__[2:]
+# The fields of a `Result` for which JUnit has no place. Its process is left out, as the logs stay with the run.
+COPIED_FIELDS = fields_of_result(
+    without=("env", "suite", "file", "id", "outcome", "message", "seconds", "flaky", "process")
+)
+Extras = extended(_Corrections, "Extras", COPIED_FIELDS)
 
 
 def dotted(file: str) -> str:

@@ -3,16 +3,15 @@
 The file is streamed, and outcomes are taken from its test cases, never from the counts in its headers.
 """
 
-import codecs
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-from xml.parsers import expat
 
 import msgspec
+from lxml import etree
 from msgspec.structs import replace
 
 from npumatrix.base.errors import UsageError
@@ -23,7 +22,6 @@ from npumatrix.messages import results as messages
 from npumatrix.store.events import Outcome, Result
 from npumatrix.store.run import combine
 
-DEEPEST = 100
 # How many pieces of an element's text are kept before it is shortened.
 _MOST_PIECES = 64
 _TIMESTAMP = re.compile(r"-\d{14}(?=\.|$)")
@@ -34,15 +32,8 @@ _OUTCOMES: dict[str, Outcome] = {"failure": "failed", "error": "error", "skipped
 _STATED: dict[str, Outcome] = {"fail": "failed", "failed": "failed", "failure": "failed", "error": "error"}
 # A failed attempt: Surefire's of a test that then passed, and the one that PyTorch's conftest.py writes for any.
 _ATTEMPTS = ("flakyFailure", "flakyError", "rerun")
-_CUT_SHORT = {
-    expat.errors.codes[message]
-    for message in (
-        expat.errors.XML_ERROR_NO_ELEMENTS,
-        expat.errors.XML_ERROR_UNCLOSED_TOKEN,
-        expat.errors.XML_ERROR_PARTIAL_CHAR,
-        expat.errors.XML_ERROR_UNCLOSED_CDATA_SECTION,
-    )
-}
+
+Attributes = Mapping[str, str]
 
 
 class Home(NamedTuple):
@@ -67,58 +58,41 @@ class Cases:
 
 def read_into(cases: Cases, path: Path, clean: Callable[[str], str]) -> None:
     """Add a file's tests to `cases`. `clean` is applied to every message."""
+    reader = _Reader(cases, path, clean)
+    # A message may be longer than the parser's usual limit of 10 MB.
+    parser = etree.XMLParser(target=reader, huge_tree=True)
     try:
-        _Reader(cases, path, clean).read()
+        with path.open("rb") as stream:
+            if not stream.peek().strip():
+                raise UsageError(f"{path}: the file is empty. Its test run probably died before writing it.")
+            etree.parse(stream, parser)
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}.") from None
-    except (UnicodeError, LookupError) as error:
-        raise UsageError(f"{path}: its text cannot be decoded: {error}.") from None
-    except (msgspec.DecodeError, TypeError) as error:
+        raise UsageError(f"{path}: {error.strerror or error}.") from None
+    except msgspec.DecodeError as error:
         raise UsageError(f"{path}: its npumatrix details are damaged: {error}.") from None
-    except expat.ExpatError as error:
-        cause = "truncated" if error.code in _CUT_SHORT else "not well-formed XML"
-        raise UsageError(f"{path}: {cause} ({error}). Write it again with the tool that made it.") from None
-
-
-def _chunks(path: Path) -> Iterator[str]:
-    """Yield a file's text. A byte order mark outranks the declaration, which a shell's conversion leaves as it was."""
-    with path.open("rb") as stream:
-        start = stream.read(200)
-    declared = re.match(rb"\s*<\?xml[^>]*encoding=[\"']([\w-]+)", start)
-    encoding = declared[1].decode() if declared and not declared[1].lower().startswith(b"utf") else "utf-8-sig"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif start[:2] in (b"<\0", b"\0<"):
-        encoding = "utf-16-le" if start[0] else "utf-16-be"
-    with path.open(encoding=encoding) as text:
-        first = text.read(1 << 20).lstrip()
-        if not first:
-            raise UsageError(f"{path}: the file is empty. Its test run probably died before writing it.")
-        yield first
-        yield from iter(lambda: text.read(1 << 20), "")
+    except etree.XMLSyntaxError as error:
+        raise UsageError(
+            f"{path}: truncated, or not well-formed XML ({error.msg}). Write it again with the tool that made it."
+        ) from None
+    reader.finish()
 
 
 class _Reader:
-    """Follows expat's events through one file."""
+    """Follows one file as lxml's parser target, so that no tree is built."""
 
     def __init__(self, cases: Cases, path: Path, clean: Callable[[str], str]) -> None:
         self._cases = cases
         self._path = path
         self._clean = clean
-        self._parser = expat.ParserCreate()
-        self._parser.buffer_text = True
-        self._parser.StartElementHandler = self._start_root
-        self._parser.EndElementHandler = self._end
-        self._parser.EntityDeclHandler = self._refuse_entities
 
         # What is known of the whole file.
+        self._has_root = False
         self._is_ours = False
         self._cases_seen = 0
         self._claims_failures = False
         self._shows_failures = False
-        # The open elements: how many, and each <testsuite>'s attributes with the number of cases before it.
-        self._depth = 0
-        self._suites: list[tuple[dict[str, str], int]] = []
+        # Each open <testsuite>'s attributes, with the number of cases before it.
+        self._suites: list[tuple[Attributes, int]] = []
         # The classname and file of the last test case, and their tests. The next case's are usually the same.
         self._classname: str | None = None
         self._file = ""
@@ -130,13 +104,13 @@ class _Reader:
         # The name as written of the open test case, and of the one before.
         self._written_name = self._previous_name = ""
         # The open element whose text is wanted.
-        self._detail: dict[str, str] = {}
-        self._text: list[str] = []
+        self._detail: Attributes = {}
+        self._text: list[str] | None = None
 
-    def read(self) -> None:
-        for chunk in _chunks(self._path):
-            self._parser.Parse(chunk, False)
-        self._parser.Parse("", True)
+    def close(self) -> None:
+        """lxml calls this after a damaged file too, so the conclusions are left to `finish`."""
+
+    def finish(self) -> None:
         if self._cases.about:
             self._cases.homes.pop(Home((), ABOUT), None)  # its problems again, written for other readers
             if not all(home.suite for home in self._cases.homes):
@@ -169,22 +143,18 @@ class _Reader:
     def _mismatch(self, cause: str) -> UsageError:
         return UsageError(f"{self._path}: {cause}. Import it as an environment of its own.")
 
-    def _refuse_entities(self, *_: object) -> None:
+    def doctype(self, *_: object) -> None:
         raise UsageError(
-            f"{self._path}: it declares XML entities, which JUnit does not need and which are unsafe to expand. "
-            "It was refused."
+            f"{self._path}: it has a DOCTYPE, which JUnit does not need and whose entities are unsafe to expand. "
+            "Remove the DOCTYPE."
         )
 
-    def _start_root(self, tag: str, attributes: dict[str, str]) -> None:
-        if tag not in ("testsuites", "testsuite"):
+    def start(self, tag: str, attributes: Attributes) -> None:
+        if tag[0] == "{":
+            tag = etree.QName(tag).localname
+        if not self._has_root and tag not in ("testsuites", "testsuite"):
             raise UsageError(f"{self._path}: not JUnit: its root is <{tag}>, not <testsuites> or <testsuite>.")
-        self._parser.StartElementHandler = self._start
-        self._start(tag, attributes)
-
-    def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._depth += 1
-        if self._depth > DEEPEST:
-            raise UsageError(f"{self._path}: its elements nest deeper than {DEEPEST} levels. It was refused.")
+        self._has_root = True
         if tag == "testcase":
             self._start_case(attributes)
         elif tag == "testsuite":
@@ -193,22 +163,23 @@ class _Reader:
             self._claims_failures |= _count(attributes, "failures") + _count(attributes, "errors") > 0
         elif self._is_detail(tag):
             self._detail, self._text = attributes, []
-            self._parser.CharacterDataHandler = self._keep_text
         elif tag == "property" and attributes.get("name") == ABOUT:
             self._adopt(msgspec.json.decode(attributes.get("value", ""), type=About))
 
     def _is_detail(self, tag: str) -> bool:
         return tag in _OUTCOMES or tag in _ATTEMPTS or (tag == "system-out" and self._is_ours)
 
-    def _keep_text(self, text: str) -> None:
+    def data(self, text: str) -> None:
+        if self._text is None:
+            return
         self._text.append(text)
         # A message may be gigabytes long. Our extras are JSON, which has to stay whole.
         if len(self._text) > _MOST_PIECES and not self._text[0].startswith(EXTRAS):
             self._text = [shorten("".join(self._text), 8 * MESSAGE_LIMIT)]
 
-    def _start_case(self, attributes: dict[str, str]) -> None:
+    def _start_case(self, attributes: Attributes) -> None:
         if self._case is not None:
-            raise UsageError(f"{self._path}: line {self._parser.CurrentLineNumber} has a test case inside another.")
+            raise UsageError(f"{self._path}: the test case {self._written_name} has another inside it.")
         self._cases_seen += 1
         try:
             seconds = float(attributes.get("time") or 0)
@@ -252,15 +223,15 @@ class _Reader:
             file = ""
         return Home(tuple(suites), classname, file)
 
-    def _end(self, tag: str) -> None:
-        self._depth -= 1
+    def end(self, tag: str) -> None:
+        if tag[0] == "{":
+            tag = etree.QName(tag).localname
         if tag == "testcase":
             self._end_case()
         elif tag == "testsuite":
             self._end_suite()
-        elif self._parser.CharacterDataHandler and self._is_detail(tag):
-            self._parser.CharacterDataHandler = None
-            text = "".join(self._text).strip()
+        elif self._text is not None and self._is_detail(tag):
+            text, self._text = "".join(self._text).strip(), None
             if tag == "system-out":
                 self._end_extras(text)
             else:
@@ -341,14 +312,14 @@ def merge_cases(earlier: Result, later: Result) -> Result:
     return merged
 
 
-def _apply_stated_outcome(case: Result, attributes: dict[str, str]) -> None:
+def _apply_stated_outcome(case: Result, attributes: Attributes) -> None:
     """Take a case's outcome from its attributes, where some tools such as GoogleTest write it."""
     for stated in (attributes.get("status", "").lower(), attributes.get("result", "").lower()):
         if stated in _NOT_RUN or stated in _STATED:
             case.outcome, case.message = _STATED.get(stated, "skipped"), stated
 
 
-def _count(attributes: dict[str, str], name: str) -> float:
+def _count(attributes: Attributes, name: str) -> float:
     try:
         return float(attributes.get(name, 0))
     except ValueError:

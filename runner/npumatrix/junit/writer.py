@@ -1,15 +1,15 @@
 """A column of a run as JUnit that is valid against Jenkins's junit-10.xsd, and that imports back to the same table.
 
-lxml writes all of it, a test case at a time, so that a million results never sit in one tree.
+It is written a test case at a time, so that a million results never sit in one tree.
 """
 
 import json
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 from lxml import etree
@@ -17,7 +17,6 @@ from msgspec.structs import replace
 
 from npumatrix.base.text import headline, printable
 from npumatrix.junit.properties import ABOUT, COPIED_FIELDS, ELEMENTS, EXTRAS, About, Extras, dotted, home_of
-from npumatrix.report import wording
 from npumatrix.store.events import Result
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
@@ -26,30 +25,30 @@ from npumatrix.verdict.cells import proof
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
 
-_DECLARATION = '<?xml version="1.0" encoding="utf-8"?>\n'
-# Marks where a serialised element is cut, for other text to go between the pieces.
-_GAP = "\ufdd0"
-_NEEDS_NO_ESCAPING = re.compile(r"[\w.\[\]-]+").fullmatch
 _SHOWN_BY_ELEMENT = ("passed", "failed", "skipped", "error")
 
 _copied_fields = attrgetter(*COPIED_FIELDS)
-_NOTHING_TO_COPY = _copied_fields(Extras())
+_NO_EXTRAS = Extras()
 
 
-def junit(run: Run, env: str, banner: str) -> Iterator[str]:
-    """Yield the text of one environment's file. `banner` says what the run is evidence of."""
+def write_junit(stream: BinaryIO, run: Run, env: str, banner: str, tested: str = "") -> None:
+    """Write one environment's file. `banner` says what the run is evidence of, and `tested` which code it tested."""
     tests = [test for test in run.tests if test.env == env]
-    opening, closing = _tags(_element("testsuites", name=f"{env}: {banner}"))
-    yield _DECLARATION + opening
-    yield _serialise(_about(run, env))
     # Most viewers show the names of suites, and nothing above them.
     column = f"{env} (simulated)" if proof.device_of(run, env) == "sim" else env
-    for (suite, file), of_file in groupby(tests, attrgetter("suite", "file")):
-        yield _testsuite(column, suite, file, list(of_file))
-    yield closing
+    with etree.xmlfile(stream, encoding="utf-8") as xml:
+        xml.write_declaration()
+        with xml.element("testsuites", name=printable(f"{env}: {banner}")):
+            xml.write("\n", _about(run, env, tested), "\n")
+            for (suite, file), grouped in groupby(tests, attrgetter("suite", "file")):
+                of_file = list(grouped)
+                with xml.element("testsuite", _attributes_of_suite(column, suite, file, of_file)):
+                    for test in of_file:
+                        xml.write("\n", _testcase(test))
+                xml.write("\n")
 
 
-def _about(run: Run, env: str) -> "Element":
+def _about(run: Run, env: str, tested: str) -> "Element":
     """Return the first <testsuite>: what the column ran on, and an error for each reason why it is incomplete."""
     header = run.header
     about = About(
@@ -65,7 +64,7 @@ def _about(run: Run, env: str) -> "Element":
     suite = _element("testsuite", name=ABOUT, tests=count, failures="0", errors=count)
     properties = etree.SubElement(suite, "properties")
     properties.append(_element("property", name="device", value=about.column.device))
-    for name, value in _commits(run, env).items():
+    for name, value in _commits(run, env, tested).items():
         properties.append(_element("property", name=name, value=value))
     properties.append(_element("property", name=ABOUT, value=_as_json(about)))
     # Other readers of this file must not see an incomplete run as green.
@@ -81,8 +80,8 @@ def _problems_that_no_test_shows(run: Run, env: str) -> list[str]:
     return [problem.text for problem in status.problems(run) if problem.env in ("", env)]
 
 
-def _commits(run: Run, env: str) -> dict[str, str]:
-    found = {"tested": wording.what_was_tested(run, env)}
+def _commits(run: Run, env: str, tested: str) -> dict[str, str]:
+    found = {"tested": tested}
     for build in run.prepared[env]:
         found["torch_npu_commit"] = build.torch_npu_commit
         found["torch_npu_sha256"] = build.torch_npu_sha256
@@ -91,80 +90,50 @@ def _commits(run: Run, env: str) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _testsuite(column: str, suite: str, file: str, tests: Sequence[Result]) -> str:
+def _attributes_of_suite(column: str, suite: str, file: str, tests: Sequence[Result]) -> dict[str, str]:
     counts = Counter(map(ELEMENTS.get, map(attrgetter("outcome"), tests)))
-    opening, closing = _tags(
-        _element(
-            "testsuite",
-            name=f"{column} {file}",
-            package=suite,
-            file=file,
-            tests=str(len(tests)),
-            failures=str(counts["failure"]),
-            errors=str(counts["error"]),
-            skipped=str(counts["skipped"]),
-        )
-    )
-    lines = [opening]
-    writers: dict[str, _CaseWriter] = {}
-    for test in tests:
-        # A test's parameters may hold "::" too.
-        head, bracket, parameters = test.id.partition("[")
-        home, _, name = head.rpartition("::")
-        if home not in writers:
-            writers[home] = _CaseWriter(file, home)
-        lines.append(writers[home].write(test, name + bracket + parameters))
-    return "".join([*lines, closing])
+    return {
+        "name": printable(f"{column} {file}"),
+        "package": printable(suite),
+        "file": printable(file),
+        "tests": str(len(tests)),
+        "failures": str(counts["failure"]),
+        "errors": str(counts["error"]),
+        "skipped": str(counts["skipped"]),
+    }
 
 
-class _CaseWriter:
-    """Writes the test cases of one class or module. `home` is their id up to the name."""
+def _testcase(test: Result) -> "Element":
+    # A test's parameters may hold "::" too.
+    head, bracket, parameters = test.id.partition("[")
+    home, _, name = head.rpartition("::")
+    classname, shows_id = _classname(test.file, home)
+    attributes = {"classname": classname, "name": printable(name + bracket + parameters), "time": f"{test.seconds:.3f}"}
+    case = etree.Element("testcase", attributes)
+    if test.outcome != "passed" or test.flaky:
+        detail = _element(ELEMENTS.get(test.outcome, "flakyFailure"), type=test.outcome, message=headline(test.message))
+        detail.text = printable(test.message)
+        case.append(detail)
 
-    def __init__(self, file: str, home: str) -> None:
-        self._classname = dotted(file) + home[len(file) :].replace("::", ".")
-        self._shows_id = home_of(file, self._classname) == home
-        # An element costs ten times as much as a string, so bare passes are filled into one that is written once.
-        bare_pass = _element("testcase", classname=self._classname, name=_GAP, time=_GAP)
-        self._before_name, self._before_time, self._after_time = _serialise(bare_pass).rsplit(_GAP, 2)
+    outcome = None if test.outcome in _SHOWN_BY_ELEMENT else test.outcome
+    extras = Extras("" if shows_id else test.id, outcome, *_copied_fields(test))
+    if extras != _NO_EXTRAS:
+        etree.SubElement(case, "system-out").text = EXTRAS + _as_json(extras)
+    return case
 
-    def write(self, test: Result, name: str) -> str:
-        is_bare_pass = test.outcome == "passed" and not test.flaky and _copied_fields(test) == _NOTHING_TO_COPY
-        if is_bare_pass and self._shows_id and _NEEDS_NO_ESCAPING(name):
-            return f"{self._before_name}{name}{self._before_time}{test.seconds:.3f}{self._after_time}"
 
-        case = _element("testcase", classname=self._classname, name=name, time=f"{test.seconds:.3f}")
-        if test.outcome != "passed" or test.flaky:
-            detail = _element(
-                ELEMENTS.get(test.outcome, "flakyFailure"), type=test.outcome, message=headline(test.message)
-            )
-            detail.text = printable(test.message)
-            case.append(detail)
-        extras = Extras("", None, *_copied_fields(test))
-        if not self._shows_id:
-            extras.id = test.id
-        if test.outcome not in _SHOWN_BY_ELEMENT:
-            extras.outcome = test.outcome
-        if extras != Extras():
-            etree.SubElement(case, "system-out").text = EXTRAS + _as_json(extras)
-        return _serialise(case)
+@lru_cache
+def _classname(file: str, home: str) -> tuple[str, bool]:
+    """Return the classname of the tests whose ids start with `home`, and whether a reader gets that start back."""
+    classname = dotted(file) + home[len(file) :].replace("::", ".")
+    return printable(classname), home_of(file, classname) == home
 
 
 def _element(tag: str, /, **attributes: str) -> "Element":
     return etree.Element(tag, {name: printable(value) for name, value in attributes.items()})
 
 
-def _serialise(element: "Element") -> str:
-    return etree.tostring(element, encoding="unicode") + "\n"
-
-
-def _tags(element: "Element") -> tuple[str, str]:
-    """Return the start tag and the end tag of an element, for its children to be written between them."""
-    element.text = f"\n{_GAP}"
-    opening, _, closing = _serialise(element).rpartition(_GAP)
-    return opening, closing
-
-
-def _as_json(value: About | Extras) -> str:
+def _as_json(value: msgspec.Struct) -> str:
     """Return JSON that XML can hold, as it is ASCII wherever it would not be printable."""
     text = msgspec.json.encode(value).decode()
     if text.isprintable():

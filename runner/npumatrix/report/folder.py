@@ -6,7 +6,7 @@ from pathlib import Path
 
 from npumatrix.base import files, language
 from npumatrix.base.locks import is_held
-from npumatrix.junit.writer import junit
+from npumatrix.junit.writer import write_junit
 from npumatrix.report import data, markdown, page, wording
 from npumatrix.store import journal, reports
 from npumatrix.store.run import Run
@@ -24,7 +24,8 @@ def write_all(table: Table, history: History, folder: Path) -> None:
     run = table.run
     _stream(folder / reports.TESTS, data.tests_jsonl(table))
     for env in table.envs:
-        _stream(folder / "junit" / f"{env}.xml", map(str.encode, junit(run, env, wording.banner(run, env))))
+        with files.replacing(folder / "junit" / f"{env}.xml") as stream:
+            write_junit(stream, run, env, wording.banner(run, env), wording.what_was_tested(run, env))
     files.write(folder / "report.csv", data.report_csv(table))
     with language.of_reader():
         files.write(folder / "report.md", markdown.render(table))
