@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from npumatrix.base.errors import NpumatrixError
 
 __all__ = ["NpumatrixError", "RunReport", "diff", "load_run", "run", "signoff"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each is imported when it is first used, so that `--help` and shell completion stay quick.
 _HOMES = {

@@ -6,7 +6,6 @@ from contextlib import closing
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from npumatrix.base.errors import Exit, UsageError, require_known
 from npumatrix.config.project import PathLike as PathLike
@@ -25,7 +24,6 @@ from npumatrix.verdict.cells.table import Cell, Table
 from npumatrix.verdict.changes import baseline, reruns
 from npumatrix.verdict.changes.diff import Diff, Pair, compare, pair_by_name
 from npumatrix.verdict.changes.history import History
-from npumatrix.verdict.release.signoff import Decision
 from npumatrix.verdict.waivers import review, waivers_file
 from npumatrix.verdict.waivers.known import Known
 from npumatrix.verdict.waivers.waivers_file import Waiver
@@ -96,9 +94,8 @@ def conclude(run: Run, waivers: Sequence[Waiver | WaiverRecord] = ()) -> RunRepo
     if run.header.origin != "import":
         closing_events += links.to_record(run)
     if waivers:
-        run.waived = Waived(
-            date.today(), [waiver.record() if isinstance(waiver, Waiver) else waiver for waiver in waivers]
-        )
+        records = [waiver.record() if isinstance(waiver, Waiver) else waiver for waiver in waivers]
+        run.waived = Waived(date.today(), records)
         closing_events.append(run.waived)
     if run.finished and (earlier := _rerun_from(run)):
         closing_events += reruns.not_shown_to_pass(run, earlier)
@@ -218,9 +215,3 @@ def _pairs(old: RunReport, old_env: str, new: RunReport, new_env: str) -> list[P
 def require_shared_env(old: RunReport, new: RunReport, remedy: str) -> None:
     if set(old.table.envs).isdisjoint(new.table.envs):
         raise UsageError(f"runs {old.id} and {new.id} share no environment. {remedy}")
-
-
-def signoff(*arguments: Any, **options: Any) -> Decision:
-    from npumatrix.api import signing
-
-    return signing.signoff(*arguments, **options)

@@ -15,17 +15,8 @@ _NAMES = frozenset(
     | {"env", "envs", "suite", "suites", "name", "file", "id", "tests", "targets", "keyword", "unmatched", "units"}
     | {"other_shards", "too_old", "disabled_entries", "apis", "marks", "calls", "entry", "links", "surface", "dtype"}
     | {"fallbacks", "digest", "sha256", "fingerprint", "commit", "ref", "refs", "changed", "rerun_of", "python", "cann"}
-    | {
-        "cann_ops",
-        "image",
-        "torch_npu_commit",
-        "torch_npu_sha256",
-        "repairs",
-        "inherited",
-        "content",
-        "identities",
-        "starts",
-    }
+    | {"cann_ops", "image", "torch_npu_commit", "torch_npu_sha256", "repairs", "inherited", "content", "identities"}
+    | {"starts"}
 )
 # These hold a name or a path, which stays, or else a URL, which may have credentials.
 _LOCATIONS = frozenset({"origin", "sources", "packages", "wheels"})

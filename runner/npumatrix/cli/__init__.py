@@ -94,7 +94,7 @@ def _refuse_empty(words: list[str]) -> None:
             before, _, word = word.partition("=")
         if not word.strip() and before not in _MAY_BE_EMPTY:
             raise UsageError(
-                f"the argument after {before} is empty. If it comes from a variable, check that it is set."
+                f"the argument after {before} is empty. Check that its variable is set."
             )
 
 

@@ -1,6 +1,5 @@
 """Reading a TOML file into a model, with errors that name the file, the key and a remedy."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable
@@ -24,10 +23,6 @@ Key = tuple[str | int, ...]
 
 # pydantic names the member of a union that it tried, which is no key of the user's.
 _UNION_MEMBER = re.compile(r"(list|literal)\[|constrained-")
-# The parser needs time and memory that grow with the square of a key's length, so such a key is refused unread.
-_OVERLONG_KEY = re.compile(
-    rf"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{limits.DEEPEST * 8}}}""", re.MULTILINE
-)
 
 
 class Table(BaseModel):
@@ -48,17 +43,10 @@ def read(file: Path, model: type[M]) -> M:
 
 def parse(file: Path) -> Document:
     """Read a TOML file without validating it."""
-    text = read_text(file)
-    if _OVERLONG_KEY.search(text):
-        raise limits.too_deep(file)
     try:
-        document = tomli.loads(text, parse_float=_Number)
-    except RecursionError:
-        raise limits.too_deep(file) from None
-    except ValueError as error:
+        return tomli.loads(read_text(file), parse_float=_Number)
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{file}: not valid TOML: {error}.") from None
-    limits.check_depth(document, file)
-    return document
 
 
 def validate(document: Document, model: type[M], file: Path) -> M:
@@ -93,16 +81,15 @@ def dotted(*parts: str | int) -> str:
 
 
 def read_text(file: Path) -> str:
-    """Return a TOML file's text, as any editor may have saved it."""
+    """Return a TOML file's text, without the mark that Windows editors put at the start of UTF-8."""
     try:
         with file.open("rb") as stream:
             content = stream.read(limits.LARGEST + 1)
     except OSError as error:
         raise UsageError(f"{file}: {error.strerror}.") from None
     limits.check_size(len(content), file)
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{file}: line {line} is not UTF-8. Save the file as UTF-8.") from None

@@ -38,7 +38,7 @@ def require_place_for(failures: Sequence[Result], earlier: Run, pairs: Collectio
         if env in (given.envs or [env]) and suite in (given.suites or [suite]):
             raise UsageError(
                 f"run {earlier.header.id} has failures of suite {suite} on {env}, which is no longer chosen there. "
-                "If one of them was renamed, start a new run. To rerun only the others, name them with --suite or --env."
+                "If either was renamed, start a new run. To rerun only the others, name them with --suite or --env."
             )
 
 
