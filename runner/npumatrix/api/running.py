@@ -133,6 +133,7 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
             resume=request.earlier if request.resume else None,
             durations=request.duration_runs(),
             debug_log=debug_log,
+            budget=request.budget,
         )
         with _noting_failure(request), Cache(listener.say) as cache, _host(request, scope.config, cache) as host:
             stored = pipeline.execute(scope, host, cache, options, listener)
@@ -159,7 +160,7 @@ def dry_run(request: RunRequest, listener: Listener) -> preview.Preview:
     with Cache(listener.say) as cache, _host(request, scope.config, cache) as host, closing(host):
         recipes, _ = pipeline.choose_devices(scope, host)
         checkouts = Checkouts(scope.config, cache, [request.results.root], scope.overlays)
-        return preview.dry_run(scope, recipes, checkouts, request.duration_runs())
+        return preview.dry_run(scope, recipes, checkouts, request.duration_runs(), request.results.runs())
 
 
 def _host(request: RunRequest, config: Config, cache: Cache) -> AbstractContextManager[Host]:

@@ -72,5 +72,5 @@ def _was_chosen(test: Result, rerun: Run, earlier: Run) -> bool:
     if (now.keyword, now.apis, now.targets) != (before.keyword, before.apis, before.targets):
         return False
     elsewhere = rerun.plan.other_shards if rerun.plan else []
-    left_out = [*elsewhere, *(state.unit for state in getattr(rerun, "left_out", ()))]
+    left_out = [*elsewhere, *(state.unit for state in rerun.left_out)]
     return all(unit.key != (test.env, test.suite, test.file) for unit in left_out)
