@@ -62,6 +62,7 @@ def run(
     isolation: str | None = None,
     sources: Mapping[str, PathLike] | None = None,
     refs: Mapping[str, str] | None = None,
+    wheels: Sequence[PathLike] | None = None,
     rerun_failed: PathLike | None = None,
     resume: PathLike | None = None,
     waivers: PathLike | None = None,
@@ -77,7 +78,7 @@ def run(
     Failing tests are no exception: see the result's `exit_status`. Bad arguments or input raise NpumatrixError.
     Setting `stop`, from any thread, ends the run early with the results so far.
     """
-    _require_lists(targets=targets, envs=envs, suites=suites, apis=apis, durations=durations or None)
+    _require_lists(targets=targets, envs=envs, suites=suites, apis=apis, wheels=wheels, durations=durations or None)
     refuse_empty(changed=changed, device=device, isolation=isolation, rerun_failed=rerun_failed, resume=resume, ray=ray)
     refuse_empty(**{f"sources[{name!r}]": place for name, place in (sources or {}).items()})
     refuse_empty(**{f"refs[{name!r}]": ref for name, ref in (refs or {}).items()})
@@ -96,6 +97,7 @@ def run(
         isolation=isolation or "",
         sources=tuple(repositories.items()),
         refs=tuple((refs or {}).items()),
+        wheels=tuple(overrides.absolute(os.fspath(wheel)) for wheel in wheels or ()),
         disabled_only=disabled_only,
     )
     request = RunRequest(

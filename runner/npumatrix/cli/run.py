@@ -11,6 +11,7 @@ from npumatrix.api import running
 from npumatrix.api.request import RunRequest, parse_budget
 from npumatrix.base import stopping
 from npumatrix.cli import common, overrides
+from npumatrix.config.overrides import absolute
 from npumatrix.config.project import Project
 from npumatrix.plan import clones
 from npumatrix.report.progress import Progress
@@ -27,6 +28,10 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
     return int(found[1]), int(found[2])
 
 
+def _wheels(_: click.Context, __: click.Parameter, written: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(absolute, written))
+
+
 @click.command("run")
 @click.argument("targets", nargs=-1, metavar="[FILE_OR_NODE_ID]...", type=click.Path(readable=False))
 @common.config_option
@@ -34,6 +39,15 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
 @common.envs_option
 @overrides.source_option
 @overrides.ref_option
+@click.option(
+    "--wheel",
+    "wheels",
+    multiple=True,
+    metavar="FILE",
+    callback=_wheels,
+    type=click.Path(dir_okay=False),
+    help="Test this torch_npu wheel, in the environments of its torch version. Can be repeated.",
+)
 @common.only_option("--suite", "suite", common.complete_suite)
 @click.option(
     "--api",

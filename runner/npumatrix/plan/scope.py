@@ -7,7 +7,7 @@ from typing import Self
 
 from npumatrix.base.errors import UsageError, require_known, suggestion
 from npumatrix.config.models import Config, Suite, Surface
-from npumatrix.config.overrides import with_overrides
+from npumatrix.config.overrides import envs_of_wheels, with_overrides
 from npumatrix.plan.overlay import Overlay
 from npumatrix.store.events import Result, Selection, SuitePlan
 
@@ -28,13 +28,15 @@ class Scope:
 
     @classmethod
     def of(cls, config: Config, selection: Selection) -> Self:
-        """Apply `--env`, `--suite`, `--source` and `--ref`. The scope has a copy of the matrix, which it may change."""
+        """Apply `--env`, `--suite`, `--source`, `--ref` and `--wheel`. The scope has its own copy of the matrix."""
         require_known("environment", selection.envs, config.env, "--env")
         require_known("suite", selection.suites, config.suite, "--suite")
-        envs = [name for name in config.env if name in (selection.envs or config.env)]
+        chosen_envs = selection.envs or envs_of_wheels(config, selection.wheels) or config.env
+        envs = [name for name in config.env if name in chosen_envs]
         chosen_suites = selection.suites or [name for name, suite in config.suite.items() if suite.enabled]
         suites = {name: suite for name, suite in config.suite.items() if name in chosen_suites}
-        return cls(with_overrides(config, selection.sources, selection.refs), selection, envs, suites)
+        overridden = with_overrides(config, selection.sources, selection.refs, selection.wheels)
+        return cls(overridden, selection, envs, suites)
 
     @property
     def is_local_work(self) -> bool:

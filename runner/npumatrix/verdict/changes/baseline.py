@@ -49,6 +49,8 @@ def is_comparable(old: Started, new: Started) -> bool:
     # A nightly may be given another commit each night, but a trial of someone's branch is no night.
     if dict(asked_before.refs).keys() != dict(asked.refs).keys() or asked_before.overlay != asked.overlay:
         return False
+    if asked_before.wheels and not asked.wheels:
+        return False  # nor is a trial of a candidate wheel
     shared = old.columns.keys() & new.columns.keys()
     for env in shared:
         was, now = old.columns[env].device, new.columns[env].device

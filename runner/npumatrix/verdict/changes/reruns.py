@@ -31,7 +31,7 @@ def never_planned(earlier: Run) -> set[Pair]:
 
 def require_place_for(failures: Sequence[Result], earlier: Run, pairs: Collection[Pair], given: Selection) -> None:
     """Raise UsageError if a failure is in no suite and environment of today, unless the user has left it out."""
-    if given.targets or given.apis or given.changed is not None:
+    if given.targets or given.apis or given.wheels or given.changed is not None:
         return
     needed = {(test.env, test.suite) for test in failures} | never_planned(earlier)
     for env, suite in sorted(needed.difference(pairs)):
