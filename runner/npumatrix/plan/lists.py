@@ -35,19 +35,33 @@ class CasePaths:
 
 def read_case_paths(content: bytes, name: str) -> CasePaths:
     """Read the YAML of case_paths_ci.yml, which `name` stands for in messages."""
-    lists = _parse_yaml(content, name)
+    import yaml  # slow to import, and seldom needed
+
+    limits.check_size(len(content), name, _LARGEST_YAML_MIB)
+    try:
+        # Nodes keep a repeated key, take every value as text, and expand no aliases.
+        top = yaml.compose(content, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise SetupError(f"{name} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{name} is nested too deeply. Check that it is the right file.") from None
+
     wrong_form = f"{name} is not YAML with the lists whitelist and blacklist"
-    if not isinstance(lists, dict):
+    if not isinstance(top, yaml.MappingNode):
         raise SetupError(f"{wrong_form}: it has neither")
-    for key, rules in lists.items():
-        if key not in _KEYS:
-            raise SetupError(f"{wrong_form}: it has {key}")
-        if rules in _NO_LIST:
-            lists[key] = []
-        elif not isinstance(rules, list) or not all(isinstance(rule, str) for rule in rules):
-            raise SetupError(f"{wrong_form}: {key} is not a list of paths")
-    whitelist, blacklist = (list(map(_rule, lists.get(key, ()))) for key in _KEYS)
-    return CasePaths(whitelist, blacklist)
+    lists: dict[str, list[str]] = {}
+    for key, rules in top.value:
+        if key.value not in _KEYS:
+            raise SetupError(f"{wrong_form}: it has {key.value if key.id == 'scalar' else 'another key'}")
+        if key.value in lists:
+            raise UsageError(f"{name} has the key {key.value} more than once. Merge those lists into one.")
+        if rules.value in _NO_LIST:
+            lists[key.value] = []
+        elif isinstance(rules, yaml.SequenceNode) and all(isinstance(rule, yaml.ScalarNode) for rule in rules.value):
+            lists[key.value] = [_rule(rule.value) for rule in rules.value]
+        else:
+            raise SetupError(f"{wrong_form}: {key.value} is not a list of paths")
+    return CasePaths(lists.get("whitelist", []), lists.get("blacklist", []))
 
 
 def read_paths(content: bytes, name: str) -> list[str]:
@@ -59,28 +73,6 @@ def read_paths(content: bytes, name: str) -> list[str]:
     if b"\0" in content:
         raise SetupError(f"{name} is not UTF-8 text. Save it as UTF-8.")
     return [_normalised(line) for line in lines if line.strip() and not line.lstrip().startswith("#")]
-
-
-def _parse_yaml(content: bytes, name: str) -> object:
-    import yaml
-
-    limits.check_size(len(content), name, _LARGEST_YAML_MIB)
-    try:
-        depth = 0
-        for event in yaml.parse(content, yaml.BaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > limits.DEEPEST:
-                raise limits.too_deep(name)
-        top = yaml.compose(content, yaml.BaseLoader)
-        keys = [key.value for key, _ in top.value] if isinstance(top, yaml.MappingNode) else []
-        # YAML keeps only the last of two equal keys, so the files of the first would vanish without a word.
-        for key in _KEYS:
-            if keys.count(key) > 1:
-                raise UsageError(f"{name} has the key {key} more than once. Merge those lists into one.")
-        # This loader takes every value as text, and expands no merge keys, which aliases could blow up.
-        return yaml.load(content, yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise SetupError(f"{name} is not valid YAML: {error}") from None
 
 
 def _matches(rule: str, file: str) -> bool:
