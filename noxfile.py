@@ -16,7 +16,7 @@
 #     "requests>=2.32",
 #     "rich>=13",
 #     "tabulate[widechars]>=0.9",
-#     "tomli>=2.2",
+#     "tomli>=2.4.1",
 #     "tomlkit>=0.13",
 #     "uv>=0.10",
 #     "wcmatch>=10",
