@@ -1,15 +1,15 @@
 """Making a run out of JUnit files, with the suites of a matrix.toml where one is at hand."""
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from npumatrix.base import files
+from npumatrix.base import files, redaction
 from npumatrix.base.errors import UsageError
-from npumatrix.base.text import Redactor
+from npumatrix.base.redaction import Redactor
+from npumatrix.base.text import printable
 from npumatrix.config.models import Config, Suite
 from npumatrix.junit import ids as junit_ids
 from npumatrix.junit.properties import About
@@ -38,11 +38,11 @@ _PYTESTS_SUITE = "pytest"
 
 def import_junit(inputs: Mapping[str, Sequence[Path]], config: Config | None, results: Results, command: str) -> Run:
     """Record a run whose environments have the results of these JUnit files and folders."""
-    redactor = Redactor([os.environ])
+    redactor = redaction.redactor()
     cases = {env: _read(paths, redactor) for env, paths in inputs.items()}
     abouts = {env: own.about for env, own in cases.items() if own.about}
     suites = _Suites(config, cases)
-    tests = _identify(cases, suites, redactor)
+    tests = _identify(cases, suites)
 
     # Other tools do not say what they ran on.
     columns = dict.fromkeys(cases, Column("cpu"))
@@ -101,7 +101,7 @@ def _plan(run_id: str, files_with_tests: Iterable[Key], abouts: Mapping[str, Abo
     return Planned(files.digest(run_id), list(units.values()), surface=surface)
 
 
-def _identify(cases: Mapping[str, Cases], suites: "_Suites", redact: Redactor) -> dict[Key, dict[str, Result]]:
+def _identify(cases: Mapping[str, Cases], suites: "_Suites") -> dict[Key, dict[str, Result]]:
     """Give each result its environment, suite, file and id, and take it out of `cases`."""
     places = junit_ids.places({env: [home for home, tests in own.homes.items() if tests] for env, own in cases.items()})
     suites.learn({(env, place.file) for (env, home), place in places.items() if not home.suite})
@@ -114,7 +114,7 @@ def _identify(cases: Mapping[str, Cases], suites: "_Suites", redact: Redactor) -
         for home in list(own.homes):
             if (env, home) not in places:
                 continue
-            file, prefix = map(redact, places[env, home])
+            file, prefix = map(printable, places[env, home])
             key = (env, home.suite or suites.name_for(env, file), file)
             found, ids = by_file[key], ids_by_prefix[prefix]
             # One class in two <testsuite>s of different names is two sets of tests. Two spellings of it are one.
@@ -122,7 +122,7 @@ def _identify(cases: Mapping[str, Cases], suites: "_Suites", redact: Redactor) -
             is_another_set = first_suites.setdefault((env, home.classname, home.file), named) != named
             for name, result in own.homes.pop(home).items():
                 if name not in ids:
-                    ids[name] = f"{prefix}::{redact(name)}" if name else file
+                    ids[name] = f"{prefix}::{printable(name)}" if name else file
                 test = result.id or ids[name]
                 if is_another_set and test in found:
                     test += f" [{'/'.join(home.suites)}]"

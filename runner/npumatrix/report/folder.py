@@ -37,6 +37,9 @@ def write_all(table: Table, history: History, folder: Path) -> None:
 def refresh(table: Table, history: History) -> None:
     """Write the reports of a run that was killed before it could. A run that is read-only or still going is left."""
     folder = table.run.folder
+    # A journal may have been copied into a folder of the user's own, whose files are not ours to replace.
+    if folder.name != table.run.header.id:
+        return
     with suppress(OSError):
         if not (folder / reports.REPORT).exists() and not is_held(folder / journal.NAME):
             write_all(table, history, folder)
