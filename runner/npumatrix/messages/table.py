@@ -4,6 +4,7 @@ from npumatrix.messages import Template
 
 NOT_PLANNED_YET = Template("cell-before-plan", "the run ended before it had found its tests")
 NO_TEST = Template("cell-no-test", "no test is about it, or its file is absent on this branch")
+OUT_OF_TIME = Template("cell-out-of-time", "no test of it ran before the budget ended")
 ONLY_EXERCISED = Template("cell-exercised", "no test is about it; passing tests only called it on the way")
 NO_WORKING_DTYPE = Template("cell-no-working-dtype", "no dtype that was tried works on the device")
 

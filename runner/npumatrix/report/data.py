@@ -20,6 +20,7 @@ from npumatrix.store.reports import (
     EnvEntry,
     FileEntry,
     FlakyEntry,
+    LeftOutEntry,
     ReportJson,
     ResultLine,
     SummaryEntry,
@@ -93,6 +94,7 @@ def report_json(table: Table) -> str:
         sources=run.plan.sources if run.plan else [],
         patches=run.plan.patches if run.plan else [],
         files=list(map(_file, filter(attrgetter("complete"), run.files.values()))),
+        left_out=list(map(_left_out, run.left_out)),
     )
     return msgspec.json.format(msgspec.json.encode(report), indent=1).decode() + "\n"
 
@@ -128,7 +130,11 @@ def _environment(table: Table, env: str) -> EnvEntry:
     facts["imported"] = run.header.origin == "import"
     facts["hosts"] = list(dict.fromkeys(build.host for build in builds))
     facts["tested"] = wording.what_was_tested(run, env)
-    return _copy(builds[0], EnvEntry, **facts) if builds else EnvEntry(**facts)
+    if not builds:
+        return EnvEntry(**facts)
+    # A suite may add its source's requirements, and the builds end in any order.
+    fullest = max(builds, key=lambda build: (len(build.packages), build.packages))
+    return _copy(fullest, EnvEntry, **facts)
 
 
 def _cell(cell: Cell, contents: Contents) -> CellEntry:
@@ -137,8 +143,19 @@ def _cell(cell: Cell, contents: Contents) -> CellEntry:
 
 def _file(state: FileState) -> FileEntry:
     test_seconds = sum(map(attrgetter("seconds"), state.results.values()), 0.0)
-    measured = {"seconds": round(state.seconds, 3), "test_seconds": round(test_seconds, 3)}
-    return _copy(state.unit, FileEntry, **measured, tests=len(state.results))
+    return _copy(
+        state.unit,
+        FileEntry,
+        seconds=round(state.seconds, 3),
+        test_seconds=round(test_seconds, 3),
+        tests=len(state.results),
+        parts=max(1, len(state.starts)),
+        peak_memory=state.peak_memory,
+    )
+
+
+def _left_out(state: FileState) -> LeftOutEntry:
+    return LeftOutEntry(*state.unit.key, tests=len(state.unfinished()) if state.collections else None)
 
 
 def report_csv(table: Table) -> str:

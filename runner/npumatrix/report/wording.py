@@ -71,6 +71,13 @@ def banner(run: Run, env: str | None = None) -> str:
 
 
 def verdict(run: Run) -> str:
+    of_results = _verdict_on_results(run)
+    if left_out := status.left_out(run):
+        return tr("{verdict}. The budget left out {what}", verdict=of_results, what=parts.with_and(map(str, left_out)))
+    return of_results
+
+
+def _verdict_on_results(run: Run) -> str:
     if status.problems(run):
         return tr("INCOMPLETE")
     if why := status.emptiness(run):

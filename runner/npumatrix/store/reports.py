@@ -66,7 +66,7 @@ class EnvEntry(Struct, omit_defaults=True):
     imported: bool
     hosts: list[HostFacts]
     tested: str | None = None
-    # Those of its first build, if it was built.
+    # Those of its build with the most packages, if it was built.
     python: str | None = None
     cann: str | None = None
     cann_ops: str | None = None
@@ -109,6 +109,19 @@ class FileEntry(Struct):
     test_seconds: float
     tests: int
     subjects: tuple[str, ...] = ()
+    parts: int = 1
+    # In bytes.
+    peak_memory: int = 0
+
+
+class LeftOutEntry(Struct):
+    """A file that the budget did not finish."""
+
+    env: str
+    suite: str
+    file: str
+    # How many of its tests are left. None if it had no turn.
+    tests: int | None
 
 
 C = TypeVar("C", bound=CellOutline)
@@ -141,6 +154,7 @@ class ReportJson(Struct, Generic[C], kw_only=True):
     sources: list[SourceRecord]
     patches: list[PatchRecord]
     files: list[FileEntry]
+    left_out: list[LeftOutEntry] = []
 
 
 class ResultOutline(Struct, omit_defaults=True, gc=False):

@@ -49,6 +49,8 @@ class Circumstances:
     exercised: bool = False
     # The run ended before it had a plan.
     unplanned: bool = False
+    # The budget left out some tests of the environment, and those may be about it.
+    out_of_time: bool = False
 
 
 @dataclass(slots=True)
@@ -98,10 +100,6 @@ class Cell:
     def reason(self) -> str:
         """`why`, in English."""
         return self.why.text
-
-    @property
-    def only_raises(self) -> bool:
-        return self.proof == "raises"
 
     @property
     def skips(self) -> int:
@@ -239,6 +237,8 @@ def _word_without_tests(cell: Cell, circumstances: Circumstances) -> tuple[Word,
     if circumstances.unplanned:
         return words.COULD_NOT_RUN, texts.NOT_PLANNED_YET()
     word = words.LISTED_BUT_UNTESTED if cell.listed else words.UNTESTED
+    if circumstances.out_of_time:
+        return word, texts.OUT_OF_TIME()
     return word, texts.ONLY_EXERCISED() if circumstances.exercised else texts.NO_TEST()
 
 

@@ -38,8 +38,9 @@ class Table:
         self._add_surface()
         self._note_declarations()
         exercised = self._called_by_passing_tests()
+        out_of_time = {state.unit.env for state in run.left_out}
         for cell in self.cells:
-            self._judge(cell, cell.api in exercised[cell.env])
+            self._judge(cell, cell.api in exercised[cell.env], cell.env in out_of_time)
 
     @property
     def cells(self) -> list[Cell]:
@@ -146,11 +147,12 @@ class Table:
                     called[test.env].add(api)
         return called
 
-    def _judge(self, cell: Cell, exercised: bool) -> None:
+    def _judge(self, cell: Cell, exercised: bool, out_of_time: bool) -> None:
         suites = self.run.header.suites
         watched = any(suites[name].observe for name in set(map(attrgetter("suite"), cell.tests)))
         cell.missing = cell.api in self.run.missing[cell.env]
-        judge(cell, Circumstances(watched, self._is_expected(cell), exercised, unplanned=self.run.plan is None))
+        unplanned = self.run.plan is None
+        judge(cell, Circumstances(watched, self._is_expected(cell), exercised, unplanned, out_of_time))
 
     def _is_expected(self, cell: Cell) -> bool:
         """Return whether a cell with no test reads "untested" rather than "n/a"."""
@@ -158,11 +160,12 @@ class Table:
             return cell.claim is not None or (cell.api, cell.env) in self.planned
         if cell.tests:
             return True
-        # A file's row is untested where its suite ran, but the branch lacks the file.
+        # A file's row is untested where its suite ran, but the branch lacks the file or the budget left it out.
         suites: set[str] = set()
         for other in self.rows[cell.api].values():
             suites.update(map(attrgetter("suite"), other.tests))
         for suite in suites:
-            if cell.env in self.run.header.suites[suite].envs and (cell.env, suite, cell.api) not in self.run.files:
+            state = self.run.files.get((cell.env, suite, cell.api))
+            if cell.env in self.run.header.suites[suite].envs and (state is None or state.left_out):
                 return True
         return False
