@@ -6,13 +6,14 @@ import os
 import shlex
 import signal
 import subprocess
+import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from npumatrix.base.errors import SetupError
 from npumatrix.base.stopping import check_not_stopping
@@ -52,25 +53,27 @@ def run(
     *,
     cwd: Path | None = None,
     variables: Mapping[str, str] | None = None,
+    given: bytes = b"",
     timeout: float = math.inf,
     silence: float = math.inf,
 ) -> Output:
-    """Run a command to its end, and return what it printed.
+    """Run a command to its end with `given` as its input, and return what it printed.
 
     It is ended, with all that it started, after `timeout` seconds in all or `silence` seconds without output.
     """
     started = time.monotonic()
     try:
-        process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            process_group=0,
-            preexec_fn=die_with_parent,
-        )
+        with _readable(given) as stdin:
+            process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=variables,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                process_group=0,
+                preexec_fn=die_with_parent,
+            )
     except OSError as error:
         raise _cannot_start(command[0], error) from None
     try:
@@ -82,6 +85,15 @@ def run(
                 process.communicate(timeout=1)
         seconds = time.monotonic() - started
         log.debug("status %s after %.2f s: %s", process.returncode, seconds, shlex.join(map(str, command)))
+
+
+@contextmanager
+def _readable(content: bytes) -> Iterator[IO[bytes]]:
+    """Give a file with some content. A pipe would have to be fed while the command's output is read."""
+    with tempfile.TemporaryFile() if content else open(os.devnull, "r+b") as file:
+        file.write(content)
+        file.seek(0)
+        yield file
 
 
 def _wait_for(process: "subprocess.Popen[bytes]", program: str | Path, timeout: float, silence: float) -> Output:

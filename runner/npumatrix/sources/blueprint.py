@@ -147,5 +147,8 @@ def _write_part(part: Part, root: Path, only: Collection[str] | None, written: W
     folder = root / part.prefix
     lacking = part.snapshot.write(folder, wanted)
     pointers = lfs.replace_pointers(folder, part.snapshot.files if wanted is None else wanted, part.snapshot.repository)
+    # No test must take a pointer for its data.
+    for path in pointers:
+        (folder / path).unlink()
     written.lacking += [part.prefix + path for path in lacking]
     written.pointers += [part.prefix + path for path in pointers]

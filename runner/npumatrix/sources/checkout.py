@@ -1,8 +1,7 @@
 """Disposable trees of sources, in the cache. Tests run on these, never on the user's files."""
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -15,13 +14,10 @@ from npumatrix.base.text import counted
 from npumatrix.config import limits
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
-from npumatrix.sources import lfs, patching, snapshots
+from npumatrix.sources import lfs, patching
 from npumatrix.sources.blueprint import Blueprint, Written
 from npumatrix.sources.diffs import Patch, patches_among
 from npumatrix.sources.repository import Repository
-from npumatrix.sources.snapshots import is_generated
-
-__all__ = ["Checkout", "fence", "is_generated", "obtain", "of_folder", "of_git", "overlaid", "patched", "tree"]
 
 # Raise this when the same blueprint would now give another tree, so that cached trees are written anew.
 _TREE_FORMAT = 2
@@ -69,10 +65,6 @@ class Checkout:
         template = messages.LFS_POINTER if path in self.pointers else messages.CONTENT_LACKING
         return template(path=path, origin=self.origin)
 
-    def why_lacking(self, path: str) -> str:
-        """Like `explain_lacking`, as text. Kept for the released API."""
-        return self.explain_lacking(path).text
-
     def patches_below(self, folder: str) -> list[Patch]:
         """Return the patches in a folder and below it, in the order in which they apply."""
         return [Patch(name, self.read(name)) for name in patches_among(self.files, folder)]
@@ -93,7 +85,8 @@ def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") 
     # Whether content is lacking depends on the repository, so the origin is part of the tree's name.
     lineage = f"{base.origin} {base.ref} {user} {label} {[part.prefix for part in blueprint.parts]}"
     pulled = [lfs.count_pulled(part.snapshot.repository) for part in blueprint.all_parts]
-    fingerprint = {"content": blueprint.digest, "format": _TREE_FORMAT, "lfs": pulled}
+    lacking = [len(part.snapshot.lacking(part.only)) for part in blueprint.all_parts]
+    fingerprint = {"content": blueprint.digest, "format": _TREE_FORMAT, "lfs": pulled, "lacking": lacking}
     entry = tree(cache, lineage, fingerprint, fill)
     written = msgspec.convert(entry.facts, Written)
     return Checkout(
@@ -108,29 +101,6 @@ def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") 
         patches=tuple(written.reports),
         pointers=frozenset(written.pointers),
     )
-
-
-def of_git(cache: Cache, location: str, ref: str) -> Checkout:
-    """Return the tree of a ref."""
-    return obtain(cache, Blueprint(snapshots.of_git(cache, location, ref)))
-
-
-def of_folder(cache: Cache, folder: Path, leave_out: Collection[Path] = ()) -> Checkout:
-    """Return a copy of a folder."""
-    return obtain(cache, Blueprint(snapshots.of_folder(cache, folder, leave_out)))
-
-
-def patched(cache: Cache, base: Checkout, patches: Sequence[Patch], label: str) -> Checkout:
-    """Return a copy of a tree with patches applied."""
-    copy = obtain(cache, Blueprint(snapshots.of_folder(cache, base.root), patches=tuple(patches)), label=label)
-    return replace(base, root=copy.root, digest=copy.digest, patches=copy.patches)
-
-
-def overlaid(cache: Cache, base: Checkout, folder: Path, paths: Sequence[str]) -> Checkout:
-    """Return a copy of a tree with some files of a folder laid over it."""
-    overlay = {path: (folder / path).read_bytes() for path in paths}
-    copy = obtain(cache, Blueprint(snapshots.of_folder(cache, base.root), overlay=overlay), label="overlay")
-    return replace(base, root=copy.root, digest=copy.digest, committed=False)
 
 
 def tree(cache: Cache, lineage: str, fingerprint: Fingerprint, fill: Build) -> Entry:

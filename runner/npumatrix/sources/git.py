@@ -1,17 +1,22 @@
-"""Running git. A user's repository is only ever read."""
+"""Running git. A user's repository is only read, apart from the missing files that a partial clone fetches."""
 
 import math
 import os
+import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from npumatrix.base import tools
 from npumatrix.base.errors import SetupError, suggestion
 from npumatrix.messages import planning as messages
+from npumatrix.messages.sources import ANOTHER_USERS_CHECKOUT
 
 # A git hook exports these, and they would point every command at the hook's repository.
 _LOCAL_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 _OUR_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LFS_SKIP_SMUDGE": "1", "LC_ALL": "C"}
+_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
+_REFUSED_OWNER = re.compile(r"(?:dubious ownership in repository at |unsafe repository \()'(.*)'")
 # Even a local command can hang: on a network file system, or when a partial clone fetches by itself.
 _LOCAL_SECONDS = 600
 
@@ -20,18 +25,43 @@ class UnknownRefError(SetupError):
     """A repository was reached, and has no such branch, tag or commit."""
 
 
-def git(folder: Path, *arguments: str, **variables: str) -> tools.Output:
+class ForeignCheckoutError(SetupError):
+    """A repository belongs to another user, and git's `safe.directory` does not name it."""
+
+
+def git(folder: Path, *arguments: str, given: bytes = b"", **variables: str) -> tools.Output:
     """Run a git command that needs no server."""
-    return run(folder, arguments, variables, timeout=_LOCAL_SECONDS)
+    return run(folder, arguments, variables, given=given, timeout=_LOCAL_SECONDS)
 
 
 def run(
-    folder: Path, arguments: Sequence[str], variables: dict[str, str], *, timeout: float, silence: float = math.inf
+    folder: Path,
+    arguments: Sequence[str],
+    variables: dict[str, str],
+    *,
+    given: bytes = b"",
+    timeout: float,
+    silence: float = math.inf,
 ) -> tools.Output:
     """Run a git command with time limits of its own."""
-    inherited = {name: value for name, value in os.environ.items() if name not in _LOCAL_VARIABLES}
-    command = ["git", "-C", str(folder), *arguments]
-    return tools.run(command, variables=inherited | _OUR_VARIABLES | variables, timeout=timeout, silence=silence)
+    command = ["git", "-C", str(folder), *_NO_HOOKS, *without_foreign_filters(folder), *arguments]
+    output = tools.run(command, variables=_variables() | variables, given=given, timeout=timeout, silence=silence)
+    if output.status and (refusal := _REFUSED_OWNER.search(output.stderr)):
+        raise ForeignCheckoutError(ANOTHER_USERS_CHECKOUT(folder=refusal[1], quoted=shlex.quote(refusal[1])))
+    return output
+
+
+def without_foreign_filters(folder: Path) -> list[str]:
+    """Return the options that keep git from running the filter programs that another user's repository names."""
+    if not folder.exists() or folder.stat().st_uid == os.geteuid():
+        return []
+    listing = ["git", "-C", str(folder), "config", "--local", "--includes", "--name-only", "--get-regexp", r"^filter\."]
+    keys = tools.run(listing, variables=_variables(), timeout=_LOCAL_SECONDS).stdout.splitlines()
+    return [word for key in keys for word in ("-c", f"{key}=")]
+
+
+def _variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _LOCAL_VARIABLES} | _OUR_VARIABLES
 
 
 def paths(folder: Path, command: str, *arguments: str) -> list[str]:

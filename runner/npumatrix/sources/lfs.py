@@ -17,7 +17,7 @@ _STORE = "lfs/objects"
 def replace_pointers(root: Path, paths: Iterable[str], repository: Repository | None) -> list[str]:
     """Put the content that a clone has pulled in the place of each pointer below `root`.
 
-    Return the pointers for which there is none. They are removed, so that no test can take one for its data.
+    Return the pointers for which there is none.
     """
     unresolved = []
     for path in paths:
@@ -26,7 +26,6 @@ def replace_pointers(root: Path, paths: Iterable[str], repository: Repository | 
             if stored:
                 shutil.copyfile(stored, root / path)
             else:
-                (root / path).unlink()
                 unresolved.append(path)
     return unresolved
 

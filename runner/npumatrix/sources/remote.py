@@ -23,7 +23,7 @@ _SILENT_SECONDS = 60
 # Each attempt waits for this share of the time limit, so that a dead server is given up within two minutes.
 _ATTEMPTS = (0.25, 0.5, 1.0)
 _PAUSE_SECONDS = 1.0
-_LONGEST_FETCH_SECONDS = 3 * 3600
+LONGEST_FETCH_SECONDS = 3 * 3600
 # The server has answered, and would say the same again. Repeating a wrong password can also lock an account.
 _REFUSAL = re.compile(r"Authentication failed|could not read Username|Permission denied|not found|not our ref")
 # The commits that were used last stay. Older ones go, so that a year of nights takes no more room than a week.
@@ -130,12 +130,12 @@ class Remote:
         """Run a git command that needs the server, and try again if it fails or falls silent."""
         if self._stalled:
             raise self._stalled
-        limit = _silent_seconds()
+        limit = silent_seconds()
         for attempt, share in enumerate(_ATTEMPTS):
             time.sleep(attempt * min(_PAUSE_SECONDS, limit / 10))
             stopping.check_not_stopping()
             try:
-                output = git.run(self._folder, arguments, {}, timeout=_LONGEST_FETCH_SECONDS, silence=limit * share)
+                output = git.run(self._folder, arguments, {}, timeout=LONGEST_FETCH_SECONDS, silence=limit * share)
             except tools.NoAnswerError as error:
                 cause, is_silent = f"{error}. {_TIMEOUT_VARIABLE} sets how long it may take.", True
             else:
@@ -170,7 +170,8 @@ def _as_tag(ref: str) -> str:
     return f"refs/tags/{ref.removeprefix('refs/tags/')}"
 
 
-def _silent_seconds() -> float:
+def silent_seconds() -> float:
+    """Return how long a server may send nothing."""
     written = os.environ.get(_TIMEOUT_VARIABLE) or str(_SILENT_SECONDS)
     try:
         seconds = float(written)

@@ -1,6 +1,7 @@
 """Reading the commits of a repository, whether it is local or remote."""
 
 import os
+import posixpath
 import re
 import tempfile
 import time
@@ -10,18 +11,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from npumatrix.base import tools
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
 from npumatrix.config import names
 from npumatrix.messages import planning as messages
-from npumatrix.sources import git, remote
+from npumatrix.sources import git, partial_clones, remote
 
 SUBMODULE_MODE = "160000"
 LINK_MODE = "120000"
 
 _AS_STORED = ("-c", "core.autocrlf=false", "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
 _ANCESTOR_OF_HEAD = re.compile(r"HEAD([~^]\d*)*")
-_PATHS_PER_COMMAND = 500
 _FIRST_DEPTH = 64
 
 
@@ -65,6 +66,10 @@ class Repository:
         return remote.Remote(self.url, self.folder, self.cache)
 
     @cached_property
+    def _once(self) -> tools.Once:
+        return tools.Once()
+
+    @cached_property
     def git_folder(self) -> Path:
         """The folder that holds its objects, which all its worktrees share."""
         output = git.git(self.folder, "rev-parse", "--git-common-dir")
@@ -89,6 +94,9 @@ class Repository:
 
     def items(self, commit: str) -> dict[str, Item]:
         """Return what a commit holds, by path."""
+        return self._once(commit, lambda: self._list(commit))
+
+    def _list(self, commit: str) -> dict[str, Item]:
         items = {}
         for line in git.paths(self.folder, "ls-tree", "-r", commit):
             details, _, path = line.partition("\t")
@@ -101,32 +109,45 @@ class Repository:
         output = git.git(self.folder, "cat-file", "blob", f"{commit}:{self.prefix}{path}")
         return None if output.status else os.fsencode(output.stdout)
 
+    def complete(self, commit: str, only: Collection[str] | None = None) -> list[str]:
+        """Fetch what a partial clone lacks of a commit's files, or of `only` some. Return those that it still lacks."""
+        items = self.items(commit)
+        wanted = self._files_among(items, only)
+        # git reads these whenever it writes a file.
+        attributes = [path for path in items if posixpath.basename(path) == ".gitattributes"]
+        missing = partial_clones.missing_from(self.folder, commit) & {items[path].id for path in wanted + attributes}
+        if missing:
+            try:
+                partial_clones.fetch(self.folder, missing)
+            except SetupError as error:
+                # The files that are there may be all that the tests need.
+                self.cache.say(str(error))
+            missing = partial_clones.missing_from(self.folder, commit)
+        return [path for path in wanted if items[path].id in missing]
+
     def export(self, commit: str, target: Path, only: Collection[str] | None = None) -> list[str]:
         """Write a commit's files, or `only` some of them, below `target`. Return those whose content git lacks."""
-        wanted = [path for path, item in self.items(commit).items() if item.mode != SUBMODULE_MODE]
-        choices = [["--all"]]
-        if only is not None:
-            wanted = sorted(set(wanted).intersection(only))
-            starts = range(0, len(wanted), _PATHS_PER_COMMAND)
-            choices = [["--", *wanted[start : start + _PATHS_PER_COMMAND]] for start in starts]
+        lacking = self.complete(commit, only)
+        available = set(self._files_among(self.items(commit), only)).difference(lacking)
         target.mkdir(parents=True, exist_ok=True)
-        if not wanted:
-            return []
-        there = (*_AS_STORED, f"--git-dir={self.git_folder}", f"--work-tree={target}")
+        if not available:
+            return lacking
+        settings = (*_AS_STORED, *git.without_foreign_filters(self.folder))
+        there = (*settings, f"--git-dir={self.git_folder}", f"--work-tree={target}")
+        listing = b"".join(os.fsencode(f"{path}\0") for path in sorted(available))
         # An index of our own leaves the user's untouched.
         with tempfile.TemporaryDirectory(prefix="npumatrix-index-") as scratch:
-            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            git.git(target, *there, "read-tree", f"{commit}:{self.prefix}", **index).checked(f"reading {commit}")
-            for choice in choices:
-                output = git.git(target, *there, "checkout-index", "--force", *choice, **index)
-                if any("unable to read sha1 file" not in line for line in output.stderr.splitlines()):
-                    output.checked(f"checking out {commit}")
-        return [path for path in wanted if not os.path.lexists(target / path)]
+            index = f"{scratch}/index"
+            read = git.git(target, *there, "read-tree", f"{commit}:{self.prefix}", GIT_INDEX_FILE=index)
+            read.checked(f"reading {commit}")
+            arguments = (*there, "checkout-index", "--force", "-z", "--stdin")
+            git.git(target, *arguments, given=listing, GIT_INDEX_FILE=index).checked(f"checking out {commit}")
+        return lacking
 
-    def files_at(self, since: str, commit: str) -> set[str]:
-        """Return the files that existed at a ref, or at a date in the history of `commit`."""
-        earlier = self.commit_at(since, commit)
-        return set(self.items(earlier)) if earlier else set()
+    @staticmethod
+    def _files_among(items: dict[str, Item], only: Collection[str] | None) -> list[str]:
+        paths = items.keys() if only is None else items.keys() & only
+        return sorted(path for path in paths if items[path].mode != SUBMODULE_MODE)
 
     def commit_at(self, since: str, commit: str, now: float | None = None) -> str:
         """Return the commit that `since` means for the branch whose tip is `commit`.

@@ -9,7 +9,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from npumatrix.base import files
@@ -17,8 +17,9 @@ from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git
-from npumatrix.sources.repository import LINK_MODE, SUBMODULE_MODE, Item, Repository
+from npumatrix.sources.repository import LINK_MODE, SUBMODULE_MODE, Item, Repository, is_repository
 
+_PACKAGE = Path(__file__).resolve().parent.parent
 _GENERATED_FOLDERS = (".nox", ".tox", ".hypothesis")
 # These mark a venv, a cache and a run's results.
 _MARKS_OF_GENERATED_FOLDERS = ("pyvenv.cfg", "CACHEDIR.TAG", "journal.jsonl")
@@ -50,6 +51,10 @@ class Snapshot(ABC):
     def links(self) -> dict[str, str]:
         """Its symbolic links, each with what it points to."""
 
+    def lacking(self, only: Collection[str] | None = None) -> list[str]:
+        """Return those of its files, or of `only` some of them, whose content cannot be had."""
+        return []
+
     @abstractmethod
     def write(self, root: Path, only: Collection[str] | None = None) -> list[str]:
         """Write its files, or `only` some of them, below `root`. Return those whose content is not available."""
@@ -74,7 +79,12 @@ class Commit(Snapshot):
     @cached_property
     def links(self) -> dict[str, str]:
         paths = [path for path, item in self.items.items() if item.mode == LINK_MODE]
-        return {path: os.fsdecode(self.repository.read(self.commit, path) or b"") for path in paths}
+        lacking = self.lacking(paths) if paths else []
+        read = partial(self.repository.read, self.commit)
+        return {path: "" if path in lacking else os.fsdecode(read(path) or b"") for path in paths}
+
+    def lacking(self, only: Collection[str] | None = None) -> list[str]:
+        return self.repository.complete(self.commit, only)
 
     def write(self, root: Path, only: Collection[str] | None = None) -> list[str]:
         return self.repository.export(self.commit, root, only)
@@ -149,7 +159,7 @@ def of_folder(cache: Cache, folder: Path, leave_out: Collection[Path] = ()) -> F
     if not folder.is_dir():
         raise SetupError(messages.NOT_A_FOLDER(folder=folder))
     folder = folder.resolve()
-    top = git.top_of(folder)
+    top = _checkout_around(folder, cache)
     unwanted = {cache.root, *map(Path.resolve, leave_out)}
     if top == folder:  # build output can dwarf a checkout
         ignored = git.paths(folder, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
@@ -166,6 +176,19 @@ def of_folder(cache: Cache, folder: Path, leave_out: Collection[Path] = ()) -> F
         path=folder,
         stamps=stamps,
     )
+
+
+def _checkout_around(folder: Path, cache: Cache) -> Path | None:
+    """Return the top of the checkout that holds a folder. One that git refuses is an error if it is the folder."""
+    try:
+        return git.top_of(folder)
+    except git.ForeignCheckoutError as error:
+        if is_repository(folder):
+            raise
+        # npumatrix itself may be installed from an administrator's checkout.
+        if not folder.is_relative_to(_PACKAGE):
+            cache.say(f"warning: the files of {folder} are used without their commit and history. {error}")
+        return None
 
 
 def is_generated(folder: Path) -> bool:

@@ -1,6 +1,7 @@
 """Finding the content of a submodule, to which a commit only points."""
 
 import posixpath
+from contextlib import suppress
 
 from npumatrix.base.errors import SetupError
 from npumatrix.config.names import is_url
@@ -17,8 +18,10 @@ def fetch(parent: Snapshot, path: str) -> Commit:
     name, url = _declaration(repository, parent.commit, path)
     clones = [] if repository.url else [repository.folder / path, repository.git_folder / "modules" / name]
     for folder in clones:
-        if is_repository(folder) and git.resolve(folder, commit):
-            return snapshots.of_commit(Repository(folder, "", repository.cache), commit)
+        # `safe.directory` may name another user's checkout and not its submodules, which their servers have too.
+        with suppress(git.ForeignCheckoutError):
+            if is_repository(folder) and git.resolve(folder, commit):
+                return snapshots.of_commit(Repository(folder, "", repository.cache), commit)
     location = _locate(repository, name, url)
     # A server must not be able to make us copy a repository of this machine.
     if not location or (repository.url and not is_url(location.removeprefix("file://"))):

@@ -14,9 +14,14 @@ def check_out(snapshot: Snapshot, target: Path) -> None:
     lacking = snapshot.write(target)
     if lacking:
         raise SetupError(messages.CONTENT_LACKING(path=lacking[0], origin=snapshot.origin))
-    if pointers := lfs.replace_pointers(target, snapshot.files, snapshot.repository):
-        raise SetupError(messages.LFS_POINTER(path=pointers[0], origin=snapshot.origin))
-    if not snapshot.repository or snapshot.repository.prefix:
+    pointers = lfs.replace_pointers(target, snapshot.files, snapshot.repository)
+    if not snapshot.repository:
+        return
+    # They stay, as in a clone without Git LFS. Most are pictures in the docs of a submodule, which no build reads.
+    if pointers:
+        names = messages.listed(sorted(pointers))
+        snapshot.repository.cache.say(f"{snapshot.origin}: the build gets only Git LFS pointers for {names}")
+    if snapshot.repository.prefix:
         return
     _attach_history(target, snapshot.repository, snapshot.commit)
     commit = snapshots.of_commit(snapshot.repository, snapshot.commit)
