@@ -5,7 +5,8 @@ import click
 
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import Exit, require_known
-from npumatrix.base.text import HIDDEN, counted
+from npumatrix.base.text import counted
+from npumatrix.inside.hiding import HIDDEN
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
 from npumatrix.plan.checkouts import Checkouts

@@ -33,7 +33,7 @@ class Checkouts:
         config: Config,
         cache: Cache,
         leave_out: Collection[Path] = (),
-        overlays: Mapping[str, Overlay | tuple[Path, list[str]]] | None = None,
+        overlays: Mapping[str, Overlay] | None = None,
     ) -> None:
         self.config = config
         self.cache = cache
@@ -77,7 +77,7 @@ class Checkouts:
         base = self.pin(name, env)
         blueprint = Blueprint(base)
         if name in self._overlays:
-            laid = Overlay(*self._overlays[name])
+            laid = self._overlays[name]
             blueprint = Blueprint(base, overlay=self._once(("overlay", base), lambda: overlay.contents(laid, base)))
         if name != BUILTIN_SOURCE:
             is_committed = base.committed and not blueprint.overlay
@@ -139,10 +139,3 @@ class Checkouts:
         """Return an environment's own tree of a source, with the patches of some sets applied."""
         blueprint = replace(self.blueprint(name, env), patches=tuple(self.patches(sets, name, env)))
         return self.tree(blueprint, env, f"{env}: {name} with {', '.join(sets)}")
-
-    def files_before(self, name: str, env: str, since: str) -> set[str]:
-        """Return the files that a source had at a ref or a date. Kept for the released API."""
-        found = self.pin(name, env)
-        if not found.repository:
-            raise SetupError(messages.NO_HISTORY(key="added_since", origin=found.origin))
-        return found.repository.files_at(self.config.fill(since, env), found.commit)
