@@ -6,9 +6,9 @@ import click
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import Exit, require_known
 from npumatrix.base.text import counted
-from npumatrix.inside.hiding import HIDDEN
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
+from npumatrix.inside.hiding import HIDDEN
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal
 from npumatrix.store.results import LATEST
