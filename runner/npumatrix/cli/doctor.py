@@ -18,7 +18,8 @@ from npumatrix.base.text import Redactor
 from npumatrix.cli import common, overrides
 from npumatrix.config.models import Config
 from npumatrix.config.overrides import with_overrides
-from npumatrix.doctor.checkup import Check, examine
+from npumatrix.devices import Check
+from npumatrix.doctor.checkup import examine
 from npumatrix.doctor.first_run import matrix
 from npumatrix.execute.machine import Machine
 from npumatrix.messages import parts

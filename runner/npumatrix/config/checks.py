@@ -85,7 +85,9 @@ def _versions(config: Config, name: str) -> Mistakes:
         yield torch_npu_key, f"there is no wheel at {config.path(env.torch_npu)}. {names.PATH_RULE}"
     version = version_of(env.torch_npu)
     torch_npu = _release(version)
-    if not torch_npu:
+    if version.endswith(".whl"):
+        yield torch_npu_key, f'"{env.torch_npu}" is not named like a wheel. Give the file back its original name.'
+    elif not torch_npu:
         yield torch_npu_key, f'"{env.torch_npu}" is not a version. Write one like "2.7.1".'
     elif torch and torch != torch_npu:
         remedy = f'Set torch = "{torch_npu}", or choose a torch_npu {torch} release.'

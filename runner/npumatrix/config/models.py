@@ -1,9 +1,12 @@
 """The keys of matrix.toml. Their descriptions become the JSON schema."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion
 from pydantic import BeforeValidator, ByteSize, Field, PrivateAttr, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
@@ -48,7 +51,9 @@ class EnvDefaults(Table):
     isolation: Literal["venv", "container"] = Field(
         "venv", description="Whether the packages are installed in a venv or in a container image."
     )
-    image: Text = Field(DEFAULT_IMAGE, description="The Docker image that containers are built from.")
+    image: Text | None = Field(
+        None, description="The Docker image that containers are built from. The default is CANN's for the host's chips."
+    )
     packages: list[Text] = Field(
         [],
         description=(
@@ -63,7 +68,9 @@ class EnvDefaults(Table):
     )
     retries: Count = Field(0, description="How many times a failed test is run again, each time in a new process.")
     vars: dict[str, str] = Field({}, description="Environment variables to set for the tests.")
-    set_env: list[Text] = Field([], description="The CANN scripts to source, instead of those in [cann].")
+    set_env: list[Text] = Field(
+        [], description="The scripts to source, in order. By default, CANN's and NNAL's set_env.sh are found."
+    )
     aliases: dict[str, Text] = Field(
         {},
         description=(
@@ -111,12 +118,6 @@ class Env(EnvDefaults):
     )
     repairs: list[Literal["transfer-to-npu"]] = Field(
         [], description="Known bugs of this torch_npu wheel to fix after it is installed. The run records each fix."
-    )
-
-
-class Cann(Table):
-    set_env: list[Text] = Field(
-        [], description="The CANN scripts to source, in order. By default, CANN's set_env.sh is found automatically."
     )
 
 
@@ -299,7 +300,6 @@ class Config(Table):
     )
     without: list[Text] = Field([], description='The inherited tables to remove, such as "suite" or "env.2.9.0".')
     defaults: EnvDefaults = Field(EnvDefaults(), description="The settings that every environment inherits.")
-    cann: Cann = Field(Cann(), description="Where CANN is installed.")
     chips: Chips = Field(Chips(), description="Which chips a run may use, and how long it waits for one.")
     env: dict[str, Env] = Field(min_length=1, description="The environments, by name. Each is one column of the table.")
     source: dict[str, Source] = Field({}, description="The repositories and folders with tests or patches, by name.")
@@ -313,8 +313,6 @@ class Config(Table):
     def model_post_init(self, context: Any) -> None:
         """Let each environment inherit the defaults."""
         inherited = dict(self.defaults)
-        if not self.defaults.set_env:
-            inherited["set_env"] = self.cann.set_env
         for name, env in self.env.items():
             own = {key: getattr(env, key) for key in env.model_fields_set}
             own["vars"] = self.defaults.vars | env.vars
@@ -409,8 +407,8 @@ class Config(Table):
 
 def version_of(version_or_wheel: str) -> str:
     """Return a version as it is, or the version in a wheel's file name."""
-    if version_or_wheel.endswith(".whl"):
-        return Path(version_or_wheel).name.partition("-")[2].partition("-")[0]
+    with suppress(InvalidWheelFilename, InvalidVersion):
+        return str(parse_wheel_filename(Path(version_or_wheel).name)[1])
     return version_or_wheel
 
 

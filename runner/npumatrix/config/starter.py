@@ -1,5 +1,6 @@
 """The files that `npumatrix init` starts a project with."""
 
+import os
 import tomllib
 from pathlib import Path
 
@@ -18,14 +19,15 @@ def write(folder: Path, *, latest: bool = False) -> list[str]:
     contents = {folder / name: files.shipped(name).read_bytes() for name in names}
     if latest:
         contents[folder / MATRIX] = _with_latest_pairs(files.shipped(MATRIX).read_text(encoding="utf-8")).encode()
-    taken = [str(path) for path, content in contents.items() if path.exists() and not _holds(path, content)]
+    taken = [str(path) for path, content in contents.items() if os.path.lexists(path) and not _holds(path, content)]
     if taken:
         raise UsageError(
             f"{', '.join(taken)}: already there, with other content. Nothing was written. "
             "Move the existing files away, or name another folder."
         )
     for path, content in contents.items():
-        files.write(path, content)
+        if not path.exists():
+            files.write(path, content)
     return [*top, _SUITES]
 
 

@@ -119,6 +119,10 @@ class Device:
         """Return the variables that a probe gets, beyond those that a job is `given`."""
         return {}
 
+    def image_family(self) -> str:
+        """Return the word for this machine's chips in the tags of CANN's images, whose kernels serve one family."""
+        return "910b"
+
     def container_access(self, cann: Cann | None, chips: Sequence[Chip]) -> ContainerAccess:
         return ContainerAccess({}, {})
 

@@ -22,6 +22,8 @@ from npumatrix.messages.translation import tr
 
 _MANAGEMENT_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 _DRIVER_FILES = ("/usr/local/dcmi", "/usr/local/bin/npu-smi", "/usr/local/sbin/npu-smi", "/etc/ascend_install.info")
+# A 910B is called 910B1 to 910B4, and the first 910 has a letter too.
+_A3_NAME = re.compile(r"(Ascend)?910(_93\w*)?")
 _DRIVER_GROUP = "HwHiAiUser"
 
 
@@ -50,7 +52,7 @@ class Npu(NpuPath):
 
     def is_present(self) -> bool:
         """Return whether this looks like an Ascend host, even a broken one."""
-        return host.AscendHost().has_npu
+        return host.sign_of_chips() is not None
 
     def is_simulated(self) -> bool:
         return not host.has_real_nodes()
@@ -67,9 +69,16 @@ class Npu(NpuPath):
     def warnings(self, cann: Cann | None, torch_npu: str, variables: Mapping[str, str]) -> list[Message]:
         assert cann is not None
         found = super().warnings(cann, torch_npu, variables)
-        if expected := compatibility.expected_cann(torch_npu, cann.version):
-            found.append(messages.CANN_MISMATCH(torch_npu=torch_npu, expected=expected, cann=cann.version))
+        if doubt := compatibility.doubt(torch_npu, cann.version):
+            found.append(doubt)
         return found
+
+    def image_family(self) -> str:
+        with suppress(SetupError):  # whatever needs a chip reports it
+            for chip in host.AscendHost().chips:
+                if _A3_NAME.fullmatch(chip.name):
+                    return "a3"
+        return super().image_family()
 
     def container_access(self, cann: Cann | None, chips: Sequence[Chip]) -> ContainerAccess:
         """Pass devices by hand even where Ascend Docker Runtime is installed, so that there is one path to trust."""
@@ -91,7 +100,8 @@ class Npu(NpuPath):
 
     def _describe_cann(self, set_env: Sequence[str]) -> str:
         cann = self.installed_cann(set_env, ON_HOST)
-        return tr("{version}, from {scripts}", version=cann.version, scripts=parts.with_and(cann.scripts))
+        version = f"{cann.version} (ops {cann.ops_version})" if cann.ops_version else cann.version
+        return tr("{version}, from {scripts}", version=version, scripts=parts.with_and(cann.scripts))
 
 
 def _driver_files() -> dict[str, Path]:

@@ -10,7 +10,7 @@ from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
 from npumatrix.base.text import headline
 from npumatrix.config.models import Config, Suite
-from npumatrix.devices import Check as Check
+from npumatrix.devices import Check
 from npumatrix.envs import venv
 from npumatrix.envs.install import GB, ORDINARY_BUILD_SIZE
 from npumatrix.envs.pip import uv_binary
@@ -21,7 +21,7 @@ from npumatrix.plan.jobs import JobSetting
 from npumatrix.store.events import Event, Log, Notice
 
 
-def examine(config: Config, cache: Cache, station: Machine, *, probe: bool, device: str = "") -> Iterator[Check]:
+def examine(config: Config, cache: Cache, machine: Machine, *, probe: bool, device: str = "") -> Iterator[Check]:
     """Check what the matrix needs of this host. `device` replaces each environment's own."""
     recipes = []
     for name, env in config.env.items():
@@ -38,7 +38,7 @@ def examine(config: Config, cache: Cache, station: Machine, *, probe: bool, devi
         yield Check("note", "NPU", finding)
     for backend in backends:
         its_recipes = [recipe for recipe in recipes if recipe.backend is backend]
-        yield from _check_device(backend, its_recipes, config, cache, station, probe)
+        yield from _check_device(backend, its_recipes, config, cache, machine, probe)
 
 
 def _check_tools(recipes: Sequence[Recipe]) -> Iterator[Check]:
@@ -47,7 +47,7 @@ def _check_tools(recipes: Sequence[Recipe]) -> Iterator[Check]:
     yield Check.of("patch", _gnu_patch)
     for request in dict.fromkeys(recipe.python for recipe in recipes if recipe.isolation == "venv"):
         yield Check.of(f"Python {request}", partial(_python, request))
-    images = [recipe.image for recipe in recipes if recipe.isolation == "container"]
+    images = [recipe.base_image() for recipe in recipes if recipe.isolation == "container"]
     yield Check.of("Docker", partial(_docker, images), "FAIL" if images else "note")
 
 

@@ -120,7 +120,7 @@ def obtain(recipe: Recipe, cache: Cache, once: tools.Once) -> Containers:
     """Reuse or build the image of a recipe."""
     client, device = once("docker", _connect_and_reap), recipe.backend
     with docker_engine.explaining(f"building the image of {recipe.name}"):
-        base = once(("image", recipe.image), lambda: images.base_image(client, recipe.image, cache.say))
+        base = once(("image", device, recipe.image), lambda: images.base_image(client, recipe.base_image(), cache.say))
         shell = _shell_in(client, base)
         installed_cann = once((device, base.id, recipe.set_env), lambda: device.installed_cann(recipe.set_env, shell))
         fingerprint = {

@@ -4,6 +4,7 @@ import logging
 import os
 import platform
 import re
+import secrets
 import shlex
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,12 +23,16 @@ from requests import RequestException
 from npumatrix import devices
 from npumatrix.base import stopping, tools
 from npumatrix.base.errors import SetupError
-from npumatrix.devices import Chip, ContainerAccess
+from npumatrix.devices import ContainerAccess
 from npumatrix.messages import devices as messages
 
 # The label that names a container's runner, and the repository of our images.
 OWNER = "npumatrix.owner"
 IMAGE = "npumatrix"
+# The label that says what an image was built from.
+STAMP = "npumatrix.stamp"
+_OWN_TAG = re.compile(rf"{IMAGE}:.+-[0-9a-f]{{12}}")
+_CONTAINER_PREFIX = "npumatrix-"
 _OWNER_LABEL = re.compile(r"(?P<place>.*) pid (?P<pid>\d+) since (?P<started>\d+)")
 
 log = logging.getLogger(__name__)
@@ -57,6 +62,7 @@ def create(client: docker.DockerClient, image: str, command: Sequence[str], **op
         image,
         list(command[1:]),
         entrypoint=[command[0]],
+        name=_CONTAINER_PREFIX + secrets.token_hex(8),
         labels={OWNER: _this_owner()},
         user=f"{os.getuid()}:{os.getgid()}",
         network_mode="host",
@@ -117,9 +123,11 @@ def driver_mounts() -> list[Mount]:
     return access_mounts(devices.NPU.container_access(None, ()))
 
 
-def chip_options(chips: Sequence[Chip]) -> dict[str, list[str]]:
-    """Return the options of `create` that hand over these Ascend chips. Kept for the released API."""
-    return access_options(devices.NPU.container_access(None, chips))
+def own_tag(image: Image) -> str:
+    """Return the tag that we gave an image, or nothing. Any other tag, and any image without a stamp, is the user's."""
+    if STAMP not in image.labels:
+        return ""
+    return next(filter(_OWN_TAG.fullmatch, image.tags), "")
 
 
 def own_images(client: docker.DockerClient) -> list[Image]:
@@ -129,7 +137,7 @@ def own_images(client: docker.DockerClient) -> list[Image]:
         with suppress(ImageNotFound):
             image = client.images.get(listed["Id"])
             # Removing an image takes its tag first, and leaves the rest for as long as another is built on it.
-            if image.tags:
+            if own_tag(image):
                 found.append(image)
     return found
 
@@ -138,6 +146,9 @@ def abandoned(client: docker.DockerClient) -> list[Container]:
     """Return the containers whose runner, on this host, is dead."""
     found = []
     for container in client.containers.list(all=True, filters={"label": OWNER}, ignore_removed=True):
+        # A user's container inherits the label from an image that was committed from one of ours.
+        if not str(container.name).startswith(_CONTAINER_PREFIX):
+            continue
         owner = _OWNER_LABEL.fullmatch(container.labels[OWNER])
         if owner and owner["place"] == _place() and not _is_alive(int(owner["pid"]), int(owner["started"])):
             found.append(container)

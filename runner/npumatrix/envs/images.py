@@ -30,14 +30,13 @@ from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch, PatchError
 
 VENV = Path("/opt/npumatrix/venv")
-_STAMP_LABEL = "npumatrix.stamp"
 
 # A build fills a container, and hands it to a Commit while it still runs.
 Commit = Callable[[Container, EnvironmentFacts], None]
 Build = Callable[[Commit], None]
 
 
-class Stamp(msgspec.Struct):
+class ImageStamp(msgspec.Struct):
     """What an image was built from. It is kept in a label."""
 
     name: str = ""
@@ -54,17 +53,12 @@ def base_image(client: docker.DockerClient, name: str, say: tools.Say) -> Image:
         return client.images.pull(name)
 
 
-def stamp_of(image: Image) -> dict[str, object]:
-    """Return an image's stamp as it is stored. It is empty for an image that npumatrix did not build."""
-    return msgspec.json.decode(image.labels.get(_STAMP_LABEL, "{}"), type=dict[str, object])
-
-
-def _read_stamp(image: Image) -> Stamp:
-    return msgspec.convert(stamp_of(image), Stamp)
+def _read_stamp(image: Image) -> ImageStamp:
+    return msgspec.json.decode(image.labels[docker_engine.STAMP], type=ImageStamp)
 
 
 def facts_of(image: Image) -> EnvironmentFacts:
-    return EnvironmentFacts.from_json({**_read_stamp(image).facts, "image": image.tags[0]})
+    return EnvironmentFacts.from_json({**_read_stamp(image).facts, "image": docker_engine.own_tag(image)})
 
 
 def obtain(client: docker.DockerClient, cache: Cache, name: str, fingerprint: Fingerprint, build: Build) -> Image:
@@ -73,8 +67,10 @@ def obtain(client: docker.DockerClient, cache: Cache, name: str, fingerprint: Fi
     reference = f"{docker_engine.IMAGE}:{tag}"
 
     def commit(container: Container, facts: EnvironmentFacts) -> None:
-        stamp = msgspec.json.encode(Stamp(name, dict(fingerprint), facts.to_json())).decode()
-        container.commit(docker_engine.IMAGE, tag, conf={"Labels": {_STAMP_LABEL: stamp, docker_engine.OWNER: ""}})
+        stamp = msgspec.json.encode(ImageStamp(name, dict(fingerprint), facts.to_json())).decode()
+        container.commit(
+            docker_engine.IMAGE, tag, conf={"Labels": {docker_engine.STAMP: stamp, docker_engine.OWNER: ""}}
+        )
 
     with cache.exclusively(f"image-{tag}", name):
         if not client.images.list(reference):
@@ -95,7 +91,7 @@ def _versions_of(client: docker.DockerClient, name: str) -> list[Image]:
 
 def _remove_unused(client: docker.DockerClient, cache: Cache, surplus: Sequence[Image]) -> None:
     for image in surplus:
-        reference = image.tags[0]
+        reference = docker_engine.own_tag(image)
         if not cache.is_name_held(f"image-{reference.partition(':')[2]}"):
             # The engine refuses while a container uses it.
             with suppress(APIError):
@@ -115,7 +111,9 @@ def installing(client: docker.DockerClient, cache: Cache, base: Image, recipe: R
 
             created = uv(["venv", "--no-project", "--python", recipe.python, str(VENV)])
             if created.status:
-                lack = messages.IMAGE_LACKS_PYTHON(image=recipe.image, python=recipe.python, output=created.stderr)
+                lack = messages.IMAGE_LACKS_PYTHON(
+                    image=recipe.base_image(), python=recipe.python, output=created.stderr
+                )
                 raise SetupError(lack)
             pip = Pip(uv, VENV, recipe.project)
             facts = install(recipe, cann, pip, scratch, cache.say)

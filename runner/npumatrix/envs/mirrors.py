@@ -10,29 +10,42 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import platformdirs
+
+from npumatrix.base.errors import SetupError
+from npumatrix.base.text import one_line
+from npumatrix.messages import devices as messages
 
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 # These would send an install to some other environment.
 _MISLEADING = ("UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME")
 _ALWAYS = {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
 
-# pip's setting -> uv's variable, and what separates the values in that.
-_FROM_PIP = {
+# pip's setting -> uv's variable, and what separates the values in that. These lists add to uv's own.
+_LISTS_FROM_PIP = {
     "extra-index-url": ("UV_EXTRA_INDEX_URL", " "),
     "find-links": ("UV_FIND_LINKS", ","),
     "trusted-host": ("UV_INSECURE_HOST", " "),
 }
 _FILES_FROM_PIP = {"cert": "SSL_CERT_FILE", "client-cert": "SSL_CLIENT_CERT"}
 _EXTRA_SOURCES = ("UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_INDEX")
+_EXTRA_SOURCE_KEYS = ("extra-index-url", "find-links", "index")
 
 
 def uv_variables(project: Path) -> dict[str, str]:
-    """Return all the variables under which uv runs. What the user has set for uv wins over pip's settings."""
-    own = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
-    return _translate(_pip_settings(), project) | own | _ALWAYS
+    """Return all the variables under which uv runs. Where only one value can count, uv's own wins over pip's."""
+    pip = _pip_settings()
+    variables = _translate(pip, project) | {
+        name: value for name, value in os.environ.items() if name not in _MISLEADING
+    }
+    for key, (name, separator) in _LISTS_FROM_PIP.items():
+        values = [variables.get(name), *map(os.path.expanduser, pip.get(key, "").split())]
+        if any(values):
+            variables[name] = separator.join(filter(None, values))
+    return variables | _ALWAYS
 
 
 def index_options(project: Path) -> list[str]:
@@ -46,7 +59,9 @@ def index_options(project: Path) -> list[str]:
 def has_extra_sources(project: Path) -> bool:
     """Return whether packages may come from somewhere beside the default index."""
     variables = uv_variables(project)
-    return any(map(variables.get, _EXTRA_SOURCES))
+    return any(map(variables.get, _EXTRA_SOURCES)) or any(
+        key in settings for settings in _uv_settings(project) for key in _EXTRA_SOURCE_KEYS
+    )
 
 
 def for_container(project: Path) -> tuple[dict[str, str], list[Path]]:
@@ -86,14 +101,11 @@ def _local_sources(variables: Mapping[str, str]) -> list[Path]:
 
 
 def _translate(pip: Mapping[str, str], project: Path) -> dict[str, str]:
-    """Return uv's variables for pip's settings."""
+    """Return uv's variables for those of pip's settings that have one value."""
     variables = {}
     if pip.get("index-url") and not _uv_has_index(project):
         variables["UV_DEFAULT_INDEX"] = pip["index-url"]
-    for key, (name, separator) in _FROM_PIP.items():
-        if pip.get(key):
-            variables[name] = separator.join(map(os.path.expanduser, pip[key].split()))
-    if pip.get("extra-index-url"):
+    if pip.get("extra-index-url") and not any("index-strategy" in settings for settings in _uv_settings(project)):
         # pip takes the best version from any index. uv would stop at the first index that has the name.
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
     for key, name in _FILES_FROM_PIP.items():
@@ -106,20 +118,24 @@ def _translate(pip: Mapping[str, str], project: Path) -> dict[str, str]:
 
 def _pip_settings() -> dict[str, str]:
     """Return the settings of `pip install`. Later files win over earlier ones, and variables over files."""
-    settings: dict[str, dict[str, str]] = {"global": {}, "install": {}}
+    parser = configparser.RawConfigParser()
+    parser.optionxform = _pip_key  # type: ignore[assignment]
     for file in _pip_config_files():
-        parser = configparser.RawConfigParser()
-        # pip itself reports a broken file.
-        with suppress(configparser.Error, OSError):
-            parser.read_string(file.read_text(encoding="utf-8-sig", errors="replace"))
-        for section in filter(parser.has_section, settings):
-            for key, value in parser.items(section):
-                settings[section][key.replace("_", "-")] = value
-    merged = settings["global"] | settings["install"]
+        try:
+            parser.read(file, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeDecodeError) as error:
+            raise SetupError(messages.PIP_CONF_UNREADABLE(file=file, error=one_line(str(error)))) from None
+    merged: dict[str, str] = {}
+    for section in filter(parser.has_section, ("global", "install")):
+        merged.update(parser.items(section))
     for name, value in os.environ.items():
         if name.startswith("PIP_") and value:
-            merged[name.removeprefix("PIP_").lower().replace("_", "-")] = value
+            merged[_pip_key(name.removeprefix("PIP_"))] = value
     return merged
+
+
+def _pip_key(written: str) -> str:
+    return written.lower().replace("_", "-")
 
 
 def _pip_config_files() -> list[Path]:
@@ -137,13 +153,26 @@ def _uv_config_files(project: Path) -> list[Path]:
     return list(filter(Path.is_file, places))
 
 
-def _uv_has_index(project: Path) -> bool:
-    if os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
-        return True
-    for path in _uv_config_files(project):
+def _uv_settings(project: Path) -> list[dict[str, Any]]:
+    """Return each table of settings that `uv pip` reads from a file."""
+    if os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true"):
+        return []
+    tables = []
+    for file in [*_uv_config_files(project), *(folder / "pyproject.toml" for folder in (project, *project.parents))]:
         # uv itself reports a broken file.
         with suppress(OSError, ValueError):
-            settings = tomllib.loads(path.read_text())
-            if {"index", "index-url"} & {*settings, *settings.get("pip", ())}:
-                return True
-    return False
+            settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            if file.name == "pyproject.toml":
+                settings = settings.get("tool", {}).get("uv", {})
+            tables += [settings, settings.get("pip", {})]
+    return tables
+
+
+def _uv_has_index(project: Path) -> bool:
+    """Return whether uv has a main index of its own. Its further indexes leave that place to pip's mirror."""
+    if os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
+        return True
+    return any(
+        "index-url" in settings or any(index.get("default") for index in settings.get("index", ()))
+        for settings in _uv_settings(project)
+    )

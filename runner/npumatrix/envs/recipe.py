@@ -4,19 +4,21 @@ import os
 import platform
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion
 
 from npumatrix import devices
 from npumatrix.base import files
 from npumatrix.base.cache import Fingerprint
 from npumatrix.config.load import is_local_package
-from npumatrix.config.models import Config
+from npumatrix.config.models import DEFAULT_IMAGE, Config
 from npumatrix.devices import Cann
 from npumatrix.envs import downloads
 from npumatrix.store.events import Device
@@ -82,6 +84,7 @@ class Recipe:
     device: Device
     isolation: str
     python: str
+    # Empty for the default.
     image: str
     torch: str
     # A version, or the absolute path of a wheel.
@@ -113,7 +116,7 @@ class Recipe:
             device=device,
             isolation=isolation or env.isolation,
             python=absolute(env.python) if "/" in env.python else env.python,
-            image=env.image,
+            image=env.image or "",
             torch=env.torch or "",
             torch_npu=located(env.torch_npu or ""),
             packages=tuple(map(located, env.packages)),
@@ -132,6 +135,10 @@ class Recipe:
     def backend(self) -> devices.Device:
         """The object that stands for `device`."""
         return devices.named(self.device)
+
+    def base_image(self) -> str:
+        """Return the image to build on. Ask on the machine that runs the tests, whose chips decide the default."""
+        return self.image or DEFAULT_IMAGE.replace("-910b-", f"-{self.backend.image_family()}-")
 
     @property
     def on_npu(self) -> bool:
@@ -237,7 +244,10 @@ def torch_index() -> str:
 def package_name(requirement: str) -> str:
     """Return the canonical name of the package that a requirement, a path or a URL stands for."""
     if re.match(r"/|\w+://", requirement):
-        return canonicalize_name(Path(requirement).name.partition("-")[0])
+        file_name = Path(unquote(urlsplit(requirement).path)).name
+        with suppress(InvalidWheelFilename, InvalidVersion):
+            return parse_wheel_filename(file_name)[0]
+        return canonicalize_name(file_name.partition("-")[0])
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
 
 

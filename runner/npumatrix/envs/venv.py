@@ -148,11 +148,6 @@ def _build(recipe: Recipe, cann: Cann | None, python: str, folder: Path, say: to
     return torch_npu_wheel.finish(facts, recipe, _Folder(_site_packages(venv)), pip, folder)
 
 
-def source_cann(scripts: Sequence[str]) -> Cann:
-    """Source the CANN that is installed on this host. Kept for the released API."""
-    return devices.NPU.installed_cann(scripts, devices.ON_HOST)
-
-
 def find_python(request: str) -> tuple[str, str]:
     """Return the real path and the version of the interpreter that the key `python` asks for."""
     command = [uv_binary(), "python", "find", "--system", "--no-project", "--no-python-downloads", "--", request]

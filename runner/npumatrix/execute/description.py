@@ -31,6 +31,7 @@ def of(environment: Environment, setting: JobSetting, chip_host: ChipHost | None
         python=facts.python,
         packages=list(facts.packages),
         cann=environment.cann.version if environment.cann else "",
+        cann_ops=environment.cann.ops_version if environment.cann else "",
         torch_build=facts.torch_build,
         image=facts.image,
         patches=[_record_of(report, name) for report in facts.patches],

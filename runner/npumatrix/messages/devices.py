@@ -19,21 +19,26 @@ SIMULATOR_NOT_BUILT = Template(
 )
 SIMULATOR_SOURCED = Template(
     "simulator-sourced",
-    "{script} is the simulator's, and not a real CANN's. Use --device sim, or name a real one in [cann] set_env.",
+    "{script} is the simulator's, and not a real CANN's. Use --device sim, or name a real one in the key set_env.",
 )
 
-NO_CANN = Template("no-cann", "CANN was not found at {places}. Name its set_env.sh in [cann] set_env.")
+NO_CANN = Template("no-cann", "CANN was not found at {places}. Name its set_env.sh in the key set_env.")
 SOURCING_FAILED = Template("sourcing-failed", "sourcing {scripts} failed with status {status}:\n{output}")
 SCRIPT_HAS_CRLF = Template(
     "script-has-crlf", "{scripts} has Windows line ends (CRLF), which bash cannot read. Save it with LF."
 )
 NOT_A_CANN = Template(
-    "not-a-cann", "sourcing {scripts} did not set ASCEND_HOME_PATH. Name CANN's own set_env.sh in [cann] set_env."
+    "not-a-cann", "sourcing {scripts} did not set ASCEND_HOME_PATH. Name CANN's own set_env.sh in the key set_env."
 )
 NO_SMI = Template(
     "no-npu-smi",
     "no working NPU: npu-smi is not on PATH. Install the Ascend driver, rehearse with --device sim, "
     "or make a reference run with --device cpu.",
+)
+CHIPS_WITHOUT_SMI = Template(
+    "chips-without-npu-smi",
+    "no working NPU: {sign} shows that this is an Ascend host, but npu-smi cannot be found or run. "
+    "Repair the driver, put npu-smi on PATH, or ask for a reference run with --device cpu.",
 )
 SMI_FAILED = Template("npu-smi-failed", "`npu-smi info` failed with status {status}:\n{output}")
 SMI_UNREADABLE = Template("npu-smi-unreadable", "cannot read the output of `npu-smi info`:\n{output}")
@@ -72,6 +77,9 @@ DISK_TOO_FULL = Template(
     "Run `npumatrix clean`, move NPUMATRIX_CACHE, or point NPUMATRIX_TORCH_INDEX at a CPU index.",
 )
 WRONG_VERSION = Template("wrong-version", "{wanted} is needed, but {installed} was installed. Check packages.")
+PIP_CONF_UNREADABLE = Template(
+    "pip-conf-unreadable", "pip's settings in {file} cannot be read: {error}. Correct that file, and save it as UTF-8."
+)
 NO_REQUIREMENTS_FILE = Template(
     "no-requirements-file",
     "there is no requirements file {file}. Name the right one in the suite's requirements, or set requirements = [].",
@@ -107,6 +115,16 @@ CANN_MISMATCH = Template(
     "cann-mismatch",
     "torch_npu {torch_npu} was released for CANN {expected}, and this is CANN {cann}. "
     "If operators fail or are missing, try that CANN, or the torch_npu that goes with this one.",
+)
+CANN_TOO_OLD = Template(
+    "cann-too-old",
+    "torch_npu {torch_npu} is newer than {earlier}, which was released for CANN {needed}, and this is CANN {cann}. "
+    "If operators fail or are missing, upgrade CANN.",
+)
+CANN_PAIR_UNKNOWN = Template(
+    "cann-pair-unknown",
+    "npumatrix does not know whether torch_npu {torch_npu} goes with CANN {cann}. "
+    "If operators fail or are missing, look them up in torch_npu's COMPATIBILITY.md.",
 )
 PACKAGE_PAST_LIMIT = Template(
     "package-past-limit",

@@ -1,5 +1,6 @@
 """Finding CANN, sourcing it, and what it needs from Python."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +20,7 @@ _PYTHON_NEEDS = (
 )
 _FIRST_MAJOR_FOR_NUMPY_2 = 9
 _LAYOUTS = ("cann/set_env.sh", "ascend-toolkit/set_env.sh")
+_NNAL = "nnal/atb/set_env.sh"
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "CMAKE_PREFIX_PATH")
 _LONGEST_SOURCING = 120
 
@@ -35,12 +37,16 @@ for npumatrix_script in "${npumatrix_scripts[@]}"; do
         *) source "$npumatrix_script" ;;
     esac >&2 || exit
 done
-cat "$ASCEND_HOME_PATH/$(uname -m)-linux/ascend_toolkit_install.info" 2>/dev/null
-printf '\0'
+for npumatrix_package in toolkit ops; do
+    cat "$ASCEND_HOME_PATH/$(uname -m)-linux/ascend_${npumatrix_package}_install.info" 2>/dev/null
+    printf '\0'
+done
 env -0
 """
 
 Run = Callable[[list[str]], tools.Output]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,8 @@ class Cann:
     version: str
     # The whole environment after sourcing.
     variables: dict[str, str]
+    # The ops package holds the kernels, and is upgraded apart from the toolkit.
+    ops_version: str = ""
 
     @property
     def python_limits(self) -> dict[str, str]:
@@ -91,9 +99,29 @@ def run_on_host(command: list[str], variables: Mapping[str, str] = os.environ) -
 
 
 def source(scripts: Sequence[str], run: Run, *, in_container: bool = False) -> Cann:
-    """Source these scripts or, if there are none, the usual one. `run` starts a command where the tests will run."""
-    if not scripts:
-        scripts = [_find_script(run, in_container)]
+    """Source these scripts or, if there are none, the usual ones. `run` starts a command where the tests will run."""
+    if scripts:
+        return _source(scripts, run)
+    candidates = usual_scripts(in_container=in_container)
+    toolkit = _first_file(candidates, run)
+    if not toolkit:
+        raise SetupError(messages.NO_CANN(places=", ".join(candidates)))
+    cann = _source([toolkit], run)
+    # An NNAL that the user has sourced already stays.
+    if not cann.variables.get("ATB_HOME_PATH") and (nnal := _first_file(_nnal_scripts(toolkit), run)):
+        try:
+            return _source([toolkit, nnal], run)
+        except SetupError as error:
+            log.debug("going on without NNAL, which only some operators need: %s", error)
+    return cann
+
+
+def _nnal_scripts(toolkit: str) -> list[str]:
+    """Return where NNAL lies if it has the toolkit's prefix, which is one or two folders above the script's."""
+    return [str(prefix / _NNAL) for prefix in Path(os.path.normpath(toolkit)).parents[1:3]]
+
+
+def _source(scripts: Sequence[str], run: Run) -> Cann:
     named = " and ".join(scripts)
     output = run(["bash", "-c", _SOURCE, "bash", *scripts])
     if _shows_windows_line_ends(output):
@@ -101,12 +129,16 @@ def source(scripts: Sequence[str], run: Run, *, in_container: bool = False) -> C
     if output.status:
         failure = messages.SOURCING_FAILED(scripts=named, status=output.status, output=last_lines(output.stderr))
         raise SetupError(failure)
-    install_info, *assignments = output.stdout.split("\0")
+    toolkit_info, ops_info, *assignments = output.stdout.split("\0")
     variables = _read_assignments(assignments)
     if not variables.get("ASCEND_HOME_PATH"):
         raise SetupError(messages.NOT_A_CANN(scripts=named))
-    version = re.search(r"^version=(\S+)", install_info, re.MULTILINE)
-    return Cann(tuple(scripts), version[1] if version else "unknown", variables)
+    return Cann(tuple(scripts), _version_in(toolkit_info) or "unknown", variables, _version_in(ops_info))
+
+
+def _version_in(install_info: str) -> str:
+    found = re.search(r"^version=(\S+)", install_info, re.MULTILINE)
+    return found[1] if found else ""
 
 
 def _shows_windows_line_ends(output: tools.Output) -> bool:
@@ -116,12 +148,8 @@ def _shows_windows_line_ends(output: tools.Output) -> bool:
     return bool(re.search(r"\0ASCEND_HOME_PATH=[^\0]*\r", output.stdout))
 
 
-def _find_script(run: Run, in_container: bool) -> str:
-    candidates = usual_scripts(in_container=in_container)
-    script = run(["bash", "-c", _FIND, "bash", *candidates]).checked("looking for CANN")
-    if not script:
-        raise SetupError(messages.NO_CANN(places=", ".join(candidates)))
-    return script
+def _first_file(candidates: Sequence[str], run: Run) -> str:
+    return run(["bash", "-c", _FIND, "bash", *candidates]).checked("looking for CANN")
 
 
 def _read_assignments(assignments: Sequence[str]) -> dict[str, str]:

@@ -20,19 +20,20 @@ _KNOWN = {
     ),
     r"Two accelerators cannot be used": f"torch's CUDA build has made CUDA the accelerator. {_USE_CPU_BUILD}",
     r"(?s)torch_npu/_inductor/.*(?:\d active drivers|(?:Import|ModuleNotFound)Error[^\n]*triton)": (
-        "torch_npu's inductor needs triton-ascend, and not the triton that comes with torch's CUDA build. "
-        f"Put triton-ascend in packages. {_USE_CPU_BUILD}"
+        "torch_npu's inductor needs triton-ascend, and not NVIDIA's triton. Put only triton-ascend in packages."
     ),
     r"(?s)torch/utils/_triton\.py.*TypeError: '>=' not supported between instances of 'NoneType'": (
-        "dynamo took the NPU for a CUDA GPU, because triton is installed, as it is with torch's CUDA build. "
-        f"{_USE_CPU_BUILD}"
+        "dynamo took the NPU for a CUDA GPU, because triton is installed. Remove it from packages."
     ),
     r'(?s)(?:SIGABRT|Aborted).*torch_npu/__init__\.py", line \d+ in <module>': (
-        f"torch aborted while it loaded torch_npu, as the CUDA build of torch 2.14 does. {_USE_CPU_BUILD}"
+        f"The process aborted while it loaded torch_npu, as some wheels do beside torch's CUDA build. {_USE_CPU_BUILD}"
     ),
     r"the simulator's operators do not load|simulators/\S+: version `\w+_[\d.]+' not found": (
         "The simulator was built on this host, whose C++ libraries are newer than those that the tests load. "
         "Use a newer image or Python, or name an older compiler in CXX."
+    ),
+    r"libatb\.so: cannot open": (
+        "NNAL was not found. Install it beside CANN, or add its nnal/atb/set_env.sh to the key set_env."
     ),
     r"libhccl\.so: cannot open": (
         "CANN's libraries were not found. "

@@ -1,36 +1,52 @@
-"""Which CANN each release of torch_npu was made for, from the table in torch_npu's COMPATIBILITY.md."""
+"""Which CANN each release of torch_npu was made for, from the tables in torch_npu's COMPATIBILITY.md and READMEs."""
 
 import re
 
-_RELEASED_FOR = {
-    "2.12.0": "9.1.0",
-    "2.11.0": "9.1.0",
-    "2.10.0.post4": "9.1.0",
-    "2.9.0.post6": "9.1.0",
-    "2.7.1.post8": "9.1.0",
-    "2.9.0.post2": "9.0.0",
-    "2.8.0.post4": "9.0.0",
-    "2.7.1.post4": "9.0.0",
-    "2.9.0": "8.5.0",
-    "2.8.0.post2": "8.5.0",
-    "2.7.1.post2": "8.5.0",
-    "2.6.0.post5": "8.5.0",
-    "2.8.0": "8.3.RC1",
-    "2.7.1": "8.3.RC1",
-    "2.6.0.post3": "8.3.RC1",
-    "2.6.0": "8.2.RC1",
+from packaging.version import Version
+
+from npumatrix.messages import Message
+from npumatrix.messages import devices as messages
+
+_RELEASES_BY_CANN = {
+    "9.1.0": ("2.12.0", "2.11.0", "2.10.0.post4", "2.9.0.post6", "2.7.1.post8"),
+    "9.0.0": ("2.10.0", "2.9.0.post2", "2.8.0.post4", "2.7.1.post4"),
+    "8.5.0": ("2.11.0rc1", "2.10.0rc2", "2.9.0", "2.8.0.post2", "2.7.1.post2", "2.6.0.post5"),
+    "8.3.RC1": ("2.8.0", "2.7.1", "2.6.0.post3"),
+    "8.2.RC1": ("2.6.0",),
 }
+_RELEASED_FOR = {Version(release): cann for cann, releases in _RELEASES_BY_CANN.items() for release in releases}
+# The releases for torch 1 have reached their end of life.
+_OLDEST = Version("2")
 
 
-def expected_cann(torch_npu: str, cann: str) -> str:
-    """Return the CANN that this torch_npu goes with, if it is known and `cann` is of another series."""
-    expected = _RELEASED_FOR.get(torch_npu, "")
-    if not expected or not _series(cann) or _series(cann) == _series(expected):
-        return ""
-    return expected
+def doubt(torch_npu: str, cann: str) -> Message | None:
+    """Return a warning, unless this torch_npu is known to go with this CANN."""
+    if not torch_npu or Version(torch_npu) < _OLDEST:
+        return None
+    # A wheel that was built from a branch has its commit after the "+".
+    release = Version(Version(torch_npu).public)
+    series = _series(cann)
+    if series and (expected := _RELEASED_FOR.get(release)):
+        if series == _series(expected):
+            return None
+        return messages.CANN_MISMATCH(torch_npu=torch_npu, expected=expected, cann=cann)
+
+    earlier = _predecessor(release)
+    if series and earlier and series < _series(needed := _RELEASED_FOR[earlier]):
+        return messages.CANN_TOO_OLD(torch_npu=torch_npu, earlier=str(earlier), needed=needed, cann=cann)
+    return messages.CANN_PAIR_UNKNOWN(torch_npu=torch_npu, cann=cann)
 
 
-def _series(cann: str) -> str:
-    """Return "8.3" for 8.3.RC1, and nothing for a version that is not known."""
-    found = re.match(r"\d+\.\d+", cann)
-    return found[0] if found else ""
+def _predecessor(release: Version) -> Version | None:
+    """Return the known release that this one follows. No release has needed an older CANN than its predecessor."""
+    newest = max(_RELEASED_FOR)
+    if release > newest:
+        return newest
+    same_torch = [known for known in _RELEASED_FOR if known.release == release.release]
+    return max((known for known in same_torch if known < release), default=None)
+
+
+def _series(cann: str) -> tuple[int, ...]:
+    """Return (8, 3) for 8.3.RC1, and nothing for a version that is not known."""
+    found = re.match(r"(\d+)\.(\d+)", cann)
+    return tuple(map(int, found.groups())) if found else ()

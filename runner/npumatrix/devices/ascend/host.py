@@ -28,6 +28,9 @@ _LONGEST_SMI = 60
 _SMI_ATTEMPTS = 3
 _SECONDS_BETWEEN_ATTEMPTS = 0.5
 _DRIVER_LIBRARIES = ("lib64", "lib64/common", "lib64/driver")
+_INSTALL_INFO = "/etc/ascend_install.info"
+# The 310, 310P and 910 families. Huawei's id alone would also match its network cards and Kunpeng's own devices.
+_ASCEND_PCI_IDS = re.compile(r"0x19e5:0xd[158]0[0-9a-f]")
 # The major number of /dev/null, /dev/zero and their like.
 _MEMORY_DEVICES = 1
 
@@ -38,16 +41,10 @@ class AscendHost:
     """This machine's Ascend chips, as npu-smi shows them."""
 
     def __init__(self, set_env: Sequence[str] = ()) -> None:
-        places = [os.environ.get("PATH", ""), host_path("/usr/local/bin"), host_path("/usr/local/sbin")]
-        self.smi = shutil.which("npu-smi", path=os.pathsep.join(map(str, places)))
+        self.smi = _find_smi()
         self.name = host_name()
         self._set_env = set_env
         self._smi_variables = dict(os.environ)
-
-    @property
-    def has_npu(self) -> bool:
-        """Whether there is any sign of a chip. A broken one counts, so that it never makes a quiet CPU run."""
-        return bool(self.smi) or bool(_device_nodes())
 
     @property
     def driver(self) -> str:
@@ -65,7 +62,8 @@ class AscendHost:
     def read_chips(self) -> list[smi.Chip]:
         """Return the chips that this process may use, as they are now."""
         if not self.smi:
-            raise SetupError(messages.NO_SMI())
+            sign = sign_of_chips()
+            raise SetupError(messages.CHIPS_WITHOUT_SMI(sign=sign) if sign else messages.NO_SMI())
         for _ in range(_SMI_ATTEMPTS - 1):
             try:
                 chips = self._ask_smi()
@@ -126,6 +124,29 @@ def _visible(chips: list[smi.Chip]) -> list[smi.Chip]:
     return [chip for chip in chips if chip.runtime in ids]
 
 
+def _find_smi(mode: int = os.X_OK) -> str | None:
+    places = [os.environ.get("PATH", ""), host_path("/usr/local/bin"), host_path("/usr/local/sbin")]
+    return shutil.which("npu-smi", mode, os.pathsep.join(map(str, places)))
+
+
+def sign_of_chips() -> str | None:
+    """Return a path that only an Ascend host has. A broken one counts, so that it never makes a quiet CPU run."""
+    signs = [*host_path("/dev").glob("davinci*"), driver_folder() / "version.info", host_path(_INSTALL_INFO)]
+    signs += _pci_devices()
+    return _find_smi(os.F_OK) or next(map(str, filter(os.path.lexists, signs)), None)
+
+
+def _pci_devices() -> list[Path]:
+    """Return the Ascend chips on the PCI bus, which shows them even without a driver."""
+    found = []
+    for device in sorted(host_path("/sys/bus/pci/devices").glob("*")):
+        with suppress(OSError):
+            ids = ":".join((device / name).read_text().strip() for name in ("vendor", "device"))
+            if _ASCEND_PCI_IDS.fullmatch(ids):
+                found.append(device)
+    return found
+
+
 def _device_nodes() -> list[Path]:
     return list(host_path("/dev").glob("davinci[0-9]*"))
 
@@ -142,7 +163,7 @@ def has_real_nodes() -> bool:
 
 
 def driver_folder() -> Path:
-    prefix = _value_in(host_path("/etc/ascend_install.info"), "Driver_Install_Path_Param")
+    prefix = _value_in(host_path(_INSTALL_INFO), "Driver_Install_Path_Param")
     return host_path(prefix or "/usr/local/Ascend") / "driver"
 
 

@@ -8,6 +8,7 @@ from npumatrix.base.text import Redactor, one_line, printable
 from npumatrix.doctor.first_run.findings import Evidence
 from npumatrix.doctor.first_run.report import Entry, Report, Verdict
 
+TITLE = "First run of npumatrix"
 _INTRODUCTION = """\
 Please read this file, and then send it to the maintainers of npumatrix. Credentials in URLs, and the values of
 variables whose names say that they are secret, have been replaced by three asterisks. The file still holds this
@@ -29,7 +30,7 @@ def render(report: Report, redactor: Redactor) -> str:
 
 
 def _summary(report: Report) -> Iterator[str]:
-    yield _heading(f"First run of npumatrix {__version__}")
+    yield _heading(f"{TITLE} {__version__}")
     yield _conclusion(report)
     if not report.finished:
         yield "The first run was interrupted, or is still going. This file holds what it had found by then."

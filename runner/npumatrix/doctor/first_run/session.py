@@ -36,6 +36,7 @@ def first_run(
 
     `announce` is given the name of each step as it begins.
     """
+    _require_free(file)
     ((name, env),) = matrix.env.items()
     recipe = Recipe.of(matrix, name, devices.choose(device or env.device, devices.NPU.is_present))
     report = Report(command, name, now(), why_not_hardware(recipe))
@@ -69,13 +70,23 @@ def _redactor_for(matrix: Config) -> Redactor:
     return Redactor([os.environ, env.vars, {"urls": " ".join(urls)}])
 
 
-def _write(file: Path, text: str) -> None:
-    # The file is replaced whole, which must not happen to a link or to a device such as /dev/null.
-    target = file.resolve()
-    if target.exists() and not target.is_file():
+def _require_free(file: Path) -> None:
+    """Refuse to replace anything but an empty file, or the file of an earlier first run."""
+    # The file is replaced whole, which must not happen to a folder or to a device such as /dev/null.
+    if file.exists() and not file.is_file():
         raise UsageError(f"--first-run: {file} is not a regular file. Name another.")
+    title = document.TITLE.encode()
     try:
-        files.write(target, text)
+        with suppress(FileNotFoundError), file.open("rb") as existing:
+            if existing.read(len(title)) not in (b"", title):
+                raise UsageError(f"--first-run: {file} is already there, and is not a first run's file. Name another.")
+    except OSError as error:
+        raise UsageError(f"--first-run: cannot write {file}: {error.strerror}. Name another file.") from None
+
+
+def _write(file: Path, text: str) -> None:
+    try:
+        files.write(file.resolve(), text)
     except OSError as error:
         raise UsageError(f"--first-run: cannot write {file}: {error.strerror}. Name another file.") from None
 

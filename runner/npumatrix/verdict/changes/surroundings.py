@@ -1,6 +1,7 @@
 """What a column ran on and with: the facts that may explain why its results changed."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from npumatrix.store.events import Prepared
 from npumatrix.store.run import Run
@@ -21,8 +22,10 @@ def changes(old: Run, old_env: str, new: Run, new_env: str) -> Iterator[tuple[st
 def facts(run: Run, env: str) -> dict[str, str]:
     column = run.header.columns[env]
     found = {"device": proof.device_of(run, env), "isolation": column.isolation}
-    for build in run.prepared[env]:
-        found |= _facts_of_build(build)
+    # A column may have several builds, which get ready in any order.
+    builds = list(map(_facts_of_build, run.prepared[env]))
+    for name in dict.fromkeys(chain.from_iterable(builds)):
+        found[name] = ", ".join(sorted({build[name] for build in builds if name in build}))
     for source in run.sources_of(env):
         if source.committed:
             found[f"source {source.name}"] = source.commit[:SHORT]
@@ -38,6 +41,7 @@ def _facts_of_build(build: Prepared) -> dict[str, str]:
     found = {
         "Python": build.python,
         "CANN": build.cann,
+        "CANN's ops package": build.cann_ops,
         "driver": build.host.driver,
         "chips": build.host.chips,
         "torch_npu's commit": build.torch_npu_commit[:SHORT],

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from docker.errors import APIError
 
-from npumatrix.config.models import DEFAULT_IMAGE
 from npumatrix.doctor.first_run.bench import Bench
 from npumatrix.doctor.first_run.checks.chips import can_work
 from npumatrix.doctor.first_run.findings import CannotCheckError, Finding
@@ -15,18 +14,19 @@ def default_image_exists(bench: Bench) -> Finding:
     """Ask the image's registry for its tag. A local image would not do, since anyone can give one that tag."""
     if not bench.is_hardware:
         raise CannotCheckError("Only a first run on hardware asks the image's registry.")
+    image = replace(bench.recipe, image="").base_image()
     client = docker_engine.connect()
-    with docker_engine.explaining(f"asking the registry about {DEFAULT_IMAGE}"):
+    with docker_engine.explaining(f"asking the registry about {image}"):
         try:
-            answer = client.images.get_registry_data(DEFAULT_IMAGE)
+            answer = client.images.get_registry_data(image)
         except APIError as error:
             # A registry that cannot be reached says nothing about the tag.
             if "manifest unknown" not in str(error):
                 raise
             bench.note("The registry's answer", str(error))
-            return Finding(False, f"The registry has no {DEFAULT_IMAGE}.")
+            return Finding(False, f"The registry has no {image}.")
     bench.note("The registry's answer", f"{answer.id}\n{answer.attrs.get('Platforms')}")
-    return Finding(True, f"The registry has {DEFAULT_IMAGE}.")
+    return Finding(True, f"The registry has {image}.")
 
 
 def mounts_are_enough(bench: Bench) -> Finding:
@@ -39,15 +39,16 @@ def mounts_are_enough(bench: Bench) -> Finding:
         # The environment's own scripts are the host's. The image's are found in their usual place.
         in_container = replace(own, isolation="container", set_env=())
 
+    image = in_container.base_image()
     if not bench.is_hardware:
-        _require_local_image(in_container.image)
+        _require_local_image(image)
     with replace(bench, recipe=in_container).only_on(chips) as narrowed:
         if can_work(narrowed):
-            return Finding(True, f"A container from {in_container.image} passed the probe, and did real work.")
+            return Finding(True, f"A container from {image} passed the probe, and did real work.")
     if own.isolation == "venv":
         with bench.only_on(chips) as narrowed:
             if can_work(narrowed):
-                return Finding(False, f"A container from {in_container.image} failed at work that a venv did.")
+                return Finding(False, f"A container from {image} failed at work that a venv did.")
     return Finding(None, "The work failed in a container, and no venv showed that the chip itself can do it.")
 
 
