@@ -65,7 +65,8 @@ def test_npu_smi_gets_canns_variables_when_it_needs_them(project, ascend):
         ascend.smi.read_text().replace("\n", '\n[ -f "$ASCEND_HOME_PATH/set_env.sh" ] || exit 127\n', 1)
     )
     shutil.rmtree(ascend.cann)
-    project.suite({"test_a.py": PASSING}, extra=f'[cann]\nset_env = ["{script}"]\n')
+    project.defaults["set_env"] = [str(script)]
+    project.suite({"test_a.py": PASSING})
     assert project.run().outcomes == {"test_ok": "passed"}
 
 

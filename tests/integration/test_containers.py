@@ -40,22 +40,25 @@ class TestWithDocker:
         assert containers_of(process) == []
         assert project.call("shell", "one", "--", "sh", "-c", "echo $VIRTUAL_ENV").stdout == "/opt/npumatrix/venv\n"
 
-    def test_an_image_that_goes_while_the_images_are_listed_is_left_out(self, monkeypatch):
+    def test_the_users_images_and_one_that_goes_meanwhile_are_not_listed(self, monkeypatch):
         client, empty_tar = docker_engine.connect(), bytes(1024)
-        for tag in ("test-stays", "test-goes"):
-            client.api.import_image_from_data(empty_tar, docker_engine.IMAGE, tag, changes=[f"LABEL test={tag}"])
+        stays, goes, users = "test-stays-000000000000", "test-goes-000000000000", "test-users-000000000000"
+        for tag, label in ((stays, docker_engine.STAMP), (goes, docker_engine.STAMP), (users, "other")):
+            changes = [f"LABEL test={tag} {label}={{}}"]
+            client.api.import_image_from_data(empty_tar, docker_engine.IMAGE, tag, changes=changes)
+        client.api.tag(f"npumatrix:{stays}", "npumatrix", "kept-by-the-user")
         list_images = client.api.images
 
         def list_then_remove_one(name):
             listed = list_images(name)
-            client.images.remove("npumatrix:test-goes")
+            client.images.remove(f"npumatrix:{goes}")
             return listed
 
         monkeypatch.setattr(client.api, "images", list_then_remove_one)
-        tags = {image.tags[0] for image in docker_engine.own_images(client)}
-        client.images.remove("npumatrix:test-stays")
-        assert "npumatrix:test-stays" in tags
-        assert "npumatrix:test-goes" not in tags
+        tags = set(map(docker_engine.own_tag, docker_engine.own_images(client)))
+        for tag in (stays, users, "kept-by-the-user"):
+            client.images.remove(f"npumatrix:{tag}")
+        assert {tag for tag in tags if ":test-" in tag or "user" in tag} == {f"npumatrix:{stays}"}
 
     def test_the_next_run_reaps_what_a_killed_one_left(self, project):
         project.suite({"test_a.py": WAITING, "test_b.py": PASSING})

@@ -95,7 +95,8 @@ def test_a_wheel_that_is_replaced_behind_its_url_is_installed_again(project, own
     assert project.run(expect=1).outcomes == {"test_a": "failed"}
 
 
-def test_an_inherited_variable_that_changes_tests_applies_with_a_warning(project):
+def test_a_passed_variable_that_changes_tests_applies_with_a_warning(project):
+    project.defaults["pass_env"] = ["EXPECTTEST_ACCEPT"]
     project.suite({"test_a.py": "import os\ndef test_a(): assert os.environ['EXPECTTEST_ACCEPT'] == '1'\n"})
     assert "change what tests do: EXPECTTEST_ACCEPT=1" in project.run(EXPECTTEST_ACCEPT="1").stdout
 

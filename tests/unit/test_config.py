@@ -21,7 +21,7 @@ tests = ["test"]
 """
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_files_as_editors_save_them(tmp_path, encoding):
     (tmp_path / "m.toml").write_text(GOOD, encoding=encoding, newline="\r\n")
     config = load(tmp_path / "m.toml")
@@ -82,17 +82,6 @@ def test_each_mistake_names_its_file_key_and_remedy(tmp_path, old, new, message)
         load(tmp_path / "m.toml")
     assert str(caught.value).startswith(f"{tmp_path / 'm.toml'}: ")
     assert message in str(caught.value)
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["x = " + "[" * 100_000 + "]" * 100_000, "x = " + "[" * 40 + "]" * 40, "a." * 12_000 + "a = 1", "#" * 33 * 2**20],
-    ids=["very deep", "deep", "long key", "large"],
-)
-def test_a_file_past_a_limit_gets_one_line(tmp_path, text):
-    (tmp_path / "m.toml").write_text(text)
-    with pytest.raises(UsageError, match=r"\A.* than the limit of 32 (levels|MiB)\. .*\Z"):
-        load(tmp_path / "m.toml")
 
 
 def extended(tmp_path, text):

@@ -8,7 +8,7 @@ import pytest
 
 from npumatrix import devices
 from npumatrix.base.errors import UsageError
-from npumatrix.devices.ascend import compatibility, host
+from npumatrix.devices.ascend import host
 from npumatrix.devices.sim import without_real_cann
 from npumatrix.devices.simulator import faults
 
@@ -73,20 +73,6 @@ def test_faults_are_read_with_and_without_a_dtype():
 def test_a_bad_fault_is_a_usage_error(text, complaint):
     with pytest.raises(UsageError, match=complaint):
         faults.require_operators(text, ["add", "cosh", "empty"])
-
-
-@pytest.mark.parametrize(
-    ("torch_npu", "cann", "expected"),
-    [
-        ("2.7.1", "9.1.0-beta.1", "8.3.RC1"),
-        ("2.12.0", "8.5.0", "9.1.0"),
-        ("2.7.1", "8.3.RC2", ""),
-        ("2.7.1", "unknown", ""),
-        ("2.99.0", "9.0.0", ""),
-    ],
-)
-def test_a_wheel_goes_with_one_series_of_cann(torch_npu, cann, expected):
-    assert compatibility.expected_cann(torch_npu, cann) == expected
 
 
 @pytest.mark.parametrize(

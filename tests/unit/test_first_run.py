@@ -1,13 +1,15 @@
 """How a first run judges and words its findings. The reports here are made up, and none comes from hardware."""
 
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from docker.errors import APIError
 
 from npumatrix import devices
-from npumatrix.base.text import Redactor
+from npumatrix.base.errors import UsageError
+from npumatrix.base.redaction import Redactor
 from npumatrix.config.load import load
 from npumatrix.doctor.first_run import document, matrix, session
 from npumatrix.doctor.first_run.assumptions import ASSUMPTIONS, Assumption
@@ -16,6 +18,7 @@ from npumatrix.doctor.first_run.checks import containers
 from npumatrix.doctor.first_run.findings import Evidence, Finding
 from npumatrix.doctor.first_run.report import Report, Verdict
 from npumatrix.envs import docker_engine
+from npumatrix.envs.recipe import Recipe
 from support.project import ROOT
 
 ROW = re.compile(r"^\| `([a-z-]+)` \| (.*?) \|", re.MULTILINE)
@@ -112,7 +115,8 @@ def test_only_the_registrys_own_answer_settles_whether_the_image_exists(monkeypa
 
     engine = SimpleNamespace(images=SimpleNamespace(get_registry_data=ask))
     monkeypatch.setattr(docker_engine, "connect", lambda: engine)
-    bench, _ = bench_with_notes(is_hardware=True)
+    recipe = Recipe("one", "cpu", "venv", "3.11", "", "", "", (), (), Path("/"))
+    bench, _ = bench_with_notes(is_hardware=True, recipe=recipe)
     assert session.check(Assumption("image", "", containers.default_image_exists), bench).holds is holds
 
 
@@ -128,3 +132,12 @@ def test_the_users_environment_gets_the_shipped_suites_of_its_torch(tmp_path):
     assert (first.source["pytorch"].git, first.ref_of("pytorch", "mine")) == (own.source["pytorch"].git, "main")
     assert matrix.extra_packages(first) == ["onnx"]
     assert list(matrix.for_first_run(own, "other", (), ()).suite) == ["bundled"]
+
+
+@pytest.mark.parametrize("content", [b"my notes", b"\xff\xfe"])
+def test_a_first_run_does_not_replace_the_users_file(tmp_path, content):
+    file = tmp_path / "notes.txt"
+    file.write_bytes(content)
+    with pytest.raises(UsageError, match="is not a first run's file"):
+        session.first_run(None, file, None, print, device="cpu", command="")
+    assert file.read_bytes() == content

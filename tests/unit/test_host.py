@@ -4,11 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from npumatrix import devices
 from npumatrix.base.errors import SetupError
 from npumatrix.cli import main
-from npumatrix.envs.venv import source_cann
 from support.ascend import StandInHost
 from support.project import PASSING
+
+
+def source_cann(scripts):
+    return devices.NPU.installed_cann(scripts, devices.ON_HOST)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from npumatrix.base.errors import SetupError
 from npumatrix.devices import Cann
 from npumatrix.envs import mirrors, variables
 from npumatrix.envs.recipe import Recipe, portable
@@ -107,3 +108,41 @@ def test_a_recipe_can_take_its_local_files_from_copies():
     moved = recipe.with_copies({path: Path("/node", path.name) for path in recipe.local_files})
     assert moved.torch_npu == "/node/torch_npu.whl"
     assert moved.packages == ("/node/a.whl", "b @ file:///node/b.whl#sha256=00 ; python_version > '3'", "numpy")
+
+
+@pytest.mark.parametrize(
+    ("file", "settings", "main_index"),
+    [
+        ("uv.toml", '[[index]]\nurl = "http://extra.invalid"', "http://pip.invalid"),
+        ("uv.toml", '[[index]]\nurl = "http://uv.invalid"\ndefault = true', None),
+        ("uv.toml", '[pip]\nindex-url = "http://uv.invalid"', None),
+        ("pyproject.toml", '[tool.uv]\nindex-url = "http://uv.invalid"', None),
+        ("pyproject.toml", '[project]\nname = "mine"', "http://pip.invalid"),
+    ],
+)
+def test_pips_mirror_is_the_main_index_unless_uv_has_one(pip_conf, file, settings, main_index):
+    pip_conf.write_text("[global]\nindex-url = http://pip.invalid\n")
+    pip_conf.with_name(file).write_text(settings)
+    assert mirrors.uv_variables(pip_conf.parent).get("UV_DEFAULT_INDEX") == main_index
+
+
+def test_the_lists_of_pip_and_uv_add_up(pip_conf, monkeypatch):
+    pip_conf.write_text("[global]\nextra-index-url = http://pip.invalid\nfind-links = /pip\n")
+    pip_conf.with_name("uv.toml").write_text('index-strategy = "first-index"')
+    monkeypatch.setenv("UV_EXTRA_INDEX_URL", "http://uv.invalid")
+    monkeypatch.setenv("UV_FIND_LINKS", "/uv")
+    found = mirrors.uv_variables(pip_conf.parent)
+    assert (found["UV_EXTRA_INDEX_URL"], found["UV_FIND_LINKS"]) == ("http://uv.invalid http://pip.invalid", "/uv,/pip")
+    assert "UV_INDEX_STRATEGY" not in found
+
+
+def test_the_cpu_build_is_looked_for_in_an_index_of_uvs_file(pip_conf):
+    pip_conf.with_name("uv.toml").write_text('[[index]]\nurl = "http://cpu.invalid"')
+    assert mirrors.has_extra_sources(pip_conf.parent)
+
+
+@pytest.mark.parametrize("content", [b"index-url = http://a.invalid", "[global]\n# 镜像".encode("gbk")])
+def test_a_broken_pip_conf_is_named_rather_than_passed_over(pip_conf, content):
+    pip_conf.write_bytes(content)
+    with pytest.raises(SetupError, match=r"pip\.conf cannot be read"):
+        mirrors.uv_variables(pip_conf.parent)

@@ -1,6 +1,5 @@
 """`npumatrix doctor`."""
 
-import os
 import platform
 import sys
 from contextlib import closing, redirect_stdout
@@ -14,7 +13,7 @@ from npumatrix import __version__, devices
 from npumatrix.base import language, stopping
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import Exit
-from npumatrix.base.text import Redactor
+from npumatrix.base.redaction import redactor
 from npumatrix.cli import common, overrides
 from npumatrix.config.models import Config
 from npumatrix.config.overrides import with_overrides
@@ -77,7 +76,7 @@ def command(
 
 def _examine(config: Config, probe: bool, device: str) -> int:
     policy = config.chips.model_copy(update={"wait": _SECONDS_TO_WAIT_FOR_A_CHIP})
-    redact = Redactor([os.environ])
+    redact = redactor()
     system = f"{devices.operating_system()} {platform.machine()}"
     common.show(f"```\nnpumatrix {__version__}, Python {platform.python_version()}, {system}")
     faults = 0

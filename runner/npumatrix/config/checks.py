@@ -196,11 +196,10 @@ def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
             )
     if suite.cwd:
         yield from _path((*key, "cwd"), suite.cwd)
-    for field in ("disabled", "case_paths"):
-        if location := getattr(suite, field):
+    named_files = {"disabled": suite.disabled, "case_paths": [suite.case_paths], "requirements": suite.requirements}
+    for field, locations in named_files.items():
+        for location in filter(None, locations or ()):
             yield from _location(config, (*key, field), location, envs)
-    for location in suite.requirements or []:
-        yield from _location(config, (*key, "requirements"), location, envs)
     for place, include in enumerate(suite.include):
         own_key = (*key, "include", place)
         yield from _source(config, (*own_key, "source"), include.source, envs)

@@ -68,6 +68,13 @@ class EnvDefaults(Table):
     )
     retries: Count = Field(0, description="How many times a failed test is run again, each time in a new process.")
     vars: dict[str, str] = Field({}, description="Environment variables to set for the tests.")
+    pass_env: list[Text] = Field(
+        [],
+        description=(
+            "Names or globs of your shell's variables to pass on to the tests, although they change what tests do "
+            "or the tests run in a container."
+        ),
+    )
     set_env: list[Text] = Field(
         [], description="The scripts to source, in order. By default, CANN's and NNAL's set_env.sh are found."
     )
@@ -176,6 +183,10 @@ class Tolerance(Table):
     atol: Margin | None = Field(None, description="The absolute error that is allowed.")
 
 
+def _as_list(written: object) -> object:
+    return [written] if isinstance(written, str) else written
+
+
 def _unless_auto(written: object) -> object:
     return [] if written == AUTO else written
 
@@ -259,7 +270,9 @@ class Suite(Table):
         description="The working directory of the tests, as a folder of the source. The default is an empty folder.",
     )
     pythonpath: list[Text] = Field([], description="Folders of the source to put on PYTHONPATH.")
-    disabled: Text | None = Field(None, description="A JSON file that lists the disabled tests, given as SOURCE:FILE.")
+    disabled: Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=Text | list[Text])] = Field(
+        [], description="A file that lists disabled tests, given as SOURCE:FILE, or a list of such files."
+    )
     case_paths: Text | None = Field(
         None, description="A YAML file with a whitelist and a blacklist of test files, given as SOURCE:FILE."
     )
@@ -366,12 +379,14 @@ class Config(Table):
         everything: dict[str, object] = {"tests": PATCHED, "envs": None, "exclude": [], "case_paths": None}
         undated = {"added_since": None, "changed_since": None}
         if users := self.users_of(name):
-            return users[0].model_copy(update=everything | undated)
+            # That a few of the files need no packages says nothing of the others.
+            needs = {"requirements": users[0].requirements or None}
+            return users[0].model_copy(update=everything | undated | needs)
         return Suite(source=self.patches[name].to, tests="patched", patches=[name])
 
     def sources_of(self, suite: Suite) -> list[str]:
         """Return every source that a suite takes something from."""
-        locations = [suite.disabled, suite.case_paths, *(self.patches[name].origin for name in suite.patches)]
+        locations = [*suite.disabled, suite.case_paths, *(self.patches[name].origin for name in suite.patches)]
         locations += suite.requirements or []
         names = [suite.source]
         for include in suite.include:

@@ -1,8 +1,9 @@
 """The files that `npumatrix init` starts a project with."""
 
 import os
-import tomllib
 from pathlib import Path
+
+import tomli
 
 from npumatrix.base import files
 from npumatrix.base.errors import UsageError
@@ -50,7 +51,7 @@ def _holds(file: Path, content: bytes) -> bool:
 def _with_latest_pairs(matrix: str) -> str:
     """Replace a matrix's environments, and keep each suite on the versions of torch that it had."""
     pairs = _LATEST_PAIRS.read_text(encoding="utf-8")
-    old, new = tomllib.loads(matrix)["env"], tomllib.loads(pairs)["env"]
+    old, new = tomli.loads(matrix)["env"], tomli.loads(pairs)["env"]
     name_by_torch = {env["torch"]: name for name, env in new.items()}
     before = matrix[: matrix.index("[env.")]
     after = matrix[matrix.index("[source.") :]

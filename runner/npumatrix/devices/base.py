@@ -119,6 +119,10 @@ class Device:
         """Return the variables that a probe gets, beyond those that a job is `given`."""
         return {}
 
+    def needs_cpu_build(self, torch_npu: str) -> bool:
+        """Return whether this version of torch_npu is known not to work here beside torch's CUDA build."""
+        return False
+
     def image_family(self) -> str:
         """Return the word for this machine's chips in the tags of CANN's images, whose kernels serve one family."""
         return "910b"

@@ -73,6 +73,9 @@ class Npu(NpuPath):
             found.append(doubt)
         return found
 
+    def needs_cpu_build(self, torch_npu: str) -> bool:
+        return compatibility.aborts_beside_cuda_build(torch_npu)
+
     def image_family(self) -> str:
         with suppress(SetupError):  # whatever needs a chip reports it
             for chip in host.AscendHost().chips:

@@ -79,7 +79,7 @@ class Environment(ABC):
     @property
     def base_variables(self) -> dict[str, str]:
         """What a process gets from the host or image, and from CANN, before the matrix adds its own."""
-        return inheritable(self.cann.variables if self.cann else self.inherited)
+        return inheritable(self.cann.variables if self.cann else self.inherited, self.recipe.pass_env)
 
     def variables(self, own: Mapping[str, str], chips: Sequence[Chip], pythonpath: Sequence[Path]) -> dict[str, str]:
         """Return all the variables of a test process. `own` are those of the matrix."""
@@ -91,7 +91,7 @@ class Environment(ABC):
         variables |= own
         variables["PATH"] = f"{self.venv}/bin:{variables.get('PATH', '/usr/bin:/bin')}"
 
-        search_path = [own.get("PYTHONPATH"), *map(str, pythonpath)]
+        search_path = [variables.get("PYTHONPATH"), *map(str, pythonpath)]
         if self.cann:
             search_path.append(self.cann.variables.get("PYTHONPATH"))
         if any(search_path):

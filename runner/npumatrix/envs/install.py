@@ -88,6 +88,8 @@ def _install_with_torch(recipe: Recipe, arguments: Sequence[str], pip: Pip, scra
     if platform.machine() == "aarch64" and Version(recipe.torch) < _FIRST_CUDA_BUILD_FOR_ARM:
         size = GB
         say(f"{recipe.name}: torch is the {build}. On this host it is a CPU build too")
+    elif recipe.torch_npu and recipe.backend.needs_cpu_build(version_of(recipe.torch_npu)):
+        raise SetupError(messages.CPU_BUILD_NEEDED(torch_npu=version_of(recipe.torch_npu), obstacle=obstacle))
     else:
         size = ORDINARY_BUILD_SIZE
         say(f"{recipe.name}: torch is the {build}. It includes CUDA's libraries, which take 5-7 GB for each pair")

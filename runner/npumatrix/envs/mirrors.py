@@ -6,7 +6,6 @@ uv does not read pip's settings, which is where most mirrors are set.
 import configparser
 import os
 import ssl
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import platformdirs
+import tomli
 
 from npumatrix.base.errors import SetupError
 from npumatrix.base.text import one_line
@@ -161,7 +161,7 @@ def _uv_settings(project: Path) -> list[dict[str, Any]]:
     for file in [*_uv_config_files(project), *(folder / "pyproject.toml" for folder in (project, *project.parents))]:
         # uv itself reports a broken file.
         with suppress(OSError, ValueError):
-            settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            settings = tomli.loads(file.read_text(encoding="utf-8-sig"))
             if file.name == "pyproject.toml":
                 settings = settings.get("tool", {}).get("uv", {})
             tables += [settings, settings.get("pip", {})]

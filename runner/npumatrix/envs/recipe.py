@@ -17,8 +17,9 @@ from packaging.version import InvalidVersion
 from npumatrix import devices
 from npumatrix.base import files
 from npumatrix.base.cache import Fingerprint
-from npumatrix.config.load import is_local_package
 from npumatrix.config.models import DEFAULT_IMAGE, Config
+from npumatrix.config.names import is_local_package
+from npumatrix.config.project import Project
 from npumatrix.devices import Cann
 from npumatrix.envs import downloads
 from npumatrix.store.events import Device
@@ -72,7 +73,7 @@ class WheelSource:
             wheel=build.wheel,
             timeout=build.timeout,
             variables=tuple(sorted(env.vars.items())),
-            results_folder=config.path("results"),
+            results_folder=Project(config.file).results_folder,
         )
 
 
@@ -99,7 +100,9 @@ class Recipe:
     wheel_source: WheelSource | None = None
     # It is the environment in which such a wheel is built, and no test runs in it.
     is_builder: bool = False
+    # What the source of a suite asks for, beyond the matrix.
     needs: tuple[Need, ...] = ()
+    pass_env: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, config: Config, name: str, device: Device, isolation: str = "") -> "Recipe":
@@ -123,6 +126,7 @@ class Recipe:
             set_env=tuple(map(absolute, env.set_env)),
             project=config.file.parent,
             repairs=tuple(env.repairs),
+            pass_env=tuple(env.pass_env),
             wheel_source=WheelSource.of(config, name),
         )
 

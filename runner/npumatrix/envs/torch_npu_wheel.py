@@ -2,12 +2,12 @@
 
 import json
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote
 
+import tomli
 from msgspec.structs import replace
 from packaging.utils import parse_wheel_filename
 
@@ -90,7 +90,7 @@ def _sha256(version: str, site: SitePackages, pip: Pip, scratch: Path) -> str:
     output = pip.compile("--no-deps", "--format=pylock.toml", str(request))
     if output.status:
         return ""
-    (package,) = tomllib.loads(output.stdout)["packages"]
+    (package,) = tomli.loads(output.stdout)["packages"]
     if "archive" in package:
         return str(package["archive"].get("hashes", {}).get("sha256", ""))
     installed_tags = re.findall(r"^Tag: (\S+)", (site.read(f"{metadata}/WHEEL") or b"").decode(), re.MULTILINE)

@@ -11,7 +11,7 @@ from npumatrix.envs import variables
 from npumatrix.envs.base import Environment
 from npumatrix.envs.facts import EnvironmentFacts, UnmetNeed
 from npumatrix.envs.recipe import package_name
-from npumatrix.messages import Message
+from npumatrix.messages import Message, choosing
 from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.sources import patching
@@ -64,6 +64,8 @@ def warnings(environment: Environment, setting: JobSetting, prepared: Prepared) 
     found += [_unmet(need, environment.facts) for need in environment.facts.unmet]
     if fuzz := patching.fuzz_warning(environment.facts.patches):
         found.append(fuzz)
+    if names := variables.withheld(all_variables):
+        found.append(choosing.VARIABLES_WITHHELD(names=", ".join(names)))
     if prepared.inherited:
         assignments = ", ".join(f"{name}={prepared.variables[name]}" for name in prepared.inherited)
         found.append(messages.VARIABLES_INHERITED(assignments=assignments))

@@ -76,6 +76,11 @@ DISK_TOO_FULL = Template(
     "this torch needs up to {needed} GB, and {folder} has {free} GB free. "
     "Run `npumatrix clean`, move NPUMATRIX_CACHE, or point NPUMATRIX_TORCH_INDEX at a CPU index.",
 )
+CPU_BUILD_NEEDED = Template(
+    "cpu-build-needed",
+    "torch_npu {torch_npu} aborts beside the ordinary build of torch, and the CPU build cannot be had: {obstacle}. "
+    "Point NPUMATRIX_TORCH_INDEX at an index or a folder that has the CPU build, or choose an older torch_npu.",
+)
 WRONG_VERSION = Template("wrong-version", "{wanted} is needed, but {installed} was installed. Check packages.")
 PIP_CONF_UNREADABLE = Template(
     "pip-conf-unreadable", "pip's settings in {file} cannot be read: {error}. Correct that file, and save it as UTF-8."

@@ -104,7 +104,8 @@ def _facts(run: Run, env: str) -> list[str]:
         if proof.device_of(run, env) == "sim" and "simulated" not in chips:
             chips = tr("{chips} (simulated)", chips=chips)
         host = [f"{build.host.os} {build.host.arch}", chips, build.host.driver]
-        return [*host, build.cann, build.python, versions.get("torch", ""), versions.get("torch-npu", "")]
+        cann = f"{build.cann} (ops {build.cann_ops})" if build.cann_ops else build.cann
+        return [*host, cann, build.python, versions.get("torch", ""), versions.get("torch-npu", "")]
 
     facts = list(map(_distinct, zip(*map(of_host, run.prepared[env]), strict=True)))
     return [wording.heading(run, env), *(facts or ["-"] * len(_FACTS))]

@@ -18,6 +18,9 @@ _KNOWN = {
         "A conftest.py or a plug-in was written for another version of pytest. "
         'PyTorch 2.7\'s tests need "pytest==8.3.2" in packages.'
     ),
+    r"Duplicated key .* configuration parser hook": (
+        f"This torch_npu cannot be loaded beside torch's CUDA build. {_USE_CPU_BUILD}"
+    ),
     r"Two accelerators cannot be used": f"torch's CUDA build has made CUDA the accelerator. {_USE_CPU_BUILD}",
     r"(?s)torch_npu/_inductor/.*(?:\d active drivers|(?:Import|ModuleNotFound)Error[^\n]*triton)": (
         "torch_npu's inductor needs triton-ascend, and not NVIDIA's triton. Put only triton-ascend in packages."

@@ -1,4 +1,4 @@
-"""Which CANN each release of torch_npu was made for, from the tables in torch_npu's COMPATIBILITY.md and READMEs."""
+"""Which CANN, and which build of torch, each release of torch_npu goes with."""
 
 import re
 
@@ -7,6 +7,7 @@ from packaging.version import Version
 from npumatrix.messages import Message
 from npumatrix.messages import devices as messages
 
+# From the tables in torch_npu's COMPATIBILITY.md and READMEs.
 _RELEASES_BY_CANN = {
     "9.1.0": ("2.12.0", "2.11.0", "2.10.0.post4", "2.9.0.post6", "2.7.1.post8"),
     "9.0.0": ("2.10.0", "2.9.0.post2", "2.8.0.post4", "2.7.1.post4"),
@@ -17,6 +18,16 @@ _RELEASES_BY_CANN = {
 _RELEASED_FOR = {Version(release): cann for cann, releases in _RELEASES_BY_CANN.items() for release in releases}
 # The releases for torch 1 have reached their end of life.
 _OLDEST = Version("2")
+# From these on, torch_npu registers allocator options that torch's CUDA library has too, and the import aborts.
+_NEED_THE_CPU_BUILD = ("2.10.0.post7", "2.11.0.post3", "2.12.0.post3")
+_FIRST_TORCH_THAT_ALWAYS_DOES = Version("2.13.0.dev0")
+
+
+def aborts_beside_cuda_build(torch_npu: str) -> bool:
+    release = Version(torch_npu)
+    if release >= _FIRST_TORCH_THAT_ALWAYS_DOES:
+        return True
+    return any(release.release == first.release and release >= first for first in map(Version, _NEED_THE_CPU_BUILD))
 
 
 def doubt(torch_npu: str, cann: str) -> Message | None:

@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Iterator
 
 from npumatrix import __version__
-from npumatrix.base.text import Redactor, one_line, printable
+from npumatrix.base.redaction import Redactor
+from npumatrix.base.text import one_line
 from npumatrix.doctor.first_run.findings import Evidence
 from npumatrix.doctor.first_run.report import Entry, Report, Verdict
 
@@ -25,8 +26,7 @@ def render(report: Report, redactor: Redactor) -> str:
     paragraphs.append(_heading("The host and the environment"))
     paragraphs += map(_quoted, report.host)
     paragraphs.append(_quoted(Evidence("debug.log", report.debug_log), _MOST_DEBUG_LINES))
-    # Colours go first, since one in the middle of a secret would keep it from being recognised.
-    return redactor(printable("\n\n".join(paragraphs))) + "\n"
+    return str(redactor.scrub("\n\n".join(paragraphs))) + "\n"
 
 
 def _summary(report: Report) -> Iterator[str]:

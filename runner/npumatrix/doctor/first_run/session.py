@@ -1,6 +1,5 @@
 """A first run from top to bottom: describe the host, then check each assumption, saving the file after every step."""
 
-import os
 import platform
 import traceback
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from npumatrix.base import files, stopping
 from npumatrix.base.cache import Cache
 from npumatrix.base.debug_log import DebugLog
 from npumatrix.base.errors import NpumatrixError, StoppedError, UsageError
-from npumatrix.base.text import Redactor
+from npumatrix.base.redaction import redactor
 from npumatrix.config.models import Config
 from npumatrix.devices import readings
 from npumatrix.doctor import checkup
@@ -40,13 +39,12 @@ def first_run(
     ((name, env),) = matrix.env.items()
     recipe = Recipe.of(matrix, name, devices.choose(device or env.device, devices.NPU.is_present))
     report = Report(command, name, now(), why_not_hardware(recipe))
-    redactor = _redactor_for(matrix)
 
     with DebugLog() as debug_log, Cache(progress.say) as cache, open_machine(matrix, cache) as machine:
 
         def save() -> None:
             report.debug_log += debug_log.take()
-            _write(file, document.render(report, redactor))
+            _write(file, document.render(report, redactor()))
 
         bench = Bench(matrix, recipe, cache, machine, progress)
         # Saving before each step leaves a file even after SIGKILL, and shows a bad path before any work is done.
@@ -61,13 +59,6 @@ def first_run(
             report.finished = True
         save()
     return report
-
-
-def _redactor_for(matrix: Config) -> Redactor:
-    """Return a redactor for the secrets in this process's variables, and in the matrix's variables and URLs."""
-    (env,) = matrix.env.values()
-    urls = [*(source.git or "" for source in matrix.source.values()), env.torch_npu or "", *env.packages]
-    return Redactor([os.environ, env.vars, {"urls": " ".join(urls)}])
 
 
 def _require_free(file: Path) -> None:
