@@ -1,0 +1,34 @@
+// Lets the newer wheels load beside torch's CUDA build, which is all that the ordinary index has.
+//
+// As it loads, each backend adds the names of its allocator's options to one set in libc10, and a name that is there
+// already aborts the process. CUDA and torch_npu have two names in common. torch_npu links against this library, which
+// so starts just before it, and takes CUDA's names out. The set is then as it is in the CPU build.
+#include <dlfcn.h>
+
+#include <string>
+#include <unordered_set>
+
+namespace {
+
+using Names = std::unordered_set<std::string>;
+
+// The static variables of AcceleratorAllocatorConfig::getMutableKeys() and of CUDAAllocatorConfig::getKeys().
+const char* const ALL_OPTIONS = "_ZZN3c1016CachingAllocator26AcceleratorAllocatorConfig14getMutableKeysB5cxx11EvE4keys";
+const char* const CUDA_OPTIONS = "_ZZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig7getKeysB5cxx11EvE4keys";
+
+__attribute__((constructor)) void forget_cuda_allocator_options() {
+    void* cuda = dlopen("libc10_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+    if (cuda == nullptr) {
+        return;
+    }
+    auto* all = static_cast<Names*>(dlsym(cuda, ALL_OPTIONS));
+    auto* of_cuda = static_cast<const Names*>(dlsym(cuda, CUDA_OPTIONS));
+    if (all == nullptr || of_cuda == nullptr) {
+        return;
+    }
+    for (const std::string& name : *of_cuda) {
+        all->erase(name);
+    }
+}
+
+}  // namespace
