@@ -52,7 +52,7 @@ jobs:
 
       - name: Compare with the previous night
         if: always() && steps.tonight.outputs.folder != '' && env.LAST_NIGHT != ''
-        run: npumatrix diff previous latest --results "$RESULTS" $WAIVERS --format markdown >> "$GITHUB_STEP_SUMMARY"
+        run: npumatrix diff previous latest -c nightly.toml --results "$RESULTS" $WAIVERS --format markdown >> "$GITHUB_STEP_SUMMARY"
 
       - name: Keep the results
         if: always() && steps.tonight.outputs.folder != ''

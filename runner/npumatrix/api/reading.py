@@ -14,7 +14,7 @@ from npumatrix.messages import choosing
 from npumatrix.messages import results as messages
 from npumatrix.report import folder as reports
 from npumatrix.store import journal
-from npumatrix.store.events import Event, Notice, Result, Started, Waived, WaiverRecord
+from npumatrix.store.events import Event, Notice, Result, Waived, WaiverRecord
 from npumatrix.store.memory import gc_paused
 from npumatrix.store.results import LATEST, PREVIOUS, Results, matrix_file_of
 from npumatrix.store.run import Run
@@ -142,21 +142,27 @@ def diff(
         waivers_file.require_envs(accepted, every_env_of(before) + every_env_of(after), file)
 
     known = Known.today(after.stored, accepted) if file else status.known(after.stored)
-    found = compare(before.table, after.table, _pairs(before, old_env, after, new_env), known)
+    pairs = _pairs(before, old_env, after, new_env)
+    found = compare(before.table, after.table, pairs, known)
     about_waivers = review.review(after.table, known, needed=found.waivers)
     found.notes = [*notes, *map(Notice.of, about_waivers)]
-    if before.id > after.id and (old_env or new_env) == (new_env or old_env):
-        _tell_of_reverse_order(found, before.stored.header, after.stored.header)
+    if before.id > after.id and all(one == other for one, other in pairs):
+        _tell_of_reverse_order(found, before, after, pairs)
     return found
 
 
-def _tell_of_reverse_order(found: Diff, old: Started, new: Started) -> None:
-    """Say that the old run is the later one. If the same command made both, a regression must not pass for a fix."""
-    same_command = (old.origin, old.config, old.selection) == (new.origin, new.config, new.selection)
-    if same_command and old.origin != "import" and found.by_key["fixes"] and not found.regressed:
-        found.problems.append(Notice.of(choosing.REVERSED_FIXES(new=new.id), problem=True))
+def _tell_of_reverse_order(found: Diff, later: RunReport, earlier: RunReport, pairs: list[Pair]) -> None:
+    """Say that the later run was named first. If the same command made both, a regression must not pass for a fix."""
+    one, other = later.stored.header, earlier.stored.header
+    same_command = one.origin != "import" and (one.config, one.selection) == (other.config, other.selection)
+    if (
+        same_command
+        and not found.regressed
+        and compare(earlier.table, later.table, pairs, status.known(later.stored)).regressed
+    ):
+        found.problems.append(Notice.of(choosing.REVERSED_FIXES(new=earlier.id), problem=True))
     else:
-        found.notes.insert(0, Notice.of(choosing.REVERSED_ORDER(old=old.id, new=new.id)))
+        found.notes.insert(0, Notice.of(choosing.REVERSED_ORDER(old=later.id, new=earlier.id)))
 
 
 def every_env_of(report: RunReport) -> list[str]:

@@ -18,6 +18,8 @@ _NAMES = frozenset(
     | {"cann_ops", "image", "torch_npu_commit", "torch_npu_sha256", "repairs", "inherited", "content", "identities"}
     | {"starts"}
 )
+# As a list this holds outcomes, and as a text an error.
+_OUTCOMES = "earlier"
 # These hold a name or a path, which stays, or else a URL, which may have credentials.
 _LOCATIONS = frozenset({"origin", "sources", "packages", "wheels"})
 
@@ -40,12 +42,12 @@ class Redactor:
             return self._scrub_text(value, field)
         if isinstance(value, dict):
             return {key: self.scrub(item, field if field in _NAMES else key) for key, item in value.items()}
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple) and field != _OUTCOMES:
             return [self.scrub(item, field) for item in value]
         return value
 
     def _scrub_text(self, text: str, field: str) -> str:
-        if field in _NAMES or (field in _LOCATIONS and "://" not in text):
+        if field in _NAMES or field.endswith("#code") or (field in _LOCATIONS and "://" not in text):
             return printable(text)
         hidden = self(text)
         shown = printable(hidden)

@@ -37,8 +37,7 @@ def command(
     OLD and NEW can each be a run, one environment of a run (RUN:ENV), or the name of an environment of the latest run.
     If OLD is "previous", it means the last complete run that is comparable with NEW.
     """
-    results = common.results_at(results_folder, config_file)
-    found = reading.diff(old, new, results=results.root, waivers=waivers_file)
+    found = reading.diff(old, new, results=results_folder, config=config_file, waivers=waivers_file)
     with nullcontext() if form == "json" else language.of_reader():
         common.show(changes.render(found, form, changes.about(found)))
     return found.exit_status

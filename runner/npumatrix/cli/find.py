@@ -6,7 +6,7 @@ import click
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import Exit, SetupError, UsageError, require_known
 from npumatrix.cli import common, overrides
-from npumatrix.config.load import is_api_name
+from npumatrix.config.names import is_api_name
 from npumatrix.config.overrides import with_overrides
 from npumatrix.contribute import usage
 from npumatrix.plan.checkouts import Checkouts

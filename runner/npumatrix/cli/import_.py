@@ -7,7 +7,7 @@ import click
 
 from npumatrix.base.errors import UsageError
 from npumatrix.cli import common
-from npumatrix.config.load import NAME_RULE, is_name
+from npumatrix.config.names import NAME_RULE, is_name
 from npumatrix.config.project import Project
 from npumatrix.junit.importing import import_junit
 from npumatrix.store.memory import gc_paused

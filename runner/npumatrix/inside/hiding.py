@@ -28,6 +28,7 @@ _PUBLIC_NAME = re.compile(
     r"(^|_)(MAX|MIN|NUM)_\w*TOKENS$|(PROJECT|PUBLIC|CACHE|SORT|ISSUE)_KEY$|_(FILE|PATH|DIR|TYPE|NAME|TIMEOUT)$",
     re.IGNORECASE,
 )
+_FLAGS = ("true", "false", "enabled", "disabled", "required", "optional")
 # A value such as a proxy's: user:password@host:port, with a scheme or without.
 _LOGIN = re.compile(r"(?:\w[\w+.-]*://)?(?P<login>[^\s:/@]*:(?!//)(?P<password>\S+))@[\w.\[\]-]+(?::\d+)?/?")
 # A secret within a longer value, such as a list of indexes, a header or a program's options.
@@ -85,7 +86,7 @@ class Secrets:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    if not _SECRET_NAME.search(name) or _PUBLIC_NAME.search(name):
+    if not _SECRET_NAME.search(name) or _PUBLIC_NAME.search(name) or value.lower() in _FLAGS:
         return False
     is_place_of_secret = value.startswith("/") and os.path.exists(value)
     return not is_place_of_secret

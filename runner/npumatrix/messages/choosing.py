@@ -4,7 +4,7 @@ from npumatrix.messages import Template
 
 REVERSED_ORDER = Template("reversed-order", "the runs are in reverse order: {old} started after {new}")
 REVERSED_FIXES = Template(
-    "reversed-fixes", "the runs are in reverse order, so these fixes are regressions. Name the older run first: {new}"
+    "reversed-fixes", "the runs are in reverse order, which hides a regression. Name the older run first: {new}"
 )
 VARIABLES_WITHHELD = Template(
     "variables-withheld", "the tests did not inherit {names}. To pass a variable on, name it in the matrix's pass_env"

@@ -4,8 +4,9 @@ import configparser
 import fnmatch
 import posixpath
 import shlex
-import tomllib
 from pathlib import Path
+
+import tomli
 
 from npumatrix.plan import entries
 
@@ -75,7 +76,7 @@ def _setting(text: str, section: str, *, is_toml: bool) -> list[str] | None:
         parser = configparser.ConfigParser(interpolation=None, strict=False)
         parser.read_string(text)
         return shlex.split(parser[section].get("python_files", "")) if section in parser else None
-    table = tomllib.loads(text)
+    table = tomli.loads(text)
     for key in section.split("."):
         if not isinstance(table.get(key), dict):
             return None

@@ -145,11 +145,11 @@ class Results:
         for mark in reversed(self._failed_starts(self.matrix.name if self.matrix else "")):
             if mark.name.removeprefix(_NOT_STARTED) > run_id:
                 return mark.read_text(encoding="utf-8", errors="replace") or "it could not write to the disk."
-        for folder in self._folders():
-            if folder.name > run_id and folder.name not in runs:
+        for folder in self._folders()[-1:]:
+            if folder.name > max(runs):
                 return f"{folder} has no journal, or an empty one."
         link = self.root / LATEST
-        if link.is_symlink() and not link.exists() and link.readlink().name > run_id:
+        if link.is_symlink() and not link.exists() and link.readlink().name > max(runs):
             return f"{link.readlink()} has been removed."
         return ""
 

@@ -6,11 +6,12 @@ Types are followed just far enough for tests: through imports, constructors, ass
 
 import ast
 import functools
-import tomllib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import tomli
 
 from npumatrix.inside.linking import leaf
 from npumatrix.subjects import syntax
@@ -63,7 +64,7 @@ class Uses:
 @functools.cache
 def members_of(owner: str) -> frozenset[str]:
     """Return the public members of TENSOR or MODULE."""
-    listed = tomllib.loads(Path(__file__).with_name("members.toml").read_text())
+    listed = tomli.loads(Path(__file__).with_name("members.toml").read_text())
     return frozenset(listed["tensor" if owner == TENSOR else "module"].split())
 
 
