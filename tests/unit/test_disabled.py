@@ -149,6 +149,7 @@ def test_a_process_is_sent_no_node_ids_of_other_files():
     ("name", "held", "message"),
     [
         ("off.json", b"", "off.json is not valid JSON"),
+        pytest.param("off.json", b"[" * 100_000, "off.json is not valid JSON", id="deep"),
         ("off.json", 3, "off.json: 3 names no disabled test"),
         ("off.json", ["test_a"], '"test_a" names no disabled test'),
         ("off.json", [{"nodeid": NODE_ID}], "names no disabled test"),

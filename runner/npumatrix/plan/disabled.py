@@ -10,8 +10,6 @@ from npumatrix.base.text import headline
 from npumatrix.config import limits
 from npumatrix.inside.testing.disabled import DisabledGroup
 
-Disabled = DisabledGroup  # TEMPORARY
-
 _NODE_ID = re.compile(r"(?P<file>[^:\n]+\.py)(::.+)?")
 # torch_npu lets a test's name hold spaces if its class is written with "__main__".
 _NAME_AND_CLASS = re.compile(r"(?P<test>.+?(?= \(__main__)|\S+)\s+\((?:\S*\.)?(?P<owner>\S+)\)")
@@ -27,15 +25,10 @@ class _MalformedListError(Exception):
 
 def read_lists(locations: Sequence[str], read: Callable[[str], bytes]) -> tuple[DisabledGroup, ...]:
     """Read a suite's lists. `read` gives the content of a location."""
-    locations = [locations] if isinstance(locations, str) else locations or []  # TEMPORARY
     groups: list[DisabledGroup] = []
     for location in locations:
         groups += _read_list(read(location), location)
     return tuple(groups)
-
-
-def read_disabled(content, name):  # TEMPORARY
-    return tuple(_read_list(content, name))
 
 
 def groups_for(file: str, groups: Sequence[DisabledGroup]) -> list[DisabledGroup]:
@@ -52,11 +45,9 @@ def _read_list(content: bytes, location: str) -> list[DisabledGroup]:
             if entry := _parse_entry(key, details, location):
                 name, group = entry
                 names_by_group[group].append(name)
-    except RecursionError:
-        raise limits.too_deep(location) from None
     except UnicodeDecodeError:
         raise SetupError(f"{location} is not UTF-8. Save it as UTF-8.") from None
-    except json.JSONDecodeError as error:
+    except (json.JSONDecodeError, RecursionError) as error:
         raise SetupError(f"{location} is not valid JSON: {error}") from None
     except _MalformedListError as error:
         raise SetupError(f"{location}: {error}") from None

@@ -79,16 +79,12 @@ class DisabledTests:
         self._groups_of_names: list[DisabledGroup] = []
         self._by_class: dict[str, dict[str, DisabledEntry]] = {}
         self._by_node_id: dict[str, DisabledEntry] = {}
-        for group in map(DisabledGroup._make, groups):
+        for group in groups:
             if not group.file:
                 self._groups_of_names.append(group)
                 continue
             for key in group.entries():
                 self._by_node_id.setdefault(_in_one_spelling(key), DisabledEntry(key, group))
-
-    def entry_for(self, class_name, name):  # TEMPORARY
-        found = self.entry_of(f"x.py::{class_name}::{name}", class_name)
-        return found and __import__("types").SimpleNamespace(key=found.key, reason=found.group.reason)
 
     def entry_of(self, test_id: str, class_name: str = "") -> DisabledEntry | None:
         """Return the narrowest entry that names a test. Give `class_name` if the class knows it, as ids may differ."""
