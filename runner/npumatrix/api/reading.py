@@ -146,7 +146,7 @@ def diff(
     found = compare(before.table, after.table, pairs, known)
     about_waivers = review.review(after.table, known, needed=found.waivers)
     found.notes = [*notes, *map(Notice.of, about_waivers)]
-    if before.id > after.id and all(one == other for one, other in pairs):
+    if before.id > after.id and not (old_env and new_env and old_env != new_env):
         _tell_of_reverse_order(found, before, after, pairs)
     return found
 
@@ -155,11 +155,8 @@ def _tell_of_reverse_order(found: Diff, later: RunReport, earlier: RunReport, pa
     """Say that the later run was named first. If the same command made both, a regression must not pass for a fix."""
     one, other = later.stored.header, earlier.stored.header
     same_command = one.origin != "import" and (one.config, one.selection) == (other.config, other.selection)
-    if (
-        same_command
-        and not found.regressed
-        and compare(earlier.table, later.table, pairs, status.known(later.stored)).regressed
-    ):
+    in_order = compare(earlier.table, later.table, [(new, old) for old, new in pairs], status.known(later.stored))
+    if same_command and in_order.regressed and not found.regressed:
         found.problems.append(Notice.of(choosing.REVERSED_FIXES(new=earlier.id), problem=True))
     else:
         found.notes.insert(0, Notice.of(choosing.REVERSED_ORDER(old=later.id, new=earlier.id)))

@@ -7,9 +7,6 @@ from pydantic import ValidationError
 from npumatrix.base.errors import UsageError
 from npumatrix.config import checks, extending, toml
 from npumatrix.config.models import Config
-from npumatrix.config.names import NAME_RULE, is_api_name, is_local_package, is_name, is_url
-
-__all__ = ["NAME_RULE", "is_api_name", "is_local_package", "is_name", "is_url", "load"]
 
 
 def load(file: Path) -> Config:
