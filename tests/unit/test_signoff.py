@@ -12,6 +12,7 @@ from npumatrix.base.errors import UsageError
 from npumatrix.cli import main
 from npumatrix.config.load import load
 from npumatrix.report.decision import render
+from npumatrix.store import pruning
 from npumatrix.store.events import Claim, Notice
 from npumatrix.store.results import Results
 from npumatrix.verdict.release import bundle
@@ -248,7 +249,7 @@ def test_prune_keeps_a_signed_run_and_not_a_rehearsed_one(night, tmp_path):
     signed, rehearsed, _ = (night([PROVEN]) for _ in range(3))
     signoff(signed)
     signoff(rehearsed, rehearsal=True)
-    assert Results(tmp_path / "results").prune(1) == [rehearsed.folder]
+    assert pruning.prune(Results(tmp_path / "results"), 1) == ([rehearsed.folder], [])
 
 
 def test_the_answer_and_the_bundle_state_the_scope(night):

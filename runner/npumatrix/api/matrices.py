@@ -1,29 +1,24 @@
 """Finding the matrix that a stored run came from, as it is today."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from npumatrix.base.text import Redactor
+from npumatrix.base import redaction
 from npumatrix.config import toml
-from npumatrix.config.load import load
 from npumatrix.config.models import Config
+from npumatrix.config.project import Project
 from npumatrix.messages import Message
 from npumatrix.messages import signoff as messages
+from npumatrix.store.results import matrix_file_of
 from npumatrix.store.run import Run
 
 
 def matrix_of(run: Run, named: Path | None) -> Config | None:
     """Load the file that the user named or else the run's own, which may have moved with its results folder."""
-    if named:
-        return load(named)
-    if not run.header.config:
-        return None
-    recorded = Path(run.header.config)
-    for file in (recorded, run.folder.parent.parent / recorded.name, Path(recorded.name)):
-        if file.is_file():
-            return load(file)
-    return None
+    file = named or matrix_file_of(run.header, run.folder)
+    if file is None and (in_current_folder := Path(Path(run.header.config).name)).is_file():
+        file = in_current_folder
+    return Project(file).load_matrix() if file else None
 
 
 def faults(run: Run, matrix: Config | None) -> Iterator[Message]:
@@ -38,7 +33,7 @@ def faults(run: Run, matrix: Config | None) -> Iterator[Message]:
 
 def texts(matrix: Config) -> dict[str, str]:
     """Return the matrix and the files that it extends, without secrets, by their names in a bundle."""
-    redact = Redactor([os.environ, *matrix.variables()])
+    redact = redaction.redactor()
     found = {"matrix.toml": redact(toml.read_text(matrix.file))}
     for number, file in enumerate(matrix.files[1:], 1):
         found[f"extends/{number}/{file.name}"] = redact(toml.read_text(file))

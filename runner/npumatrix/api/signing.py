@@ -2,25 +2,19 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import date
 from pathlib import Path
 
-from npumatrix.api import matrices
-from npumatrix.api.reading import (
-    DEFAULT_RESULTS,
-    PathLike,
-    RunReport,
-    every_env_of,
-    open_earlier,
-    open_run,
-    require_shared_env,
-)
+from npumatrix.api import candidate, matrices
+from npumatrix.api.reading import RunReport, every_env_of, open_earlier, open_run, require_shared_env, results_for
+from npumatrix.base import files
 from npumatrix.base.errors import UsageError, require_known
+from npumatrix.config.project import PathLike, optional_path, refuse_empty
+from npumatrix.messages import signoff as messages
 from npumatrix.report import folder as reports
-from npumatrix.store.results import LATEST
+from npumatrix.store.results import LATEST, Results
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.release import bundle as bundles
-from npumatrix.verdict.release.signoff import Decision, decide
+from npumatrix.verdict.release.signoff import Decision, Terms, decide
 from npumatrix.verdict.waivers import waivers_file
 from npumatrix.verdict.waivers.waivers_file import Waiver
 
@@ -28,53 +22,55 @@ from npumatrix.verdict.waivers.waivers_file import Waiver
 def signoff(
     run: RunReport | PathLike = LATEST,
     *,
-    results: PathLike = DEFAULT_RESULTS,
+    results: PathLike | None = None,
     config: PathLike | None = None,
-    envs: Sequence[str] = (),
+    envs: Sequence[str] | None = None,
     waivers: PathLike | None = None,
-    commits: Iterable[str] = (),
+    commits: Iterable[str] | None = None,
+    wheels: Iterable[PathLike] | None = None,
+    accept: Iterable[str] = (),
     since: RunReport | PathLike | None = None,
     rehearsal: bool = False,
     bundle: PathLike | None = None,
 ) -> Decision:
     """Say yes or no to a release, as `npumatrix signoff` does, whose options these are. A yes writes a bundle."""
-    wanted_commits = [_parse_commit(written) for written in commits]
-    report = open_run(run, results)
+    refuse_empty(envs=envs, commits=commits, wheels=wheels, since=since)
+    waivers_path, target = optional_path("waivers", waivers), optional_path("bundle", bundle)
+    runs = results_for(config, results, run)
+    report = open_run(run, runs)
     stored = report.stored
     if bundles.is_bundle(report.folder):
         raise UsageError(f"{report.folder} is a bundle. Check it with --verify.")
-    matrix = matrices.matrix_of(stored, _optional_path(config))
+    matrix = matrices.matrix_of(stored, optional_path("config", config))
     every_env = every_env_of(report)
-    require_known("environment", envs, every_env, "--env")
+    require_known("environment", envs or (), every_env, "--env")
 
-    accepted: list[Waiver] = []
-    if waivers:
-        accepted = waivers_file.load(Path(waivers), [*every_env, *(matrix.env if matrix else ())])
-    release = _open_release(since, report, results, accepted) if since else None
-    decision = decide(
-        report.table,
-        list(dict.fromkeys(envs)) or every_env,
-        accepted,
-        wanted_commits,
-        date.today(),
+    given = waivers_file.load(waivers_path, [*every_env, *(matrix.env if matrix else ())]) if waivers_path else []
+    terms = Terms(
+        envs=list(dict.fromkeys(envs or every_env)),
+        waivers=given,
+        commits=[_parse_commit(written) for written in commits or ()],
+        accept=list(accept),
+        since=None if since is None else open_release(since, report, runs, given),
         rehearsal=rehearsal,
-        since=release,
-        other_faults=matrices.faults(stored, matrix),
     )
+    wheel_of = candidate.wheels_by_env(matrix, list(map(Path, wheels or ())), terms.envs)
+
+    faults = list(matrices.faults(stored, matrix))
+    differences = candidate.differences(stored, matrix, terms.envs, wheel_of) if matrix and not faults else []
+    decision = decide(report.table, terms, faults, differences)
+    for env, file in wheel_of.items():
+        decision.add(decision.notes, messages.WHEEL_CHECKED(env=env, file=file, digest=files.file_digest(file)))
     if decision.passed:
         decision.bundle, decision.digest = bundles.write(
             stored,
             decision,
-            _optional_path(waivers),
-            _optional_path(bundle),
+            waivers_path,
+            target,
             lambda folder: reports.write_all(report.table, report.history, folder),
             matrices.texts(matrix) if matrix else None,
         )
     return decision
-
-
-def _optional_path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
 
 
 def _parse_commit(written: str) -> tuple[str, str]:
@@ -84,9 +80,8 @@ def _parse_commit(written: str) -> tuple[str, str]:
     return source, commit.lower()
 
 
-def _open_release(
-    since: RunReport | PathLike, report: RunReport, results: PathLike, waivers: Sequence[Waiver]
-) -> Table:
+def open_release(since: RunReport | PathLike, report: RunReport, results: Results, waivers: Sequence[Waiver]) -> Table:
+    """Open the run or bundle that `--since` names."""
     release, _ = open_earlier(since, report, results, waivers)
     if release.id == report.id:
         raise UsageError(f"--since names run {report.id} itself. Name the run or bundle of the last release.")

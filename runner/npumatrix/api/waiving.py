@@ -1,4 +1,4 @@
-"""Turning a run's failures into known ones."""
+"""Turning a run's problems into known ones."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -9,7 +9,9 @@ from npumatrix.store.events import Notice, WaiverRecord
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.cells.table import Table
-from npumatrix.verdict.waivers import drafting, review, waivers_file
+from npumatrix.verdict.changes import diff
+from npumatrix.verdict.release.signoff import pairs_with_release
+from npumatrix.verdict.waivers import drafting, review, shortfalls, waivers_file
 from npumatrix.verdict.waivers.known import Known
 
 
@@ -21,6 +23,8 @@ class Written:
     # How many results the new waivers cover, and how many were known already.
     newly_known: int
     known_before: int
+    # How many cells no longer block sign-off.
+    cells_accepted: int
     # What would still keep such a run from exiting 0.
     problems: list[Notice]
     # The file's earlier waivers that should be removed or renewed.
@@ -31,28 +35,81 @@ class Written:
         return Exit.INCOMPLETE if self.problems else Exit.GOOD
 
 
-def waive(run: Run, file: Path, owner: str, expires: date, reason: str = "") -> Written:
-    """Add a waiver to `file` for each of a run's failures that the file does not cover yet."""
+def waive(run: Run, file: Path, owner: str, expires: date, reason: str = "", since: Table | None = None) -> Written:
+    """Add waivers to `file` for the failures that it does not cover yet, and for whatever else blocks sign-off.
+
+    `since` is the last release, which sign-off will compare the run with.
+    """
     today = date.today()
     if expires < today:
         raise UsageError(f"--expires: {expires} is in the past. Give the last day on which the waivers are valid.")
     if not owner.strip():
         raise UsageError("--owner is empty. Name the person who is responsible for these failures.")
     existing = [waiver.record() for waiver in waivers_file.read(file)] if file.exists() else []
-    before = Known(run, existing, today)
-    news = status.news(run, before)
-    added = drafting.fold(news, owner.strip(), expires, reason.strip())
+    table = Table(run)
+    before = after = Known(run, existing, today)
+
+    # A waived test is set aside, and its cell may then fall short in another way. So go on until nothing is added.
+    draft = drafting.Draft(owner.strip(), expires, reason.strip())
+    added: list[WaiverRecord] = []
+    while True:
+        _draft_next(draft, table, after, since)
+        if (drafted := draft.waivers()) == added:
+            break
+        added = drafted
+        after = Known(run, existing + added, today)
     drafting.append(file, added)
 
-    after = Known(run, existing + added, today)
     problems = status.problems(run, after)
     if empty := status.emptiness(run):
         problems.append(Notice.of(empty, problem=True))
-    notes = review.review(Table(run), after, needed=added) if existing else []
+    notes = review.review(table, after, needed=added) if existing else []
+    news_before = len(status.news(run, before))
     return Written(
         added,
-        newly_known=len(news) - len(status.news(run, after)),
-        known_before=len(run.troubled) - len(news),
+        newly_known=news_before - len(status.news(run, after)),
+        known_before=len(run.troubled) - news_before,
+        cells_accepted=len(_blocking_cells(table, before)) - len(_blocking_cells(table, after)),
         problems=problems,
         notes=list(map(Notice.of, notes)),
     )
+
+
+def _draft_next(draft: drafting.Draft, table: Table, known: Known, since: Table | None) -> None:
+    """Draft waivers for what `known` leaves. Tests come before cells, since a waiver for a test is the narrower."""
+    size = len(draft)
+    for result in status.news(table.run, known):
+        draft.add_result(result, known)
+    for short in _blocking_cells(table, known):
+        for shortfall in short.left:
+            for test in shortfall.tests:
+                draft.add_result(test, known)
+            if shortfall.kind:
+                draft.add_shortfall(short.cell.api, short.cell.env, shortfall.kind)
+    if since and len(draft) == size:
+        _draft_regressions(draft, since, table, known)
+
+
+def _blocking_cells(table: Table, known: Known) -> list[shortfalls.ShortCell]:
+    """A column that ran on the CPU is never signed off, so its cells are left alone."""
+    envs = [env for env, column in table.run.header.columns.items() if column.device != "cpu"]
+    return [short for short in shortfalls.short_cells(table, envs, known) if short.left]
+
+
+def _draft_regressions(draft: drafting.Draft, release: Table, table: Table, known: Known) -> None:
+    pairs = pairs_with_release(release, table, table.envs)
+    changes = diff.compare(release, table, pairs, known, rehearsal=True).changes
+    worse = {(change.env, change.subject) for kind in diff.BAD_KINDS for change in changes[kind]}
+
+    size = len(draft)
+    for test in table.run.tests:
+        if (test.env, test.id) in worse:
+            draft.add_result(test, known)
+    is_gone = {(change.env, change.subject) for change in changes[diff.REMOVED]}
+    for test in release.run.tests:
+        if (test.env, test.id) in is_gone or (test.env, diff.EVERY_TEST) in is_gone:
+            draft.add_removal(test.id, test.env)
+    if len(draft) == size:
+        for env, subject in sorted(worse):
+            if subject in release.rows and not release.rows[subject][env].is_file:
+                draft.add_shortfall(subject, env, "weaker")

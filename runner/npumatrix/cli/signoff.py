@@ -29,6 +29,19 @@ from npumatrix.verdict.release import bundle
     ),
 )
 @click.option(
+    "--wheel",
+    "wheels",
+    multiple=True,
+    type=common.FILE,
+    help="The torch_npu wheel to be released. Refuse unless it is the one that was tested. Can be repeated.",
+)
+@click.option(
+    "--accept",
+    multiple=True,
+    metavar="NAME",
+    help="Accept a difference between what was tested and what will be released, by its name. Can be repeated.",
+)
+@click.option(
     "--since",
     metavar="RUN_OR_BUNDLE",
     shell_complete=common.complete_run,
@@ -52,7 +65,7 @@ from npumatrix.verdict.release import bundle
     metavar="BUNDLE",
     help="Check that this bundle has not been changed, instead of signing off a run.",
 )
-@click.option("--digest", default="", help="With --verify, also require this digest, which was printed at sign-off.")
+@click.option("--digest", help="With --verify, also require this digest, which was printed at sign-off.")
 @common.lang_option
 def command(
     run_name: str,
@@ -61,12 +74,14 @@ def command(
     envs: tuple[str, ...],
     waivers_file: Path | None,
     commits: tuple[str, ...],
+    wheels: tuple[Path, ...],
+    accept: tuple[str, ...],
     since: str | None,
     rehearsal: bool,
     everything: bool,
     target: Path | None,
     verify: Path | None,
-    digest: str,
+    digest: str | None,
 ) -> int:
     """Decide whether a run is good enough for a release.
 
@@ -75,17 +90,23 @@ def command(
 
     RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
-    if verify:
+    if verify is not None:
+        if envs or waivers_file or commits or wheels or accept or target or since is not None:
+            raise UsageError(
+                "--verify checks only that a bundle is unchanged. Give it no option but --digest and --rehearsal."
+            )
         return _verify(verify, digest, rehearsal)
-    if digest:
+    if digest is not None:
         raise UsageError("--digest is for checking a bundle. Add --verify BUNDLE.")
     decision = signing.signoff(
         run_name,
-        results=common.results_at(results_folder, config_file).root,
+        results=results_folder,
         config=config_file,
-        envs=envs,
+        envs=envs or None,
         waivers=waivers_file,
-        commits=commits,
+        commits=commits or None,
+        wheels=wheels or None,
+        accept=accept,
         since=since,
         rehearsal=rehearsal,
         bundle=target,
@@ -95,7 +116,7 @@ def command(
     return decision.exit_status
 
 
-def _verify(path: Path, expected: str, rehearsal: bool) -> int:
+def _verify(path: Path, expected: str | None, rehearsal: bool) -> int:
     with language.of_reader():
         faults, digest = bundle.verify(path, expected, rehearsal=rehearsal)
         common.show(answer.of_bundle(path, faults, digest, rehearsal=rehearsal))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from npumatrix.api import waiving
+from npumatrix.api import signing, waiving
+from npumatrix.api.reading import RunReport
 from npumatrix.base.text import counted, one_line
 from npumatrix.cli import common
 from npumatrix.report import wording
@@ -36,7 +37,13 @@ _MOST_NOTES = 20
     "--reason",
     default="",
     metavar="TEXT",
-    help="Why the failures are accepted.  [default: the first line of each error]",
+    help="Why the failures are accepted.  [default: each error]",
+)
+@click.option(
+    "--since",
+    metavar="RUN_OR_BUNDLE",
+    shell_complete=common.complete_run,
+    help="Also accept what has regressed since this run or bundle, as `signoff --since` would find it.",
 )
 def command(
     run_name: str,
@@ -46,17 +53,23 @@ def command(
     expires: datetime,
     file: Path,
     reason: str,
+    since: str | None,
 ) -> int:
     """Record a run's failures as known problems.
 
-    This writes one waiver for each cause of failure. A later run with `--waivers FILE` then fails only for new
-    problems. The exit status is 3 if the run has a problem that this command does not waive, such as an environment
-    that failed to build.
+    This writes a waiver for each distinct failure, and for each skip or missing proof that would block sign-off. A
+    later run with `--waivers FILE` then fails only for new problems. The exit status is 3 if the run has a problem
+    that this command does not waive, such as an environment that failed to build.
 
     RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
     run = common.load_run(run_name, results_folder, config_file)
-    written = waiving.waive(run, file, owner, expires.date(), reason)
+    release = (
+        None
+        if since is None
+        else signing.open_release(since, RunReport(run), common.results_at(results_folder, config_file), ())
+    )
+    written = waiving.waive(run, file, owner, expires.date(), reason, release)
     lines = [f"From run {run.header.id}. {wording.banner(run)}."]
     for note in written.notes[:_MOST_NOTES]:
         lines.append(f"note: {wording.sentence(note)}")
@@ -68,5 +81,7 @@ def command(
         f"Added {counted(len(written.added), 'waiver')} to {file}, for {counted(written.newly_known, 'result')}. "
         f"It already covered {written.known_before}."
     )
+    if written.cells_accepted:
+        lines.append(f"They accept {counted(written.cells_accepted, 'cell')} that would block sign-off.")
     common.show("\n".join(map(one_line, lines)))
     return written.exit_status

@@ -36,6 +36,43 @@ OTHER_WHEEL = Template(
     "Build the wheel from that commit",
 )
 
+# A difference between what was tested and what will be released. The first three hold one of the rest.
+DIFFERS = Template("signoff-differs", "{name}: {what}")
+ACCEPTED = Template("signoff-accepted", "{name}: {what}")
+ACCEPTED_BY_COMMIT = Template("signoff-accepted-by-commit", "{what} (--commit {commit})")
+REPAIRED = Template("signoff-repaired", "{env} tested a wheel with the repair {repair}, which the released wheel lacks")
+PACKAGES_PATCHED = Template("signoff-patched", "{env} tested packages that users will have without {patches}")
+FUZZY = Template("signoff-fuzzy", "on {env}, patches applied only with fuzz or in part: {patches}")
+LISTED_IN_NO_VERSION = Template(
+    "listed-in-no-version", "suite {suite} lists files that no version has, so they did not run: {entries}"
+)
+OTHER_REPOSITORY = Template(
+    "signoff-other-source", "source {source} came from {origin}, not from the matrix's location"
+)
+OTHER_REF = Template("signoff-ref-replaced", "source {source} was tested at {ref}, but the matrix names {matrix_ref}")
+REF_MOVED = Template("signoff-ref-moved", "{ref} of source {source} has moved from {tested} to {now} since the run")
+SOURCE_EDITED = Template("signoff-source-edited", "the files of source {source} ({origin}) have changed since the run")
+SOURCE_UNCHECKED = Template("signoff-source-unchecked", "source {source} may have moved on from {tested} ({cause})")
+SEVERAL_WHEELS = Template("signoff-several-wheels", "{env} ran some of its tests on each of {count} different wheels")
+WHEEL_REPLACED = Template("signoff-wheel-replaced", "{env} tested the wheel with sha256 {tested}, but {file} has {now}")
+WHEEL_GONE = Template(
+    "signoff-wheel-gone", "the wheel of {env} is no longer at {file}. Name the one to be released with --wheel"
+)
+WHEEL_FROM_URL = Template(
+    "signoff-wheel-from-url",
+    "the wheel of {env} came from a URL, whose content may have changed. Name the one to be released with --wheel",
+)
+WHEEL_FROM_COMMAND_LINE = Template(
+    "signoff-wheel-given",
+    "{env} tested {file}, not the matrix's wheel. If that is the one to be released, name it with --wheel",
+)
+WHEEL_OF_OTHER_REPOSITORY = Template(
+    "signoff-wheel-of-other-source", "the wheel of {env} was not built from the matrix's location of source {source}"
+)
+WHEEL_OF_OTHER_COMMIT = Template(
+    "signoff-wheel-of-other-commit", "the wheel of {env} was built from {tested}, but source {source} is at {now}"
+)
+
 # A cell. The first two hold its reasons, which are the rest.
 CELL_REFUSED = Template("signoff-cell", "{api} on {env}: {reasons}")
 CELL_WAIVED = Template("signoff-cell-waived", "{api} on {env} ({reasons}), by: {waivers}")
@@ -59,10 +96,8 @@ WORSE_THAN_BEFORE = Template(
 FLAKY = Template("signoff-flaky", "{api} on {env} passed only on a retry")
 WAIVER_UNUSED = Template("signoff-waiver-unused", "a waiver is no longer needed: {waiver}")
 MATRIX_UNRECORDED = Template("signoff-matrix-unrecorded", "the run is too old to say what its matrix held")
-OTHER_REPOSITORY = Template(
-    "signoff-other-repository", "the command line replaced the matrix's repository of source {source}: {value}"
-)
-OTHER_REF = Template("signoff-other-ref", "the command line replaced the matrix's ref of source {source}: {value}")
+ACCEPTS_NOTHING = Template("signoff-accepts-nothing", '--accept: this run has no difference named "{name}"')
+WHEEL_CHECKED = Template("signoff-wheel-checked", "the wheel being signed on {env} is {file} (sha256 {digest})")
 WEAK_BASELINE = Template("signoff-weak-baseline", "run {run} of --since is {flaw}, so a loss may go unnoticed")
 
 # The flaws of the run that --since names

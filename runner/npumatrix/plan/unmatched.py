@@ -7,6 +7,7 @@ from npumatrix.base.errors import SetupError, suggestion
 from npumatrix.config.models import PATCHED, Suite
 from npumatrix.messages import planning as messages
 from npumatrix.messages import results as run_messages
+from npumatrix.messages import signoff as signoff_messages
 from npumatrix.plan import assembly, entries
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.scope import Pair, Scope
@@ -24,6 +25,7 @@ def notices(scope: Scope, header: Started, parts: Mapping[Pair, Plan], checkouts
     found: list[Notice] = []
     for suite, by_env in by_suite.items():
         found += _absent_entries(scope, header, suite, by_env, checkouts)
+        found += _absent_from_lists(suite, by_env)
         found += _unused_excludes(suite, list(by_env.values()))
     # A suite that could not be planned may hold what was asked for.
     if any(part.blocked for part in parts.values()):
@@ -67,6 +69,15 @@ def _has(checkouts: Checkouts, name: str, suite: Suite, env: str, entry: str) ->
     if entry != PATCHED:
         files |= assembly.assemble(checkouts, name, suite, env).blueprint.files
     return any(entries.covers(entry, file) for file in files)
+
+
+def _absent_from_lists(suite: str, by_env: Mapping[str, Plan]) -> Iterator[Notice]:
+    """Versions may share a list, so an entry for which another has a file is no typo."""
+    files = {unit.file for plan in by_env.values() for unit in plan.units}
+    for env, plan in by_env.items():
+        absent = dict.fromkeys(plan.absent_from_lists)
+        if nowhere := [entry for entry in absent if not any(entries.holds(entry, file) for file in files)]:
+            yield Notice.of(signoff_messages.LISTED_IN_NO_VERSION(suite=suite, entries=", ".join(nowhere)), env)
 
 
 def _unused_excludes(suite: str, plans: list[Plan]) -> Iterator[Notice]:

@@ -36,11 +36,17 @@ def render(decision: Decision, *, everything: bool = False) -> str:
         (tr("warning"), decision.warnings, _MOST_OTHERS),
         (tr("note"), decision.notes, _MOST_OTHERS),
         (tr("waived"), decision.waived, _MOST_OTHERS),
+        (tr("accepted"), decision.accepted, None),
         (tr("no"), decision.refusals if everything else _each_kind_first(decision), _MOST_REFUSALS),
     ):
         items = [str(decision.messages.get(text, text)) for text in texts]
-        for item in items if everything else _shortened(items, most):
+        for item in items if everything or most is None else _shortened(items, most):
             lines.append(parts.titled(title, item))
+    if decision.to_accept:
+        options = " ".join(f"--accept {name}" for name in decision.to_accept)
+        lines.append(
+            tr("What was tested differs from what will be released. To accept that: {options}", options=options)
+        )
     return "\n".join(map(one_line, [*lines, *_answer(decision)]))
 
 
@@ -109,6 +115,8 @@ def _answer(decision: Decision) -> Iterator[str]:
     else:
         answer = tr_later("NO: run {run} on {envs} is refused, for {reasons}.")
     yield tr(answer, run=decision.run, envs=", ".join(decision.envs), reasons=parts.REASONS.of(len(decision.refusals)))
+    if decision.passed and decision.accepted:
+        yield tr("What was tested differs from what will be released, as accepted above.")
     if decision.bundle:
         yield parts.titled(tr("Rehearsal bundle") if decision.rehearsal else tr("Bundle"), decision.bundle)
         yield _digest(decision.digest, decision.rehearsal)

@@ -1,7 +1,5 @@
 """Grouping failures by cause, so that 400 red tests read as three problems."""
 
-import functools
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,23 +7,8 @@ from dataclasses import dataclass
 from npumatrix.base.text import headline
 from npumatrix.messages.translation import tr
 from npumatrix.store.events import Result
+from npumatrix.verdict.causes import identity
 from npumatrix.verdict.cells.cell import message_of
-
-# What differs from test to test, or from night to night, while the cause stays the same.
-_INCIDENTAL = re.compile(
-    r"""
-      0x[0-9a-fA-F]+                                    # an address
-    | (?<![\w.])/[\w./-]+                               # an absolute path
-    | \b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}\b          # a commit or a digest
-    | (?i:\bpid\W{0,2}\d+)
-    | -?\b(?!\d{6}\b)\d+(?:\.\d*)?(?:e[+-]?\d+)?        # a number, but not one of CANN's six-digit error codes
-    """,
-    re.VERBOSE,
-)
-_SUBTEST = re.compile(r"^subtest .*?: ")
-# A message holds every failure of its test. Those of subtests and of teardown begin like this.
-_FURTHER_FAILURE = re.compile(r"(?<=\n\n)(?:subtest |in teardown: ).*")
-_LONGEST_SIGNATURE = 300
 
 
 @dataclass(frozen=True)
@@ -39,26 +22,17 @@ class Cause:
 
 
 def group(tests: Iterable[Result]) -> list[Cause]:
-    """Group results by their outcome and the signature of their first line. The commonest cause comes first."""
+    """Group results by their outcome and the innermost error of their first failure. The commonest comes first."""
     groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for test in tests:
-        groups[test.outcome, signature(_first_line(test.message))].append(test)
+        groups[test.outcome, identity.failures_of(test)[0].error].append(test)
     ordered = sorted(groups.values(), key=len, reverse=True)
-    return [Cause(headline(message_of(members[0])) or tr("no message"), members) for members in ordered]
+    return [Cause(summary_of(members[0]), members) for members in ordered]
 
 
-def signatures(message: str) -> tuple[str, ...]:
-    """Return the signature of each distinct failure in a test's message."""
-    lines = [_first_line(message), *_FURTHER_FAILURE.findall(message)]
-    return tuple(dict.fromkeys(map(signature, lines)))
-
-
-@functools.lru_cache(maxsize=4096)
-def signature(line: str) -> str:
-    """Return an error's line with "#" for its numbers, addresses and paths."""
-    general = _INCIDENTAL.sub("#", _SUBTEST.sub("", line))
-    return " ".join(general.split())[:_LONGEST_SIGNATURE].rstrip()
-
-
-def _first_line(message: str) -> str:
-    return headline(message, 4 * _LONGEST_SIGNATURE)
+def summary_of(test: Result) -> str:
+    """Return one line on why a test failed: its first line, unless that only wraps another error."""
+    first_line, innermost = headline(message_of(test)), identity.failures_of(test)[0]
+    if innermost.is_wrapped and not test.code:
+        return headline(innermost.summary)
+    return first_line or tr("no message")

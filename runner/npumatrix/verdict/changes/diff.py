@@ -12,7 +12,7 @@ from npumatrix.messages.translation import tr_later
 from npumatrix.store.events import Notice, Result, WaiverRecord
 from npumatrix.store.run import Run, counted_as
 from npumatrix.verdict import status
-from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.causes import identity
 from npumatrix.verdict.cells import proof
 from npumatrix.verdict.cells.table import Cell, Table
 from npumatrix.verdict.changes import surroundings
@@ -194,6 +194,7 @@ class _Comparison:
         self._same_env = old.env == new.env
         self._narrowed = status.is_narrower(new.run.header.selection, old.run.header.selection)
         self._too_old = set(new.run.plan.too_old.get(new.env, ())) if new.run.plan else set()
+        self._cut_short = {state.unit.file for state in new.run.left_out if state.unit.env == new.env}
         # The tests whose change is no regression, because it is waived or they were left out.
         self._excused: set[str] = set()
 
@@ -262,6 +263,8 @@ class _Comparison:
         return OTHER
 
     def _vanished(self, before: Result) -> _Found | None:
+        if before.file in self._cut_short:
+            return _Found(LEFT_OUT, before.id, _state(before), "")
         if before.id == before.file:
             # It stood for tests that could not be run, or for all that a suite's entry holds.
             if before.file in self._new.files:
@@ -299,7 +302,8 @@ class _Comparison:
             return found
         if self._narrowed and not after.tests:
             return None
-        if accepting := self._known.waivers_for_row(before.api, self._new.env):
+        row = before.api, self._new.env
+        if accepting := self._known.waivers_for_row(*row) or self._known.waivers_for_shortfall(*row, "weaker"):
             return found.unless_waived(accepting)
         # What is excused for a cell's tests is excused for the cell.
         rest_before = before.without(test for test in before.tests if test.id in self._excused)
@@ -310,18 +314,18 @@ class _Comparison:
 
     def _cell_change(self, before: Cell, after: Cell) -> _Found | None:
         # A file's row says no more than its tests do.
-        if before.status != "pass" or before.is_file:
+        if not before.word.tests_passed or before.is_file:
             return None
         if after.status == "skip":
             return _Found(NOW_SKIPPED, before.api, "pass", "skip")
         if after.status == "n/a":
             return _Found(REMOVED, before.api, "pass", "")
-        if after.status != "pass":
+        if not after.word.tests_passed:
             return _Found(REGRESSIONS, before.api, "pass", after.status)
         if before.proof == after.proof:
             return None
-        is_weaker = not after.proven or proof.rank(after.proof) < proof.rank(before.proof)
-        is_lost = (before.proven and is_weaker) or self._lost_hardware(before.proof, after.proof)
+        is_weaker = not after.word.is_green or proof.rank(after.proof) < proof.rank(before.proof)
+        is_lost = (before.word.is_green and is_weaker) or self._lost_hardware(before.proof, after.proof)
         return _Found(LOST_PROOF if is_lost else OTHER, before.api, before.proof or "none", after.proof or "none")
 
 
@@ -332,7 +336,7 @@ def _state(result: Result) -> str:
 
 
 def _fail_alike(before: Result, after: Result) -> bool:
-    return set(grouping.signatures(after.message)) <= set(grouping.signatures(before.message))
+    return set(identity.failures_of(after)) <= set(identity.failures_of(before))
 
 
 def _lost_proof(before: Result, after: Result) -> _Found | None:

@@ -4,6 +4,7 @@ A rehearsal's bundle has the same files under other names, so that nothing takes
 """
 
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -26,6 +27,7 @@ MANIFEST = "SHA256SUMS"
 # Each names a bundle's folder, before its digest, and the JSON file that holds its decision.
 _SIGNOFF, _REHEARSAL = "signoff", "rehearsal"
 _DIGITS_IN_NAME = 16
+_FEWEST_DIGITS = 7
 
 
 def write(
@@ -40,7 +42,7 @@ def write(
 
     `matrix` has the text of each of the matrix's files, by its name in the bundle.
     """
-    if target and target.exists():
+    if target and os.path.lexists(target):
         raise UsageError(f"{target} exists. Name a new folder for the bundle.")
     kind = _REHEARSAL if decision.rehearsal else _SIGNOFF
     parent = target.absolute().parent if target else run.folder
@@ -72,18 +74,20 @@ def is_rehearsal(folder: Path) -> bool:
     return (folder / f"{_REHEARSAL}.json").exists()
 
 
-def verify(folder: Path, expected_digest: str = "", *, rehearsal: bool = False) -> tuple[list[str], str]:
+def verify(folder: Path, expected_digest: str | None = None, *, rehearsal: bool = False) -> tuple[list[str], str]:
     """Return every fault of a sign-off's bundle, or of a rehearsal's, and its digest.
 
     Only a digest that was kept elsewhere reveals an edit that also redid the manifest.
     """
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Name the bundle that `npumatrix signoff` wrote.")
+    if expected_digest is not None and not re.fullmatch(rf"[0-9a-fA-F]{{{_FEWEST_DIGITS},64}}", expected_digest):
+        raise UsageError(f'--digest: "{expected_digest}" is not a digest. Give the one that sign-off printed.')
     if not (folder / MANIFEST).is_file():
         return [tr("{file} is missing", file=MANIFEST)], ""
     digest = files.file_digest(folder / MANIFEST)
     faults = [*_faults_of_kind(folder, rehearsal), *_faults_of_files(folder)]
-    expected = [expected_digest.lower()]
+    expected = [expected_digest.lower()] if expected_digest else []
     if in_name := re.fullmatch(rf"(?:{_SIGNOFF}|{_REHEARSAL})-([0-9a-f]{{{_DIGITS_IN_NAME}}})", folder.resolve().name):
         expected.append(in_name[1])
     for wanted in expected:
@@ -146,6 +150,7 @@ def _evidence(run: Run, decision: Decision) -> bytes:
         "scope": decision.scope,
         "refusals": decision.refusals,
         "waived": decision.waived,
+        "accepted": decision.accepted,
         "notes": decision.notes,
         "warnings": decision.warnings,
         "environments": {env: run.prepared[env] for env in decision.envs},

@@ -4,61 +4,33 @@ Sign-off reads only the journal, while people read the reports. If the two diffe
 """
 
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
 
-from npumatrix import __version__
+from npumatrix.base.identity import code_digest
 from npumatrix.messages import Message
 from npumatrix.messages import signoff as messages
-from npumatrix.store.events import HostFacts, Selection, SourceRecord
-from npumatrix.store.results import read_report
+from npumatrix.store.reports import REPORT, TESTS, CellOutline, EnvEntry, ResultLine, read_report
 from npumatrix.store.run import Run
 from npumatrix.verdict.cells import proof
 from npumatrix.verdict.cells.table import Table
 
 _DAMAGED = "that file is damaged"
-
-
-class _Env(msgspec.Struct):
-    device: str
-    counts: dict[str, int]
-    hosts: list[HostFacts] = []
-    torch_npu_commit: str | None = None
-
-
-class _Cell(msgspec.Struct, gc=False):
-    api: str
-    env: str
-    status: str
-    proof: str | None = None
-
-
-class _Report(msgspec.Struct):
-    run: str
-    envs: dict[str, _Env]
-    cells: list[_Cell]
-    selection: Selection = Selection()
-    sources: list[SourceRecord] = []
-
-
-class _Test(msgspec.Struct, gc=False):
-    env: str
-    suite: str
-    id: str
-    outcome: str
+_observed = attrgetter("calls", "used_device", "fallbacks")
 
 
 def disagreements(table: Table) -> Iterator[Message]:
     """Yield the first difference of each report from the journal. A run that was killed has no reports to differ."""
     folder = table.run.folder
-    for name, differences in (("report.json", _in_report), ("tests.jsonl", _in_tests)):
+    for name, differences in ((REPORT, _in_report), (TESTS, _in_tests)):
         if (folder / name).exists() and (difference := next(differences(table, folder / name), "")):
             yield messages.REPORTS_DISAGREE(file=name, difference=difference)
 
 
 def _in_report(table: Table, file: Path) -> Iterator[str]:
-    run, report = table.run, read_report(file.parent, _Report)
+    run, report = table.run, read_report(file.parent)
     if report is None:
         yield _DAMAGED
         return
@@ -71,12 +43,12 @@ def _in_report(table: Table, file: Path) -> Iterator[str]:
         return
     for env, reported in report.envs.items():
         yield from _in_column(run, env, reported)
-    # Another release may judge the same facts otherwise. The first one recorded no digest of the matrix.
-    if run.header.tool == __version__ and run.header.config_digest:
+    # Other code may judge the same facts otherwise. The facts themselves are compared in tests.jsonl.
+    if report.code_digest == code_digest():
         yield from _in_cells(table, report.cells)
 
 
-def _in_column(run: Run, env: str, reported: _Env) -> Iterator[str]:
+def _in_column(run: Run, env: str, reported: EnvEntry) -> Iterator[str]:
     builds = run.prepared[env]
     device = run.header.columns[env].device
     if reported.device not in (device, proof.device_of(run, env)):
@@ -91,7 +63,7 @@ def _in_column(run: Run, env: str, reported: _Env) -> Iterator[str]:
             yield f"{env} has {recorded} {name} in the journal, and {shown} in the report"
 
 
-def _in_cells(table: Table, cells: list[_Cell]) -> Iterator[str]:
+def _in_cells(table: Table, cells: list[CellOutline]) -> Iterator[str]:
     recorded = {(cell.api, cell.env): (cell.status, cell.proof) for cell in table.cells}
     shown = {(cell.api, cell.env): (cell.status, cell.proof) for cell in cells}
     for api, env in recorded | shown:
@@ -100,8 +72,8 @@ def _in_cells(table: Table, cells: list[_Cell]) -> Iterator[str]:
 
 
 def _in_tests(table: Table, file: Path) -> Iterator[str]:
-    recorded = {(test.env, test.suite, test.id): test.outcome for test in table.run.tests}
-    decode = msgspec.json.Decoder(_Test).decode
+    recorded = {(test.env, test.suite, test.id): test for test in table.run.tests}
+    decode = msgspec.json.Decoder(ResultLine).decode
     with file.open("rb") as lines:
         for line in lines:
             try:
@@ -109,8 +81,11 @@ def _in_tests(table: Table, file: Path) -> Iterator[str]:
             except (ValueError, msgspec.DecodeError):
                 yield _DAMAGED
                 return
-            outcome = recorded.pop((test.env, test.suite, test.id), "absent")
+            result = recorded.pop((test.env, test.suite, test.id), None)
+            outcome = result.outcome if result else "absent"
             if outcome != test.outcome:
                 yield f"{test.id} on {test.env} is {outcome} in the journal, and {test.outcome} in the report"
+            elif _observed(result) != _observed(test):
+                yield f"they differ in what {test.id} on {test.env} was seen to do"
     for env, _, test_id in recorded:
         yield f"{test_id} on {env} is only in the journal"

@@ -1,7 +1,4 @@
-"""The rules of sign-off: where a run, a column or a cell falls short as evidence for a release.
-
-No waiver lifts a fault of the run or of a column. A cell's shortfall can be waived.
-"""
+"""The rules of sign-off: where a run or a column falls short as evidence for a release. No waiver lifts these."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,8 +10,7 @@ from npumatrix.store.events import Notice, Result, SourceRecord
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.cells import proof
-from npumatrix.verdict.cells.cell import headline_of
-from npumatrix.verdict.cells.table import Cell, Table
+from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.surroundings import SHORT
 from npumatrix.verdict.waivers.known import Known
 
@@ -93,7 +89,7 @@ def _faults_of_commit(run: Run, env: str, name: str, commit: str) -> Iterator[Me
     candidates = [source for source in run.sources_of(env) if name in ("", source.name)]
     at_commit = [source for source in candidates if source.commit.startswith(commit)]
     built_from = {build.torch_npu_commit for build in run.prepared[env]} or {""}
-    is_of_wheel = all(_same_commit(built, commit) for built in built_from)
+    is_of_wheel = all(same_commit(built, commit) for built in built_from)
 
     # A matrix may take only the wheel from torch_npu, and its tests from elsewhere.
     names_only_the_wheel = is_of_wheel and name in ("", TORCH_NPU) and not any(map(is_torch_npu, candidates))
@@ -105,46 +101,10 @@ def _faults_of_commit(run: Run, env: str, name: str, commit: str) -> Iterator[Me
         yield messages.OTHER_WHEEL(env=env, commit=commit[:SHORT], built_from=wheels)
 
 
-def _same_commit(one: str, other: str) -> bool:
+def same_commit(one: str, other: str) -> bool:
     """Either may be abbreviated."""
     return bool(one and other) and (one.startswith(other) or other.startswith(one))
 
 
 def is_torch_npu(source: SourceRecord) -> bool:
     return source.name == TORCH_NPU or bool(_ORIGIN_OF_TORCH_NPU.search(source.origin))
-
-
-def shortfalls(cell: Cell, *, is_listed: bool) -> list[Message]:
-    """Return why a cell is not enough evidence. `is_listed` says that a suite's `apis` names it."""
-    if cell.status == "n/a":
-        return []
-    if cell.status == "untested" and not is_listed:
-        return []  # a row from the support docs, or a guess at a file's subject, promises nothing
-    if cell.status == "skip" and cell.declared and not cell.skips:
-        return []  # the device refused every dtype, as declared
-    if cell.status == "fail":
-        return [messages.FAILS(status=cell.status, reason=cell.why)]
-    if cell.status != "pass":
-        return [messages.NOT_PASSING(status=cell.status, reason=cell.why)]
-
-    found = list(_shortfall_of_proof(cell))
-    if cell.xfailed:
-        found.append(messages.EXPECTED_FAILURES(count=parts.EXPECTED_FAILURES.of(cell.xfailed)))
-    if cell.disabled:
-        found.append(messages.DISABLED_TESTS(count=parts.DISABLED_TESTS.of(cell.disabled)))
-    if cell.counts["skipped"] > cell.counts["passed"]:
-        found.append(messages.MOSTLY_SKIPPED(skips=cell.counts["skipped"], passes=cell.counts["passed"]))
-    if cell.recovered_crashes:
-        crashed = next(test for test in cell.tests if test.crashed_before_passing)
-        found.append(messages.CRASHED_FIRST(test=crashed.id, message=headline_of(crashed)))
-    return found
-
-
-def _shortfall_of_proof(cell: Cell) -> Iterator[Message]:
-    if cell.proof == "fallback":
-        yield messages.FALLBACK(operators=", ".join(cell.fallbacks))
-    elif cell.proof == "raises":
-        if not cell.declared:
-            yield messages.UNDECLARED_REFUSAL()
-    elif not cell.proven and not cell.is_file:
-        yield messages.UNPROVEN(reason=cell.why if cell.reason else messages.NOT_OBSERVED())

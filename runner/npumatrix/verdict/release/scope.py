@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
 
-from npumatrix.store.events import Device
+from npumatrix.store.events import Device, Prepared
 from npumatrix.verdict.cells import proof
 from npumatrix.verdict.cells.cell import Grade
 from npumatrix.verdict.cells.table import Table
@@ -52,7 +52,7 @@ def scope_of(table: Table, env: str) -> ColumnScope:
         env=env,
         device=proof.device_of(run, env),
         chips=_distinct([build.host.chips for build in builds]),
-        cann=_distinct([build.cann for build in builds]),
+        cann=_distinct([_cann(build) for build in builds]),
         wheel=_distinct(versions or [run.header.columns[env].torch_npu]),
         wheel_commit=wheel_commits,
         wheel_sha256=_distinct([build.torch_npu_sha256 for build in builds]),
@@ -61,6 +61,10 @@ def scope_of(table: Table, env: str) -> ColumnScope:
         grades=dict(grades),
         tests=dict(run.counts[env]),
     )
+
+
+def _cann(build: Prepared) -> str:
+    return f"{build.cann} (ops {build.cann_ops})" if build.cann_ops else build.cann
 
 
 def _distinct(values: list[str]) -> list[str]:

@@ -1,8 +1,11 @@
-"""Yes or no to a release, with every reason. `evidence` has the rules; this module applies waivers to them."""
+"""Yes or no to a release, with every reason.
+
+There are three kinds of reason. Nothing lifts a fault in `evidence`, the signer can accept one of the `differences`,
+and a waiver can cover a cell's shortfall or a regression.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from pathlib import Path
 
 from npumatrix.base.errors import Exit
@@ -12,12 +15,15 @@ from npumatrix.messages import signoff as messages
 from npumatrix.store.events import WaiverRecord
 from npumatrix.verdict import globs, status
 from npumatrix.verdict.cells import proof
-from npumatrix.verdict.cells.table import Cell, Table
+from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes import diff
-from npumatrix.verdict.release import consistency, evidence
+from npumatrix.verdict.changes.surroundings import SHORT
+from npumatrix.verdict.release import consistency, differences, evidence
+from npumatrix.verdict.release.differences import Difference
 from npumatrix.verdict.release.evidence import Commits
 from npumatrix.verdict.release.scope import ColumnScope, scope_of
-from npumatrix.verdict.waivers.known import Known
+from npumatrix.verdict.waivers import shortfalls, waivers_file
+from npumatrix.verdict.waivers.known import Known, fits
 from npumatrix.verdict.waivers.waivers_file import Waiver, describe, holds_on
 
 
@@ -28,6 +34,10 @@ class Decision:
     envs: Sequence[str]
     refusals: list[str] = field(default_factory=list)
     waived: list[str] = field(default_factory=list)
+    # How what was tested differs from what will be released, as the signer has accepted.
+    accepted: list[str] = field(default_factory=list)
+    # The names of the differences that refuse, for `--accept`.
+    to_accept: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # The code of each refusal, in the same order.
     codes: list[str] = field(default_factory=list)
@@ -68,50 +78,70 @@ class Decision:
         self.messages[message.text] = message
 
 
-def decide(
-    table: Table,
-    envs: Sequence[str],
-    waivers: Sequence[Waiver],
-    commits: Commits,
-    today: date,
-    *,
-    rehearsal: bool = False,
-    since: Table | None = None,
-    other_faults: Iterable[Message] = (),
-) -> Decision:
-    """Apply every rule of sign-off to some of a run's environments.
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What the signer asks about, and accepts."""
 
-    A `rehearsal` leaves out only the rule that the hardware be real. `since` is the last release. `other_faults` are
-    those that the caller found outside the run, such as in its matrix.
-    """
-    run = table.run
+    envs: Sequence[str]
+    waivers: Sequence[Waiver] = ()
+    commits: Commits = ()
+    # The names of differences.
+    accept: Sequence[str] = ()
+    # The last release.
+    since: Table | None = None
+    # A rehearsal leaves out only the rule that the hardware be real.
+    rehearsal: bool = False
+
+
+def decide(table: Table, terms: Terms, faults: Iterable[Message], found: Iterable[Difference]) -> Decision:
+    """Apply every rule of sign-off. `faults` and the differences in `found` are those that lie outside the run."""
+    run, envs = table.run, terms.envs
     present = [env for env in envs if env in table.envs]
-    decision = Decision(envs, run=run.header.id, rehearsal=rehearsal)
+    decision = Decision(envs, run=run.header.id, rehearsal=terms.rehearsal)
     decision.scope = [scope_of(table, env) for env in present]
     for warning in table.warnings:
         if warning.env in ("", *envs):
             decision.add(decision.warnings, evidence.with_env(warning))
-    known = Known(run, [waiver.record() for waiver in waivers], today)
+    known = Known.today(run, terms.waivers)
 
-    faults = [*consistency.disagreements(table), *other_faults, *evidence.faults_of_run(run, envs, known)]
+    faults = [*consistency.disagreements(table), *faults, *evidence.faults_of_run(run, envs, known)]
     for env in envs:
-        faults += evidence.faults_of_column(table, env, commits, rehearsal=rehearsal)
+        faults += evidence.faults_of_column(table, env, terms.commits, rehearsal=terms.rehearsal)
     faults += _faults_of_waivers(table, envs, known)
     # One uncommitted source is a fault of every column, and is said once.
     for fault in {fault.text: fault for fault in faults}.values():
         decision.refuse(fault)
 
+    in_run = [difference for env in present for difference in differences.in_column(run, env)]
+    _judge_differences(decision, [*found, *in_run], terms)
     needed = _judge_cells(decision, table, present, known)
-    if since:
-        needed += _compare_with_release(decision, since, table, known)
-    # By identity, since a waiver may list thousands of tests.
-    needed_ids = set(map(id, needed))
-    for waiver in _on_any(envs, known.valid):
-        if id(waiver) not in needed_ids:
-            decision.add(decision.notes, messages.WAIVER_UNUSED(waiver=describe(waiver)))
-    for note in _notes(table, present):
+    if terms.since:
+        needed += _compare_with_release(decision, terms.since, table, known)
+    for note in (*_unneeded_waivers(table, terms, known, needed), *_notes(table, present)):
         decision.add(decision.notes, note)
     return decision
+
+
+def _judge_differences(decision: Decision, found: Sequence[Difference], terms: Terms) -> None:
+    by_name = {difference.name: difference for difference in found}
+    for name, difference in by_name.items():
+        if name in terms.accept:
+            decision.add(decision.accepted, messages.ACCEPTED(what=difference.what, name=name))
+        elif _is_of_a_named_commit(difference, terms.commits):
+            commit = difference.commit[:SHORT]
+            decision.add(decision.accepted, messages.ACCEPTED_BY_COMMIT(what=difference.what, commit=commit))
+        else:
+            decision.refuse(messages.DIFFERS(what=difference.what, name=name), difference.what.code)
+            decision.to_accept.append(name)
+    for name in terms.accept:
+        if name not in by_name:
+            decision.add(decision.notes, messages.ACCEPTS_NOTHING(name=name))
+
+
+def _is_of_a_named_commit(difference: Difference, commits: Commits) -> bool:
+    """Whoever signs a commit signs its files, wherever the branch is now and whichever server had it."""
+    named = (commit for source, commit in commits if source in ("", difference.source))
+    return any(evidence.same_commit(commit, difference.commit) for commit in named)
 
 
 def _faults_of_waivers(table: Table, envs: Sequence[str], known: Known) -> Iterator[Message]:
@@ -130,7 +160,7 @@ def _on_any(envs: Sequence[str], waivers: Iterable[WaiverRecord]) -> Iterator[Wa
 
 def _covers_whole_table(waiver: WaiverRecord, table: Table) -> bool:
     """Whether a glob that looks narrow matches every one of the run's APIs, or every test of all its files."""
-    if waiver.message or waiver.outcome:
+    if waivers_file.is_narrowed(waiver):
         return False
     if globs.has_wildcards(waiver.api):
         apis = (api for api, row in table.rows.items() if not row[table.envs[0]].is_file)
@@ -152,47 +182,46 @@ def _matches_several_and_all(glob: str, names_in_groups: Iterable[tuple[str, str
 def _judge_cells(decision: Decision, table: Table, envs: Sequence[str], known: Known) -> list[WaiverRecord]:
     """Refuse or waive each cell that falls short, and return the waivers that were needed."""
     needed = []
-    listed = {env: table.run.header.apis_listed_for(env) for env in envs}
-    for cell in table.cells:
-        if cell.env not in envs:
-            continue
-        found = evidence.shortfalls(cell, is_listed=cell.api in listed[cell.env])
-        if not found:
-            continue
-        about = {"api": cell.api, "env": cell.env, "reasons": parts.SEVERAL.of(found)}
-        if used := _waivers_for(cell, known):
-            waivers = parts.SEVERAL.of(list(map(describe, used)))
-            decision.add(decision.waived, messages.CELL_WAIVED(**about, waivers=waivers))
-            needed += used
+    for short in shortfalls.short_cells(table, envs, known):
+        needed += short.waivers
+        reasons = parts.SEVERAL.of([shortfall.why for shortfall in short.left or short.found])
+        about = {"api": short.cell.api, "env": short.cell.env, "reasons": reasons}
+        if short.left:
+            decision.refuse(messages.CELL_REFUSED(**about), short.left[0].why.code)
         else:
-            decision.refuse(messages.CELL_REFUSED(**about), found[0].code)
+            waivers = parts.SEVERAL.of(list(map(describe, short.waivers)))
+            decision.add(decision.waived, messages.CELL_WAIVED(**about, waivers=waivers))
     return needed
 
 
-def _waivers_for(cell: Cell, known: Known) -> list[WaiverRecord]:
-    """Return the waivers that accept a cell. Those for tests do only if the other tests stand on their own."""
-    if whole := known.waivers_for_row(cell.api, cell.env):
-        return whole
-    covered = []
-    used: dict[int, WaiverRecord] = {}
-    for test in cell.tests:
-        if found := known.waivers_for(test, [cell.api]):
-            covered.append(test)
-            used.update((id(waiver), waiver) for waiver in found)
-    if not covered or evidence.shortfalls(cell.without(covered), is_listed=False):
-        return []
-    return list(used.values())
+def _unneeded_waivers(table: Table, terms: Terms, known: Known, needed: list[WaiverRecord]) -> Iterator[Message]:
+    """Yield a note for each waiver that nothing needs, where this sign-off has seen all that it is for."""
+    run = table.run
+    if status.filters_of(run) or status.problems(run, known):
+        return
+    # By identity, since a waiver may list thousands of tests. One that names only some of a test's failures counts.
+    needed_ids = set(map(id, needed))
+    for result in run.troubled:
+        needed_ids.update(id(waiver) for waiver in known.index.for_test(result.id, result.env) if fits(waiver, result))
+    unseen = [env for env in (*run.header.matrix, *table.envs) if env not in terms.envs or env not in table.envs]
+    for waiver in _on_any(terms.envs, known.valid):
+        may_be_needed = any(holds_on(waiver, env) for env in unseen)
+        may_be_needed |= waivers_file.is_about_a_change(waiver) and not terms.since
+        if id(waiver) not in needed_ids and not may_be_needed:
+            yield messages.WAIVER_UNUSED(waiver=describe(waiver))
+
+
+def pairs_with_release(release: Table, table: Table, envs: Sequence[str]) -> list[diff.Pair]:
+    """Return the columns to compare. One that is lost counts only when the whole matrix is signed."""
+    is_whole_matrix = set(envs) >= set(table.run.header.matrix)
+    pairs = diff.pair_by_name(release, table)
+    return [(old, new) for old, new in pairs if old and (new in envs or (new is None and is_whole_matrix))]
 
 
 def _compare_with_release(decision: Decision, release: Table, table: Table, known: Known) -> list[WaiverRecord]:
     """Refuse whatever `diff` would call a regression, and return the waivers that were needed."""
     decision.since = release.run.header.id
-    chose_envs = not set(decision.envs) >= set(table.run.header.matrix)
-    pairs = []
-    for old_env, new_env in diff.pair_by_name(release, table):
-        is_lost = new_env is None and not chose_envs
-        if is_lost or (old_env and new_env in decision.envs):
-            pairs.append((old_env, new_env))
+    pairs = pairs_with_release(release, table, decision.envs)
     compared = diff.compare(release, table, pairs, known, rehearsal=decision.rehearsal)
 
     for kind in (*diff.BAD_KINDS, diff.WAIVED):
@@ -228,10 +257,6 @@ def _notes(table: Table, envs: Sequence[str]) -> Iterator[Message]:
     header = table.run.header
     if header.origin != "import" and not header.config_digest:
         yield messages.MATRIX_UNRECORDED()
-    for source, repository in header.selection.sources:
-        yield messages.OTHER_REPOSITORY(source=source, value=repository)
-    for source, ref in header.selection.refs:
-        yield messages.OTHER_REF(source=source, value=ref)
     for cell in table.cells:
         if cell.env in envs and cell.flaky > cell.recovered_crashes:
             yield messages.FLAKY(api=cell.api, env=cell.env)

@@ -1,53 +1,113 @@
-"""Writing waivers for a run's failures.
+"""Writing waivers for what is wrong with a run.
 
-A new waiver lists its tests and environments exactly, and says how they fail. So it covers no other test, and none of
-its own once that fails in another way.
+A new waiver lists its tests and environments exactly, and names one failure. So it covers no other test, and no other
+failure of its own tests.
 """
 
+import codecs
 import shutil
-import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
+import tomli
 import tomlkit
-from tomlkit.items import AbstractTable
+from tomlkit.items import AbstractTable, Array
 
 from npumatrix.base import files
 from npumatrix.base.text import headline
 from npumatrix.config import toml
 from npumatrix.store.events import Result, WaiverRecord
-from npumatrix.verdict.causes import grouping
-from npumatrix.verdict.waivers.known import PHASES_OF_THE_RUN
+from npumatrix.verdict.causes.identity import Failure
+from npumatrix.verdict.waivers.known import PHASES_OF_THE_RUN, Known, unnamed_failures
+from npumatrix.verdict.waivers.waivers_file import REMOVED, ShortfallKind
+
+_KEYS = (
+    "tests",
+    "apis",
+    "envs",
+    "outcome",
+    "subtests",
+    "statement",
+    "error",
+    "shortfall",
+    "reason",
+    "owner",
+    "expires",
+)
+_REASONS: dict[ShortfallKind, str] = {
+    "untested": "no test shows that it works",
+    "unproven": "its tests pass without proof on the NPU",
+    "fallback": "it falls back to the CPU",
+    "raises": "it only raises",
+    "weaker": "its evidence is weaker than in the last release",
+}
+_WITHOUT_MESSAGE = {"passed": _REASONS["weaker"]}
 
 
-def fold(failures: Iterable[Result], owner: str, expires: date, reason: str = "") -> list[WaiverRecord]:
-    """Return a waiver for each cause, and each set of environments in which its tests fail.
+class _Problem(NamedTuple):
+    """What a waiver says is wrong with its subjects."""
 
-    An environment or a source that could not be had, and an interrupted run, get none: they are no known failures.
-    """
-    by_cause: dict[tuple[str, str], list[Result]] = defaultdict(list)
-    for result in failures:
-        if result.phase not in PHASES_OF_THE_RUN:
-            by_cause[result.outcome, "\n".join(grouping.signatures(result.message))].append(result)
-
-    waivers = []
-    for (outcome, message), results in by_cause.items():
-        why = reason or headline(results[0].message) or outcome
-        for envs, tests in _tests_by_envs(results).items():
-            waivers.append(WaiverRecord(envs, why, owner, expires, tests=tests, outcome=outcome, message=message))
-    return waivers
+    outcome: str = ""
+    error: str = ""
+    statement: str = ""
+    subtests: tuple[str, ...] = ()
+    shortfall: str = ""
 
 
-def _tests_by_envs(results: Sequence[Result]) -> dict[tuple[str, ...], tuple[str, ...]]:
-    envs_of: dict[str, set[str]] = defaultdict(set)
-    for result in results:
-        envs_of[result.id].add(result.env)
-    tests_of: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for test, envs in envs_of.items():
-        tests_of[tuple(sorted(envs))].append(test)
-    return {envs: tuple(sorted(tests)) for envs, tests in tests_of.items()}
+class Draft:
+    """Gathers problems, and folds those that are alike into one waiver."""
+
+    def __init__(self, owner: str, expires: date, reason: str = "") -> None:
+        """Without a `reason`, each waiver gives its problem as its reason."""
+        self._owner, self._expires, self._reason = owner, expires, reason
+        # Problem -> each test or API that has it -> the environments in which it does.
+        self._envs: dict[_Problem, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        self._reasons: dict[_Problem, str] = {}
+
+    def __len__(self) -> int:
+        """How many problems it holds, counting each once for each subject and environment."""
+        return sum(len(envs) for envs_of in self._envs.values() for envs in envs_of.values())
+
+    def add_result(self, result: Result, known: Known) -> None:
+        """Add those of a result's failures, or the reason for its skip, that no waiver names yet.
+
+        An environment or a source that could not be had, and an interrupted run, are no known failures.
+        """
+        if result.phase in PHASES_OF_THE_RUN and result.outcome != "skipped":
+            return
+        alike: dict[tuple[str, str, bool], list[Failure]] = defaultdict(list)
+        for failure in unnamed_failures(result, known.index.for_test(result.id, result.env)):
+            alike[failure.error, failure.statement, bool(failure.subtest)].append(failure)
+        for (error, statement, _), failures in alike.items():
+            subtests = tuple(sorted(failure.subtest for failure in failures if failure.subtest))
+            reason = headline(failures[0].summary) if result.message else _WITHOUT_MESSAGE.get(result.outcome, "")
+            self._add(_Problem(result.outcome, error, statement, subtests), result.id, result.env, reason)
+
+    def add_removal(self, test: str, env: str) -> None:
+        self._add(_Problem(REMOVED), test, env, "the test was removed")
+
+    def add_shortfall(self, api: str, env: str, kind: ShortfallKind) -> None:
+        self._add(_Problem(shortfall=kind), api, env, _REASONS[kind])
+
+    def _add(self, problem: _Problem, subject: str, env: str, reason: str) -> None:
+        self._envs[problem][subject].add(env)
+        self._reasons.setdefault(problem, self._reason or reason or problem.outcome)
+
+    def waivers(self) -> list[WaiverRecord]:
+        """Return a waiver for each problem, and each set of environments in which its subjects have it."""
+        waivers = []
+        for problem, envs_of in self._envs.items():
+            subjects_in: dict[tuple[str, ...], list[str]] = defaultdict(list)
+            for subject, envs in sorted(envs_of.items()):
+                subjects_in[tuple(sorted(envs))].append(subject)
+            for chosen, subjects in subjects_in.items():
+                apis, tests = (tuple(subjects), ()) if problem.shortfall else ((), tuple(subjects))
+                signed = chosen, self._reasons[problem], self._owner, self._expires
+                waivers.append(WaiverRecord(*signed, apis=apis, tests=tests, **problem._asdict()))
+        return waivers
 
 
 def append(file: Path, waivers: Sequence[WaiverRecord]) -> None:
@@ -65,11 +125,13 @@ def append(file: Path, waivers: Sequence[WaiverRecord]) -> None:
     separator = newline if text.strip() else ""
     extended = text + separator + _as_tables(waivers).replace("\n", newline)
     try:
-        tomllib.loads(extended)
-    except tomllib.TOMLDecodeError:  # it says `waiver = [...]`, to which [[waiver]] cannot add
+        tomli.loads(extended)
+    except tomli.TOMLDecodeError:  # it says `waiver = [...]`, to which [[waiver]] cannot add
         extended = _added_inline(text, waivers)
+    # Some editors take UTF-8 without this mark for another encoding.
+    had_mark = file.read_bytes().startswith(codecs.BOM_UTF8)
     with files.replacing(file) as draft:
-        draft.write(extended.encode())
+        draft.write(extended.encode("utf-8-sig" if had_mark else "utf-8"))
         shutil.copymode(file, draft.name)
 
 
@@ -94,12 +156,12 @@ def _added_inline(text: str, waivers: Sequence[WaiverRecord]) -> str:
 
 
 def _fill(table: AbstractTable, waiver: WaiverRecord) -> None:
+    for key in _KEYS:
+        if value := getattr(waiver, key):
+            table[key] = _array(value, multiline=key != "envs") if isinstance(value, tuple) else value
+
+
+def _array(names: Sequence[str], *, multiline: bool) -> Array:
     # Given all at once, since tomlkit indexes an array anew for each item that is added.
-    tests = tomlkit.array(f"[{','.join(tomlkit.string(test).as_string() for test in waiver.tests)}]")
-    table["tests"] = tests.multiline(len(waiver.tests) > 1)
-    table["envs"] = list(waiver.envs)
-    table["outcome"] = waiver.outcome
-    table["message"] = waiver.message
-    table["reason"] = waiver.reason
-    table["owner"] = waiver.owner
-    table["expires"] = waiver.expires
+    array = tomlkit.array(f"[{', '.join(tomlkit.string(name).as_string() for name in names)}]")
+    return array.multiline(multiline and len(names) > 1)

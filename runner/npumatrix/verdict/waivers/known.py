@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from datetime import date
+from functools import partial
 from typing import Self
 
 from npumatrix.store.events import Result, WaiverRecord
 from npumatrix.store.run import Run
-from npumatrix.verdict import globs
-from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.causes import identity, masking
+from npumatrix.verdict.causes.identity import Failure
 from npumatrix.verdict.cells.links import link_all
 from npumatrix.verdict.globs import GlobIndex
-from npumatrix.verdict.waivers import waivers_file
+from npumatrix.verdict.waivers import first_lines, waivers_file
 
 # What goes wrong in these phases is the night's trouble and not a test's, so a waiver has to spell it out.
 PHASES_OF_THE_RUN = frozenset({"environment", "source", "interrupted"})
@@ -22,6 +23,7 @@ class WaiverIndex:
 
     def __init__(self, records: Iterable[WaiverRecord]) -> None:
         self._by_id: dict[str, list[WaiverRecord]] = defaultdict(list)
+        self._by_name: dict[str, list[WaiverRecord]] = defaultdict(list)
         test_globs, api_globs = [], []
         for waiver in records:
             if waiver.api:
@@ -30,9 +32,11 @@ class WaiverIndex:
                 test_globs.append((waiver.test, waiver))
             for test in waiver.tests:
                 self._by_id[test].append(waiver)
+            for api in waiver.apis:
+                self._by_name[api].append(waiver)
         self._by_test = GlobIndex(test_globs)
         self._by_api = GlobIndex(api_globs)
-        self.names_apis = bool(api_globs)
+        self.names_apis = bool(api_globs or self._by_name)
 
     def for_test(self, test: str, env: str) -> list[WaiverRecord]:
         return _on(env, self.for_id(test))
@@ -46,7 +50,7 @@ class WaiverIndex:
         return (self._by_id.keys() & tests) | self._by_test.candidates_among(tests)
 
     def for_api(self, api: str, env: str) -> list[WaiverRecord]:
-        return _on(env, self._by_api.find(api))
+        return _on(env, [*self._by_name.get(api, ()), *self._by_api.find(api)])
 
 
 def _on(env: str, found: list[WaiverRecord]) -> list[WaiverRecord]:
@@ -54,34 +58,44 @@ def _on(env: str, found: list[WaiverRecord]) -> list[WaiverRecord]:
 
 
 def fits(waiver: WaiverRecord, result: Result) -> bool:
-    """Whether a result ended in the way that a waiver expects. One that fails differently is news."""
-    if waiver.outcome and waiver.outcome not in (result.outcome, *_hidden_by_a_retry(result)):
+    """Whether a waiver describes how a result ended, or one of its failures."""
+    if waiver.shortfall or (waiver.outcome and waiver.outcome not in (result.outcome, *_hidden_by_a_retry(result))):
         return False
-    if not waiver.message:
-        return result.phase not in PHASES_OF_THE_RUN or result.outcome == "skipped"
-    # `waive` writes signatures, and a person pastes the error as it is.
-    lines = waiver.message.strip().splitlines()
-    expected = [*lines, *map(grouping.signature, lines)]
-    for found in grouping.signatures(error_of(result)):
-        if not any(globs.matches_stars(line, found) for line in expected):
-            return False
-    return True
+    if waiver.error:
+        return any(_names(waiver, failure) for failure in identity.failures_of(result))
+    if waiver.message:
+        return first_lines.describe_all(waiver.message, result)
+    return result.phase not in PHASES_OF_THE_RUN or result.outcome == "skipped"
 
 
-def expects_removal(waiver: WaiverRecord) -> bool:
-    """Whether a waiver accepts that its tests are gone. One that describes a failure does not."""
-    return waiver.outcome in ("", waivers_file.REMOVED) and not waiver.message
+def _names(waiver: WaiverRecord, failure: Failure) -> bool:
+    if failure.subtest not in (waiver.subtests or ("",)) or waiver.statement not in ("", failure.statement):
+        return False
+    # `waive` writes the error masked, and a person pastes it as it is.
+    return failure.error == waiver.error or failure.error == masking.of_error(waiver.error)
 
 
 def _hidden_by_a_retry(result: Result) -> tuple[str, ...]:
     return result.earlier if result.flaky else ()
 
 
-def error_of(result: Result) -> str:
-    """Return a result's message or, for a pass on a retry, that of the attempt that failed."""
-    if result.flaky and result.values:
-        return result.values.get("earlier", result.message)
-    return result.message
+def unnamed_failures(result: Result, waivers: Iterable[WaiverRecord]) -> list[Failure]:
+    """Return those of a result's failures that none of some waivers names."""
+    naming = [waiver for waiver in waivers if waiver.error and fits(waiver, result)]
+    return [failure for failure in identity.failures_of(result) if not any(_names(one, failure) for one in naming)]
+
+
+def _that_cover(result: Result, waivers: list[WaiverRecord]) -> list[WaiverRecord]:
+    """Return the waivers that fit a result, if together they leave none of its failures out."""
+    fitting = [waiver for waiver in waivers if fits(waiver, result)]
+    if fitting and all(waiver.error for waiver in fitting) and unnamed_failures(result, fitting):
+        return []
+    return fitting
+
+
+def expects_removal(waiver: WaiverRecord) -> bool:
+    """Whether a waiver accepts that its tests are gone. One that describes a failure does not."""
+    return waiver.outcome in ("", waivers_file.REMOVED) and not (waiver.message or waiver.error or waiver.shortfall)
 
 
 class Known:
@@ -132,25 +146,29 @@ class Known:
 
     def waivers_for(self, result: Result, rows: Sequence[str]) -> list[WaiverRecord]:
         """Return the waivers that cover any result, given the rows of the table that it is in."""
-        return self._find(result.id, result.env, rows, lambda waiver: fits(waiver, result))
+        return self._find(result.id, result.env, rows, partial(_that_cover, result))
 
     def waivers_for_removal(self, test: str, env: str, rows: Sequence[str]) -> list[WaiverRecord]:
         """Return the waivers that accept that a test is gone, given the rows that it was in."""
-        return self._find(test, env, rows, expects_removal)
+        return self._find(test, env, rows, lambda waivers: list(filter(expects_removal, waivers)))
 
     def waivers_for_row(self, row: str, env: str) -> list[WaiverRecord]:
         """Return the waivers that accept a cell, whatever is wrong with it."""
-        return [waiver for waiver in self.index.for_api(row, env) if not waiver.outcome and not waiver.message]
+        return [waiver for waiver in self.index.for_api(row, env) if not waivers_file.is_narrowed(waiver)]
+
+    def waivers_for_shortfall(self, row: str, env: str, kind: waivers_file.ShortfallKind) -> list[WaiverRecord]:
+        """Return the waivers that accept that a cell falls short in one way."""
+        return [waiver for waiver in self.index.for_api(row, env) if waiver.shortfall == kind]
 
     def _find(
-        self, test: str, env: str, rows: Sequence[str], applies: Callable[[WaiverRecord], bool]
+        self, test: str, env: str, rows: Sequence[str], choose: Callable[[list[WaiverRecord]], list[WaiverRecord]]
     ) -> list[WaiverRecord]:
-        if own := list(filter(applies, self.index.for_test(test, env))):
+        if own := choose(self.index.for_test(test, env)):
             return own
         # A waiver for one API must not excuse a test that also turns another API's cell red.
         found: list[WaiverRecord] = []
         for row in rows:
-            for_row = list(filter(applies, self.index.for_api(row, env)))
+            for_row = choose(self.index.for_api(row, env))
             if not for_row:
                 return []
             found += for_row

@@ -12,7 +12,7 @@ from npumatrix.messages import results as messages
 from npumatrix.store.events import Result, WaiverRecord
 from npumatrix.verdict import globs, status
 from npumatrix.verdict.cells.table import Cell, Table
-from npumatrix.verdict.waivers import waivers_file
+from npumatrix.verdict.waivers import shortfalls, waivers_file
 from npumatrix.verdict.waivers.known import Known, fits
 
 
@@ -32,14 +32,14 @@ _TEMPLATES = {
 }
 
 
-# A waiver's identity and, if it has a list of tests, one of them. Hashing the waiver itself would walk that list.
+# A waiver's identity and, if it has a list of names, one of them. Hashing the waiver itself would walk that list.
 _Entry = tuple[int, str]
 
 
 def review(table: Table, known: Known | None = None, needed: Iterable[WaiverRecord] = ()) -> list[Message]:
     """Return a message for each waiver that has expired, covers everything, now passes or matches nothing.
 
-    Each test of a `tests` list is reviewed on its own. The waivers that a diff has `needed` are left alone.
+    Each name of a list is reviewed on its own. The waivers that a diff has `needed` are left alone.
     """
     run = table.run
     known = known or status.known(run)
@@ -64,14 +64,22 @@ def _unneeded(table: Table, known: Known, needed_ids: set[int]) -> dict[Template
     found: dict[Template, list[WaiverRecord]] = {template: [] for template in _TEMPLATES.values()}
     for waiver in known.valid:
         # A run that left tests out can speak only for waivers of single tests, and only for those that it ran.
-        if id(waiver) in needed_ids or (not saw_everything and (waiver.api or globs.has_wildcards(waiver.test))):
+        if id(waiver) in needed_ids or (
+            not saw_everything and (waiver.api or waiver.apis or globs.has_wildcards(waiver.test))
+        ):
             continue
-        for test in waiver.tests or [""]:
-            use = uses[id(waiver), test]
-            if use == _Use.A_PROBLEM or (use == _Use.NOTHING and not saw_everything):
-                continue
-            found[_TEMPLATES[use]].append(replace(waiver, tests=(test,)) if test else waiver)
+        for name in waiver.tests or waiver.apis or [""]:
+            use = uses[id(waiver), name]
+            may_be_needed = not saw_everything or waivers_file.is_about_a_change(waiver)
+            if use != _Use.A_PROBLEM and not (use == _Use.NOTHING and may_be_needed):
+                found[_TEMPLATES[use]].append(_only_for(name, waiver))
     return found
+
+
+def _only_for(name: str, waiver: WaiverRecord) -> WaiverRecord:
+    if waiver.tests:
+        return replace(waiver, tests=(name,))
+    return replace(waiver, apis=(name,)) if waiver.apis else waiver
 
 
 def _uses(table: Table, known: Known) -> dict[_Entry, _Use]:
@@ -87,21 +95,37 @@ def _uses(table: Table, known: Known) -> dict[_Entry, _Use]:
 
     for cell in table.cells if known.index.names_apis else ():
         for waiver in known.index.for_api(cell.api, cell.env):
-            uses[id(waiver), ""] = max(uses[id(waiver), ""], _use_for_cell(waiver, cell, known))
+            entry = id(waiver), cell.api if waiver.apis else ""
+            uses[entry] = max(uses[entry], _use_for_cell(waiver, cell, known))
+
+    # Sign-off needs some waivers for what no single result shows, such as a pass without proof.
+    if any(use != _Use.A_PROBLEM for use in uses.values()):
+        for short in shortfalls.short_cells(table, table.envs, known):
+            for waiver in short.waivers:
+                for name in _names_in(short, waiver):
+                    uses[id(waiver), name] = _Use.A_PROBLEM
     return uses
 
 
+def _names_in(short: shortfalls.ShortCell, waiver: WaiverRecord) -> list[str]:
+    if waiver.tests:
+        return [test.id for test in short.waived_tests if fits(waiver, test)]
+    return [short.cell.api if waiver.apis else ""]
+
+
 def _use_for_cell(waiver: WaiverRecord, cell: Cell, known: Known) -> _Use:
-    if cell.status == "n/a":
+    if cell.status == "n/a" or waiver.shortfall == "weaker":
         return _Use.NOTHING
-    # A pass without proof, or a cell with no test, is a problem for sign-off that no single result shows.
-    if not cell.tests or (cell.status == "pass" and not cell.proven and not cell.is_file):
+    # While a cell has no pass, nothing shows whether it would still fall short.
+    if not cell.tests or (waiver.shortfall and not cell.word.tests_passed):
         return _Use.A_PROBLEM
+    if waiver.shortfall:
+        return _Use.A_PASS
     return max(_use_for(waiver, result, known) for result in cell.tests)
 
 
 def _use_for(waiver: WaiverRecord, result: Result, known: Known) -> _Use:
-    if result.outcome == "passed" and not result.flaky and not result.fallbacks:
+    if result.outcome == "passed" and not result.flaky and not result.fallbacks and waiver.outcome != "passed":
         return _Use.A_PASS
     if fits(waiver, result):
         return _Use.A_PROBLEM

@@ -13,7 +13,6 @@ from npumatrix.config import toml
 from npumatrix.messages import Message, parts
 from npumatrix.messages import results as messages
 from npumatrix.store.events import Outcome, WaiverRecord
-from npumatrix.verdict import globs
 
 EVERY_ENV = "*"
 # The `outcome` of a test that an earlier run had, and this one lacks.
@@ -24,6 +23,9 @@ _IN_EVERY_TEST = frozenset({"test", "tests", "py"})
 _WORD = re.compile(r"[^\W_]+")
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Names = Annotated[list[str], Field(min_length=1)]
+# How a cell can fall short although no test of it is at fault. "weaker" is against an earlier run.
+ShortfallKind = Literal["untested", "unproven", "fallback", "raises", "weaker"]
 
 
 class Waiver(toml.Table):
@@ -32,11 +34,18 @@ class Waiver(toml.Table):
     # Globs for an API's name, and for a test's id.
     api: Words | None = None
     test: Words | None = None
-    # Exact ids.
-    tests: Annotated[list[str], Field(min_length=1)] | None = None
-    # If given, it holds only for tests that end in this way, and with this error.
+    # Exact names and ids.
+    apis: Names | None = None
+    tests: Names | None = None
+    # If given, it holds only for tests that end in this way, and with this first line.
     outcome: Literal[Outcome, "removed"] | None = None
     message: str | None = None
+    # If given, it holds only for this failure.
+    error: Words | None = None
+    statement: Words | None = None
+    subtests: Names | None = None
+    # If given, it holds for no test, but for cells that fall short in this way.
+    shortfall: ShortfallKind | None = None
     envs: Annotated[list[Words], Field(min_length=1)]
     reason: Words
     owner: Words
@@ -57,12 +66,15 @@ class Waiver(toml.Table):
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
-        if (self.api, self.test, self.tests).count(None) != 2:
-            raise ValueError("give either api or test, or a list of tests")
+        if (self.api, self.test, self.apis, self.tests).count(None) != 3:
+            raise ValueError("give either api or test, or a list of apis or tests")
+        if self.error and self.message:
+            raise ValueError("give either error or message")
+        if (self.statement or self.subtests) and not self.error:
+            raise ValueError("statement and subtests narrow an error, so give that too")
+        if self.shortfall and (self.test or self.tests or self.outcome or self.message or self.error):
+            raise ValueError("a shortfall is a cell's, so give it with api or apis, and describe no test")
         return self
-
-    def __str__(self) -> str:
-        return describe(self.record()).text
 
     def record(self) -> WaiverRecord:
         """Return the form in which the waiver is applied, and stored with a run."""
@@ -76,17 +88,12 @@ class Waiver(toml.Table):
             tests=tuple(self.tests or ()),
             outcome=self.outcome or "",
             message=self.message or "",
+            apis=tuple(self.apis or ()),
+            error=self.error or "",
+            statement=self.statement or "",
+            subtests=tuple(self.subtests or ()),
+            shortfall=self.shortfall or "",
         )
-
-    def covers_api(self, api: str, env: str) -> bool:
-        return holds_on(self.record(), env) and self.api is not None and globs.matches(self.api, api)
-
-    def covers_test(self, test: str, env: str) -> bool:
-        if not holds_on(self.record(), env):
-            return False
-        if self.tests:
-            return test in self.tests
-        return self.test is not None and globs.matches(self.test, test)
 
 
 class _File(toml.Table):
@@ -120,19 +127,30 @@ def holds_on(waiver: WaiverRecord, env: str) -> bool:
     return env in waiver.envs or EVERY_ENV in waiver.envs
 
 
+def is_narrowed(waiver: WaiverRecord) -> bool:
+    """Whether a waiver holds only for one way in which its subjects go wrong."""
+    return bool(waiver.outcome or waiver.message or waiver.error or waiver.shortfall)
+
+
+def is_about_a_change(waiver: WaiverRecord) -> bool:
+    """Whether only a comparison with an earlier run can show that a waiver is needed."""
+    return waiver.outcome in (REMOVED, "passed") or waiver.shortfall == "weaker"
+
+
 def is_for_everything(waiver: WaiverRecord) -> bool:
     """Whether a waiver singles nothing out, like `api = "torch.*"` or `test = "*::test_*"`."""
     glob = waiver.api or waiver.test
     if "*" not in glob:
         return False
-    words = set(_WORD.findall(f"{glob} {waiver.message}".lower()))
+    words = set(_WORD.findall(f"{glob} {waiver.message} {waiver.error}".lower()))
     # `api` can name the rows of files too.
     return words <= _IN_EVERY_TEST or (bool(waiver.api) and words <= _IN_EVERY_API)
 
 
 def describe(waiver: WaiverRecord) -> Message:
-    subject = Message(waiver.api or waiver.test or waiver.tests[0])
-    if len(waiver.tests) > 1:
-        subject = parts.AND_MORE(names=subject, count=len(waiver.tests) - 1)
+    listed = waiver.tests or waiver.apis
+    subject = Message(waiver.api or waiver.test or listed[0])
+    if len(listed) > 1:
+        subject = parts.AND_MORE(names=subject, count=len(listed) - 1)
     envs = ", ".join(waiver.envs)
     return messages.WAIVER(subject=subject, envs=envs, owner=waiver.owner, expires=waiver.expires, reason=waiver.reason)
