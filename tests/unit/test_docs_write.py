@@ -1,7 +1,9 @@
 """`docs write`, on journals made by hand."""
 
 import pytest
+from msgspec.structs import replace
 
+from npumatrix.store import events
 from support.docs import Checkout, compared, ordinary, rows, section
 
 API = "torch.cosh"
@@ -161,3 +163,57 @@ def test_the_check_passes_after_writing(checkout):
     results = compared(API, float32="fallback", float16="fail", int8="fallback") + ordinary("torch.sinh")
     written(checkout, section(API, notes="`input`仅支持fp16，fp32"), results)
     assert checkout.call("check")[0] == 0
+
+
+def left_alone(checkout, page, results, **run):
+    """Return what `docs write` says, having checked that it changes nothing."""
+    assert written(checkout, page, results, **run) == page
+    return " ".join(checkout.call("write")[1].split())
+
+
+@pytest.mark.parametrize(
+    ("selection", "option"),
+    [
+        ({"keyword": "float32"}, "-k"),
+        ({"targets": ("test_operators.py",)}, "named tests"),
+        ({"suites": ("main",)}, "--suite"),
+        ({"shard": (1, 2)}, "--shard"),
+        ({"rerun_of": "earlier"}, "--rerun-failed"),
+        ({"changed": "HEAD"}, "--changed"),
+    ],
+)
+def test_a_filtered_run_neither_changes_nor_adds_an_entry(checkout, selection, option):
+    results = ordinary(API) + ordinary("torch.cos")
+    assert left_alone(checkout, section(API, "✘"), results, **selection).count(f"limited by {option}") == 2
+
+
+def test_a_run_of_one_api_writes_that_one_alone(checkout):
+    page = section(API, "✘") + section("torch.cos", "✘")
+    after = written(checkout, page, ordinary(API) + ordinary("torch.cos"), apis=(API,))
+    assert after == section(API) + section("torch.cos", "✘")
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"),
+    [
+        ([replace(ordinary("torch.cos", "error")[0], phase="collection")], "the run is incomplete"),
+        ([events.Notice("a chip was lost", problem=True)], "the run is incomplete"),
+        ([replace(ordinary(API, "skipped")[0], code="disabled")], "disabled or deselected"),
+    ],
+)
+def test_tests_that_did_not_run_keep_an_entry_as_it_is(checkout, more, reason):
+    assert reason in left_alone(checkout, section(API, "✘"), ordinary(API) + more)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        section(API, notes="`input`仅支持fp16，hifloat8，int8"),
+        section(API, notes="`input`仅支持fp16（需要连续输入）"),
+        section(API, "部分支持"),
+        section(API, '✘<a id="why"></a>'),
+        rows("|torch.cos|是|-|", f"|{API}|部分支持|-|"),
+    ],
+)
+def test_what_is_not_understood_is_left_to_a_person(checkout, page):
+    assert "by hand" in left_alone(checkout, page, compared(API, float32="pass"))

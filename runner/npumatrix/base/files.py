@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write(path: Path, content: bytes | str) -> None:
     with replacing(path) as stream:
         stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def update(path: Path, content: bytes | str) -> None:
+    """Write a user's file whole or not at all. One that exists keeps its mode, and a link stays a link."""
+    target = path.resolve()
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    write(target, content)
+    if mode is not None:
+        target.chmod(mode)
 
 
 def remove(folder: Path) -> None:

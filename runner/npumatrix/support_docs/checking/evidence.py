@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from npumatrix.config.models import Config
-from npumatrix.store.events import Selection
+from npumatrix.plan.scope import matching
 from npumatrix.store.run import Run
 from npumatrix.support_docs.pages.hardware import Hardware, hardware_of
 from npumatrix.support_docs.pages.measurements import Measurement
+from npumatrix.verdict import status
 from npumatrix.verdict.cells.cell import Cell
 from npumatrix.verdict.cells.dtypes import aspect_of
 from npumatrix.verdict.cells.gaps import needs_no_entry
@@ -27,12 +28,25 @@ class Column:
     # Empty unless it ran on the NPU or the simulator.
     chips: str = ""
     simulated: bool = False
-    # The run left out some of the tests that it found.
-    is_partial: bool = False
+    # Why any of its APIs may have tests that did not run, and the patterns of `--api`.
+    why_partial: str = ""
+    chosen_apis: tuple[str, ...] = ()
 
     @property
     def hardware(self) -> Hardware | None:
         return hardware_of(self.chips)
+
+    def why_incomplete(self, cell: Cell) -> str:
+        """Return why a cell may not hold the results of all its API's tests, or "" if it holds them."""
+        if self.why_partial:
+            return self.why_partial
+        if self.chosen_apis and not matching([cell.api], self.chosen_apis):
+            return "--api did not name it, so only some of its tests ran"
+        if cell.counts["error"] or cell.counts["not-run"]:
+            return "some of its tests could not be run"
+        if cell.disabled or cell.deselected:
+            return "some of its tests are disabled or deselected"
+        return ""
 
     def cells_needing_docs(self, exempt: Sequence[str]) -> list[Cell]:
         """Return the cells of public APIs, except those that match one of the user's patterns."""
@@ -61,7 +75,8 @@ def columns_of_run(run: Run, config: Config) -> list[Column]:
         hosts = [prepared.host for prepared in run.prepared[env]]
         chips = "" if recorded.device == "cpu" else ", ".join(sorted({host.chips for host in hosts} - {""}))
         simulated = recorded.device == "sim" or any(host.simulated for host in hosts)
-        columns.append(Column(env, torch or env, cells, chips, simulated, _is_partial(run.header.selection)))
+        why_partial, chosen_apis = _why_partial(run, env), run.header.selection.apis
+        columns.append(Column(env, torch or env, cells, chips, simulated, why_partial, chosen_apis))
     return columns
 
 
@@ -77,7 +92,7 @@ def columns_of_matrix(config: Config) -> list[Column]:
     return columns
 
 
-def measure(cell: Cell, *, is_partial: bool = False) -> Measurement:
+def measure(cell: Cell, why_incomplete: str = "") -> Measurement:
     """Return what a cell shows. A pass counts only if the API was seen to compute, on the NPU or by falling back."""
     falls_back = bool(cell.fallbacks) or cell.proof == "fallback" or "fallback" in cell.dtypes.values()
     computed = cell.proven or cell.proof == "fallback"
@@ -88,13 +103,15 @@ def measure(cell: Cell, *, is_partial: bool = False) -> Measurement:
         elif verdict in ("pass", "fallback") and computed and cell.gradient_dtypes.get(dtype) != "fail":
             working.add(dtype)
 
-    tried_every_dtype = not is_partial and _compared_every_dtype(cell)
+    tried_every_dtype = not why_incomplete and _compared_every_dtype(cell)
     works = _works(cell, computed, bool(working), tried_every_dtype and broken == set(cell.dtypes))
     # The docs list an embedding's indices, while its tests are named for the dtype of its weights.
     if "embedding" in cell.api.lower() and "loss" not in cell.api.lower():
         working, broken = set(), set()
     only_falls_back = cell.proof == "fallback" and "pass" not in cell.dtypes.values()
-    return Measurement(works, frozenset(working), frozenset(broken), tried_every_dtype, falls_back, only_falls_back)
+    return Measurement(
+        works, frozenset(working), frozenset(broken), tried_every_dtype, falls_back, only_falls_back, why_incomplete
+    )
 
 
 def fails_without_dtype(cell: Cell) -> bool:
@@ -123,5 +140,13 @@ def _compared_every_dtype(cell: Cell) -> bool:
     return was_compared and not (cell.skips or cell.counts["not-run"] or cell.counts["error"])
 
 
-def _is_partial(selection: Selection) -> bool:
-    return bool(selection.keyword or selection.targets or selection.rerun_of or selection.disabled_only)
+def _why_partial(run: Run, env: str) -> str:
+    """Return why any API of an environment may have tests that did not run, or "" if there is no reason."""
+    # --api keeps all the tests of the APIs that it names.
+    if filters := [option for option in status.filters_of(run) if option != "--api"]:
+        return f"the run was limited by {', '.join(filters)}"
+    if not run.plan or any(problem.env in ("", env) for problem in status.problems(run)):
+        return "the run is incomplete"
+    if run.plan.too_old.get(env) or any(unit.functions for unit in run.plan.units if unit.env == env):
+        return "the run was limited by added_since or changed_since"
+    return ""

@@ -1,6 +1,5 @@
 """Writes a run's results into a checkout's support docs."""
 
-import stat
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,13 +41,13 @@ def write(columns: Sequence[Column], root: Path, exempt: Sequence[str] = ()) -> 
             )
         else:
             cells = column.cells_needing_docs(exempt)
-            measurements = {cell.api: measure(cell, is_partial=column.is_partial) for cell in cells}
+            measurements = {cell.api: measure(cell, column.why_incomplete(cell)) for cell in cells}
             revision = editing.revise(docs, measurements, column.hardware)
             outcome.changes[column.env] = revision.changes
             texts |= revision.texts
     if not outcome.is_preview:
         for path, text in texts.items():
-            _replace(path, text)
+            files.update(path, encode(text))
             outcome.written.append(path)
     return outcome
 
@@ -62,11 +61,3 @@ def _require_one_column_per_folder(columns: Sequence[Column], root: Path) -> Non
         if folder in users:
             raise UsageError(f"{users[folder]} and {column.env} would both write {folder.name}. Choose one with --env.")
         users[folder] = column.env
-
-
-def _replace(path: Path, text: str) -> None:
-    """Replace a page whole or not at all, keeping its mode and any link to it."""
-    target = path.resolve()
-    mode = stat.S_IMODE(target.stat().st_mode)
-    files.write(target, encode(text))
-    target.chmod(mode)

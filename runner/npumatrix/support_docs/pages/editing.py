@@ -11,6 +11,8 @@ from npumatrix.support_docs.pages.entries import ANY_HARDWARE, Docs, Entry, Page
 from npumatrix.support_docs.pages.hardware import A2, Hardware
 from npumatrix.support_docs.pages.measurements import Measurement
 
+_UNUSUAL_MARK = "its mark is more than a plain yes or no"
+
 
 class Change(NamedTuple):
     api: str
@@ -26,7 +28,7 @@ class Revision(NamedTuple):
 
 
 class _NeedsAPersonError(Exception):
-    """The docs have no place for a change, or say the thing in prose."""
+    """The evidence is incomplete, or the docs have no place for a change, or say the thing in their own words."""
 
 
 def revise(docs: Docs, measurements: Mapping[str, Measurement], hardware: Hardware) -> Revision:
@@ -38,7 +40,7 @@ def revise(docs: Docs, measurements: Mapping[str, Measurement], hardware: Hardwa
         for entry in docs.entries_of(api):
             editor.update(api, entry, measurements[api])
         if not docs.entries_of(api):
-            editor.add(api, measurements[api].revise(Claim()))
+            editor.add(api, measurements[api])
     return Revision(editor.texts(), editor.changes)
 
 
@@ -68,6 +70,7 @@ class _Editor:
         if new == old:
             return
         try:
+            _require_complete(measurement)
             edits = self._edits_for(entry, old, new)
         except _NeedsAPersonError as obstacle:
             self.changes.append(Change(api, _describe(old, new), str(obstacle)))
@@ -75,11 +78,14 @@ class _Editor:
             self._edits[self._page_of[id(entry)].path] += edits
             self.changes.append(Change(api, _describe(old, new)))
 
-    def add(self, api: str, claim: Claim) -> None:
+    def add(self, api: str, measurement: Measurement) -> None:
+        claim = measurement.revise(Claim())
         if claim.supported is None:
             return
         description = f"new entry: {_describe(Claim(), claim)}"
         try:
+            _require_complete(measurement)
+            self._require_no_unread_entry(api)
             neighbour = self._neighbour_of(api)
             text = self._new_entry(api, claim, neighbour)
         except _NeedsAPersonError as obstacle:
@@ -106,16 +112,20 @@ class _Editor:
 
     def _mark_edit(self, entry: Entry, supported: bool) -> tuple[Span, str]:
         mark = entry.mark_for(self._hardware)
+        if mark is None and self._hardware.is_named_in(" ".join(entry.unread_rows)):
+            raise _NeedsAPersonError(_UNUSUAL_MARK)
         if mark is None and entry.marks:
             return Span(entry.marks_end, entry.marks_end), "\n" + markup.hardware_row(self._hardware, supported)
         if mark is None or mark.span is None or (mark.hardware == ANY_HARDWARE and self._hardware != A2):
             raise _NeedsAPersonError(f"the entry has no mark for {self._hardware.title} alone")
+        if not markup.is_mark(self._text(entry, mark.span)):
+            raise _NeedsAPersonError(_UNUSUAL_MARK)
         return mark.span, markup.mark(supported, like=self._text(entry, mark.span))
 
     def _list_to_replace(self, entry: Entry) -> Span | None:
         """Return where this hardware's dtypes are listed, or None if it needs a new list."""
         lists = entry.lists_for(self._hardware)
-        if len(lists) > 1 or (not lists and entry.has_dtype_prose):
+        if len(lists) > 1 or (lists[0].is_qualified if lists else entry.has_dtype_prose):
             raise _NeedsAPersonError("its notes describe the dtypes in prose")
         if lists and (self._hardware == A2 or lists[0].hardware == f"<term>{self._hardware.title}</term>"):
             return lists[0].span
@@ -138,6 +148,12 @@ class _Editor:
         # A single note stands beside the label, and now becomes an item of a list.
         bullet = "" if existing.lstrip().startswith("- ") else "- "
         return gap, "\n\n" + markup.bullets(notes) + bullet
+
+    def _require_no_unread_entry(self, api: str) -> None:
+        if any(
+            self._docs.npu_name(name) == self._docs.npu_name(api) for page in self._docs.pages for name in page.unread
+        ):
+            raise _NeedsAPersonError(_UNUSUAL_MARK)
 
     def _neighbour_of(self, api: str) -> Entry:
         """Return the entry after which a new one belongs: the one with the most similar name in its class or module."""
@@ -168,6 +184,11 @@ class _Editor:
 
     def _text(self, entry: Entry, span: Span) -> str:
         return self._page_of[id(entry)].text[span.start : span.end]
+
+
+def _require_complete(measurement: Measurement) -> None:
+    if measurement.why_incomplete:
+        raise _NeedsAPersonError(measurement.why_incomplete)
 
 
 def _shared_length(first: str, second: str) -> int:

@@ -57,6 +57,8 @@ class DtypeList:
     argument: str
     dtypes: tuple[str, ...]
     span: Span
+    # Its note goes on about dtypes, as with a condition or a dtype that is not known here.
+    is_qualified: bool = False
 
 
 @dataclass
@@ -72,6 +74,8 @@ class Entry:
     # Its page in PyTorch's documentation.
     link: str = ""
     marks: list[Mark] = field(default_factory=list)
+    # The first cell of each row of its tables that has no plain mark.
+    unread_rows: list[str] = field(default_factory=list)
     dtype_lists: list[DtypeList] = field(default_factory=list)
     falls_back: bool = False
     # Its notes name a dtype outside any list.
@@ -123,6 +127,8 @@ class Page:
     path: Path
     text: str
     entries: list[Entry]
+    # The APIs that have a row with no plain mark, and so no entry.
+    unread: list[str] = field(default_factory=list)
 
 
 def decode(content: bytes) -> str:

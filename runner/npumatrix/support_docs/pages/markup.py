@@ -1,5 +1,6 @@
 """Writes pieces of the docs in their own format."""
 
+import html
 from collections.abc import Sequence
 
 from npumatrix.support_docs.pages.entries import DTYPE_WORDS
@@ -15,6 +16,12 @@ def mark(supported: bool, like: str = "✔") -> str:
     """Return a mark in the style of an existing one."""
     yes, no = next((pair for pair in _MARKS if like in pair), _MARKS[0])
     return yes if supported else no
+
+
+def is_mark(text: str) -> bool:
+    """Return whether a text is a mark and nothing else."""
+    plain = html.unescape(text).removesuffix("\ufe0f")
+    return any(plain in pair for pair in _MARKS)
 
 
 def hardware_row(hardware: Hardware, supported: bool) -> str:

@@ -17,6 +17,8 @@ class Measurement:
     # Some of its work was done on the CPU, or all of it.
     falls_back: bool = False
     only_falls_back: bool = False
+    # Why it may not rest on all the API's tests. The docs are then left as they are.
+    why_incomplete: str = ""
 
     def revise(self, claim: Claim) -> Claim:
         """Return what the docs should say in place of `claim`. Whatever was not measured stays."""

@@ -19,6 +19,8 @@ _DTYPE_LIST = re.compile(
     """,
     re.VERBOSE,
 )
+# The sentence ends, or a new clause begins. A comma before a Latin word continues the list.
+_END_OF_LIST = re.compile(r"\s*(?:数据)?(?:类型)?\s*(?:$|[。；;.]|[，,]\s*(?:$|[`\u4e00-\u9fff]))")
 _KINDS: dict[str, Literal["only", "also", "not"]] = {
     "仅支持": "only",
     "支持": "only",
@@ -48,4 +50,5 @@ def _read_note(entry: Entry, text: str, span: Span) -> None:
         return
     dtypes = tuple(_DTYPE_OF_WORD[word] for word in _ANY_DTYPE.findall(found["dtypes"]))
     kind, where = _KINDS[found["verb"]], Span(*found.span("dtypes"))
-    entry.dtype_lists.append(DtypeList(found["hardware"], kind, found["argument"] or "", dtypes, where))
+    is_qualified = not _END_OF_LIST.match(text, where.end, span.end)
+    entry.dtype_lists.append(DtypeList(found["hardware"], kind, found["argument"] or "", dtypes, where, is_qualified))

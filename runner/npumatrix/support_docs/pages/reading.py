@@ -45,7 +45,7 @@ def read_page(path: Path, text: str) -> Page:
         if line[1]:
             reader.read_line(Span(*line.span(1)))
     reader.end_entry()
-    return Page(path, text, reader.entries)
+    return Page(path, text, reader.entries, reader.unread)
 
 
 class _PageReader:
@@ -53,6 +53,7 @@ class _PageReader:
 
     def __init__(self, text: str) -> None:
         self.entries: list[Entry] = []
+        self.unread: list[str] = []
         self._text = text
         self._heading = ""
         # The entry of the current section. A heading that gets neither a link nor a mark is only a title.
@@ -136,6 +137,7 @@ class _PageReader:
         cells = [_plain(self._text[start:end]) for start, end in spans]
         column = _column_of_mark(cells)
         if column is None:
+            self._note_unread_row(cells)
             return
         supported = cells[column] in YES
         if api := _API_CELL.fullmatch(cells[0]):
@@ -150,6 +152,12 @@ class _PageReader:
         elif self._entry:
             self._entry.marks.append(Mark(cells[0], supported, spans[column]))
             self._entry.marks_end = span.end
+
+    def _note_unread_row(self, cells: list[str]) -> None:
+        if api := cells and _API_CELL.fullmatch(cells[0]):
+            self.unread.append(full_name(api[1], api[2] or ""))
+        elif self._entry:
+            self._entry.unread_rows += cells[:1]
 
 
 def _column_of_mark(cells: list[str]) -> int | None:
