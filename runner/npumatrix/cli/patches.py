@@ -7,13 +7,12 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from npumatrix.base import files
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import require_known
 from npumatrix.base.text import one_line
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
-from npumatrix.contribute import patch_check, workspace
+from npumatrix.contribute import exporting, patch_check, workspace
 from npumatrix.contribute.patch_check import Checked
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.report import terminal, wording
@@ -154,13 +153,13 @@ def export(
     require_known("environment", [env], config.env, "ENV")
     with Cache(common.say) as cache:
         edited = workspace.find(config, cache, env, suite, patch_set)
-        folder = folder or edited.patch_folder()
-        patches = list(edited.export())
-    for name, content in patches:
-        if content:
-            files.write(folder / name, content)
-            common.show(f"wrote {folder / name}")
+        patches = exporting.export(edited, folder or edited.patch_folder(), common.say)
+    for patch in patches:
+        if not patch.content:
+            common.show(f"{patch.file} is no longer needed: delete it")
+        elif patch.is_merged:
+            common.show(f"wrote {patch.file}, merged with the changes that it had gained")
         else:
-            common.show(f"{name} is no longer needed: delete it")
+            common.show(f"wrote {patch.file}")
     if not patches:
         common.show("No file has been edited.")

@@ -47,7 +47,7 @@ def _in_docker(images: bool) -> Iterator[Item]:
         yield Item("container", str(container.name), 0, partial(_succeeds, partial(container.remove, force=True)))
     if images:
         for image in docker_engine.own_images(client):
-            tag = image.tags[0]
+            tag = docker_engine.own_tag(image)
             yield Item("image", tag, image.attrs["Size"], partial(_succeeds, partial(client.images.remove, tag)))
 
 

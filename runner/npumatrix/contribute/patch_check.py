@@ -89,10 +89,10 @@ class Chain:
 class Checker:
     """Finds the patches to check, and the files to try them on."""
 
-    def __init__(self, materials: Checkouts, cache: Cache, wanted: Callable[[str], bool], since: str | None) -> None:
+    def __init__(self, checkouts: Checkouts, cache: Cache, wanted: Callable[[str], bool], since: str | None) -> None:
         self.problems: list[str] = []
-        self._checkouts = materials
-        self._config = materials.config
+        self._checkouts = checkouts
+        self._config = checkouts.config
         self._cache = cache
         self._wanted = wanted
         self._since = since

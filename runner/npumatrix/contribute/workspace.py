@@ -1,8 +1,10 @@
-"""A lasting, editable copy of a suite's patched source, and the patches that its edits amount to."""
+"""A lasting, editable copy of a suite's patched source."""
 
-import tempfile
-from collections.abc import Iterator
-from dataclasses import replace
+import hashlib
+import os
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,31 +17,48 @@ from npumatrix.base.text import counted, slug
 from npumatrix.config.models import SITE_PACKAGES, Config
 from npumatrix.plan import assembly
 from npumatrix.plan.checkouts import Checkouts
-from npumatrix.sources import checkout, git, patching, snapshots
+from npumatrix.sources import checkout, patching, snapshots
 from npumatrix.sources.blueprint import Blueprint
 from npumatrix.sources.diffs import Patch
 
 KIND = "workspaces"
-
-_DIFF_OPTIONS = ("--no-index", "--no-prefix", "--no-color", "--no-ext-diff", "--unified=3")
+# In place of a digest.
+ABSENT = ""
+_LINK = "link to "
 
 
 class _Start(msgspec.Struct):
-    """What a workspace was when it was opened."""
+    """What a workspace was when it was last brought up to date."""
 
     # The digests of its source, without and with the patches.
     base: str
     patched: str
-    # Each file's digest.
+    # Each file's digest, and each link's target.
     files: dict[str, str]
+    patches: tuple[Patch, ...] = ()
+    # The digests that a file had whenever it was exported since.
+    exported: dict[str, list[str]] = {}
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One edited file. None stands for a file that does not exist."""
+
+    path: str
+    # In the source, in the workspace before it was edited, and in the workspace now.
+    original: bytes | None
+    opened: bytes | None
+    edited: bytes | None
+    # The digests of all that the workspace is known to have held there.
+    seen: frozenset[str]
 
 
 class Workspace:
     """The tree that `shell` opens for one suite and environment. It keeps its edits from one command to the next."""
 
-    def __init__(self, materials: Checkouts, cache: Cache, env: str, suite: str) -> None:
-        self._checkouts = materials
-        self._config = materials.config
+    def __init__(self, checkouts: Checkouts, cache: Cache, env: str, suite: str) -> None:
+        self._checkouts = checkouts
+        self._config = checkouts.config
         self._cache = cache
         self._env = env
         self._name = suite
@@ -64,51 +83,47 @@ class Workspace:
 
     def open(self, *, reset: bool) -> None:
         """Create the tree, or bring it up to date. Edits are never thrown away unasked."""
-        self._cache.occupy(self._folder)
-        if self.exists and not reset:
-            if self._start().patched == self._patched.digest:
+        with self._cache.exclusively(f"{KIND}-{self._folder.name}", str(self.root)):
+            self._cache.occupy(self._folder)
+            if reset or not self.exists:
+                self._create()
+            elif self._start().patched == self._patched.digest:
                 return
-            if self._has_unexported_edits():
+            elif self._has_unexported_edits():
                 self._cache.say(
                     "the source or its patches have changed, but your edits are kept in this copy. "
-                    "Pass --reset to discard them and update the copy."
+                    "Save them with `npumatrix patches export`, and then pass --reset to update the copy."
                 )
-                return
-        self._record.unlink(missing_ok=True)
-        files.remove(self.root)
-        checkout.fence(self._folder)
-        patches = counted(len(self._patched.patches), "patch")
-        self._cache.say(f"{self._env}: copying {self._suite.source} with {patches}")
-        # A patch that breaks its file's syntax is applied all the same, so that it can be fixed here.
-        for report in self._patched.write(self.root, check_syntax=False).reports:
-            if report.error:
-                self._cache.say(f"patch {report.name} is not applied: {report.error}")
-        start = _Start(self._unpatched.digest, self._patched.digest, _digests(self.root))
-        files.write(self._record, msgspec.json.encode(start))
+            else:
+                self._refresh()
 
-    def export(self) -> Iterator[tuple[str, bytes]]:
-        """Yield a patch for each edited file: its name below the patch folder, and the whole change from the source."""
-        if not self.exists:
-            raise _nothing_edited(self._env)
-        if self._unpatched.digest != self._start().base:
+    def edits(self) -> list[Edit]:
+        """Return the files that were edited or exported since the tree was brought up to date."""
+        start = self._start()
+        if self._unpatched.digest != start.base:
             origin = self._unpatched.base.origin
             raise SetupError(
                 f"{origin} has moved since {self.root} was made, so the patches would not match it. "
                 "Use --ref to export from the old commit."
             )
-        edited = self._edited()
-        originals = self._unpatched.read(edited)
+        paths = sorted({*self._edited(), *start.exported})
+        originals = self._unpatched.read(paths)
+        opened = replace(self._unpatched, patches=start.patches).read(paths)
         read_edited = patching.reader_of(self.root)
-        for path in edited:
-            before, after = originals.get(path), read_edited(path)
-            if before is None and not path.endswith(".py"):
-                self._cache.say(f"left out {path}: it is new, and not Python")
-                continue
-            name, content = self._patch_name(path), _difference(path, before, after)
-            report, changes = patching.attempt(Patch(name, content), originals.get)
-            if content and (report.error or changes.contents != {path: after}):
-                raise SetupError(f"cannot export {path}: {report.error or 'its patch does not reproduce it'}")
-            yield name, content
+        edits = []
+        for path in paths:
+            seen = frozenset([start.files.get(path, ABSENT), *start.exported.get(path, ())])
+            edits.append(
+                Edit(path, originals.get(path), opened.get(path, originals.get(path)), read_edited(path), seen)
+            )
+        return edits
+
+    def note_exported(self, edits: Iterable[Edit]) -> None:
+        """Remember what was exported, so that a later export may replace it."""
+        start = self._start()
+        for edit in edits:
+            start.exported.setdefault(edit.path, []).append(digest_of(edit.edited))
+        files.write(self._record, msgspec.json.encode(start))
 
     def patch_folder(self) -> Path:
         """Return the user's own folder that holds the suite's patches."""
@@ -120,27 +135,66 @@ class Workspace:
                 return here.relative_to(Path.cwd()) if here.is_relative_to(Path.cwd()) else here
         raise UsageError("cannot tell where the patches belong. Name the folder with --to, as in test_upstream/test.")
 
-    def _patch_name(self, path: str) -> str:
+    def patch_name(self, path: str) -> str:
         """Return the name of a file's present patch, so that the new one replaces it, or else a new name."""
         folders = []
+        own = ""
         for name in self._sets:
             folder = Path(self._config.patches_at(name, self._env)[1])
             folders.append(folder.name)
             for patch in self._checkouts.patch_set(name, self._env):
-                if patch.targets == [path]:
-                    return Path(patch.name).relative_to(folder).as_posix()
-                if path in patch.targets:
+                if patch.targets == [path] and not own:
+                    own = Path(patch.name).relative_to(folder).as_posix()
+                elif path in patch.targets:
                     self._cache.say(f"{patch.name} also changes {path}: remove that part from it")
         # test_upstream/test holds the patches of test/.
         top, _, rest = path.partition("/")
-        return f"{rest}.patch" if rest and top in folders else f"{path}.patch"
+        return own or (f"{rest}.patch" if rest and top in folders else f"{path}.patch")
+
+    def _create(self) -> None:
+        self._record.unlink(missing_ok=True)
+        files.remove(self.root)
+        checkout.fence(self._folder)
+        self._record_start(self._write(self.root))
+
+    def _refresh(self) -> None:
+        """Replace only the files that the source gave. The user's links, venvs and `.git` are not tracked, and stay."""
+        fresh_root = self._cache.scratch()
+        then, now, fresh = self._start().files, _digests(self.root), self._write(fresh_root)
+        outdated = [path for path in {*then, *fresh} if then.get(path) == now.get(path) != fresh.get(path)]
+        # Deletions come first, since a file may make way for a folder.
+        for path in sorted(outdated, key=fresh.__contains__):
+            target = self.root / path
+            patching.require_inside(self.root, posixpath.dirname(path))
+            if path in fresh:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (fresh_root / path).replace(target)
+            else:
+                patching.delete_file(self.root, target)
+        self._record_start(fresh)
+
+    def _write(self, root: Path) -> dict[str, str]:
+        """Write the patched source, and return its digests."""
+        patches = counted(len(self._patched.patches), "patch")
+        self._cache.say(f"{self._env}: copying {self._suite.source} with {patches}")
+        # A patch that breaks its file's syntax is applied all the same, so that it can be fixed here.
+        for report in self._patched.write(root, check_syntax=False).reports:
+            if report.error:
+                self._cache.say(f"patch {report.name} is not applied: {report.error}")
+        return _digests(root)
+
+    def _record_start(self, digests: dict[str, str]) -> None:
+        start = _Start(self._unpatched.digest, self._patched.digest, digests, self._patched.patches)
+        files.write(self._record, msgspec.json.encode(start))
 
     def _start(self) -> _Start:
         return msgspec.json.decode(self._record.read_bytes(), type=_Start)
 
     def _edited(self) -> list[str]:
+        """Return the files that differ from the start. A patch cannot hold a link, so links are left out."""
         then, now = self._start().files, _digests(self.root)
-        return sorted(path for path in {*then, *now} if then.get(path) != now.get(path))
+        changed = [path for path in {*then, *now} if then.get(path) != now.get(path)]
+        return sorted(path for path in changed if not now.get(path, then.get(path, "")).startswith(_LINK))
 
     def _has_unexported_edits(self) -> bool:
         """Return whether an edit is not yet what the present patches give."""
@@ -192,21 +246,13 @@ def _nothing_edited(env: str) -> UsageError:
     )
 
 
+def digest_of(content: bytes | None) -> str:
+    return ABSENT if content is None else hashlib.sha256(content).hexdigest()
+
+
 def _digests(root: Path) -> dict[str, str]:
-    paths = files.walk(root, snapshots.is_generated)
-    return {path: files.file_digest(root / path) for path in paths if not (root / path).is_symlink()}
-
-
-def _difference(path: str, before: bytes | None, after: bytes | None) -> bytes:
-    """Return the patch that `git diff` writes with none of the user's settings."""
-    with tempfile.TemporaryDirectory() as name:
-        sides = []
-        for side, content in (("a", before), ("b", after)):
-            if content is None:
-                sides.append("/dev/null")
-            else:
-                sides.append(f"{side}/{path}")
-                files.write(Path(name, side, path), content)
-        arguments = ("diff", *_DIFF_OPTIONS, f"--output={name}/diff", "--", *sides)
-        git.git(Path(name), *arguments, GIT_CONFIG_GLOBAL="/dev/null", GIT_CONFIG_NOSYSTEM="1")
-        return Path(name, "diff").read_bytes()
+    digests = {}
+    for path in files.walk(root, snapshots.is_generated):
+        file = root / path
+        digests[path] = _LINK + os.readlink(file) if file.is_symlink() else files.file_digest(file)
+    return digests

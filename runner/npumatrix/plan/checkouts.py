@@ -10,6 +10,7 @@ from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
 from npumatrix.config.models import BUILTIN_SOURCE, Config, split_location
 from npumatrix.config.names import is_url
+from npumatrix.config.project import Project
 from npumatrix.messages import planning as messages
 from npumatrix.plan import clones, overlay
 from npumatrix.plan.overlay import Overlay
@@ -39,7 +40,7 @@ class Checkouts:
         self.cache = cache
         # What each environment has taken of each source, for the journal.
         self.used: dict[tuple[str, str], SourceRecord] = {}
-        self._leave_out = [*leave_out, config.path("results")]
+        self._leave_out = [*leave_out, Project(config.file).results_folder]
         self._overlays = overlays or {}
         self._working_copies: dict[tuple[str, str], Path] = {}
         self._once = tools.Once()

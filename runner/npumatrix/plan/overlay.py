@@ -1,8 +1,6 @@
 """`--overlay`: carrying a contributor's change over to another branch, whose copy of the file may differ."""
 
 import ast
-import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -53,19 +51,11 @@ def contents(overlay: Overlay, branch: Snapshot) -> dict[str, bytes]:
 
 def merge(base: bytes, mine: bytes, theirs: bytes, *, is_python: bool) -> bytes | None:
     """Return `theirs` with the change from `base` to `mine`, or None if the change does not fit."""
-    merged = _merge_lines(base, mine, theirs)
+    merged = git.merge(base, mine, theirs)
     if not is_python or (merged is not None and syntax.parse(merged)):
         return merged
     # Two branches that each append a test conflict for git, though nothing is in doubt.
     return _merge_statements(base, mine, theirs)
-
-
-def _merge_lines(base: bytes, mine: bytes, theirs: bytes) -> bytes | None:
-    with tempfile.TemporaryDirectory(prefix="npumatrix-merge-") as folder:
-        for name, content in (("theirs", theirs), ("base", base), ("mine", mine)):
-            Path(folder, name).write_bytes(content)
-        output = git.git(Path(folder), "merge-file", "--stdout", "theirs", "base", "mine")
-    return None if output.status else os.fsencode(output.stdout)
 
 
 def _merge_statements(base: bytes, mine: bytes, theirs: bytes) -> bytes | None:

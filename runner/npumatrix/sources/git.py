@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shlex
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class ForeignCheckoutError(SetupError):
 
 def git(folder: Path, *arguments: str, given: bytes = b"", **variables: str) -> tools.Output:
     """Run a git command that needs no server."""
-    return run(folder, arguments, variables, given=given, timeout=_LOCAL_SECONDS)
+    return run(folder, arguments, variables, given=given)
 
 
 def run(
@@ -40,10 +41,10 @@ def run(
     variables: dict[str, str],
     *,
     given: bytes = b"",
-    timeout: float,
+    timeout: float = _LOCAL_SECONDS,
     silence: float = math.inf,
 ) -> tools.Output:
-    """Run a git command with time limits of its own."""
+    """Run a git command with variables or time limits of its own."""
     command = ["git", "-C", str(folder), *_NO_HOOKS, *without_foreign_filters(folder), *arguments]
     output = tools.run(command, variables=_variables() | variables, given=given, timeout=timeout, silence=silence)
     if output.status and (refusal := _REFUSED_OWNER.search(output.stderr)):
@@ -94,3 +95,12 @@ def local_commit(folder: Path, ref: str) -> str:
             return commit
     refs = git(folder, "for-each-ref", "--format=%(refname:short)").checked(f"reading {folder}").split()
     raise UnknownRefError(messages.NO_LOCAL_REF(folder=folder, ref=ref, hint=suggestion(ref, refs)))
+
+
+def merge(base: bytes, mine: bytes, theirs: bytes) -> bytes | None:
+    """Return a file with both sides' changes from `base`, or None if they conflict."""
+    with tempfile.TemporaryDirectory(prefix="npumatrix-merge-") as folder:
+        for name, content in (("theirs", theirs), ("base", base), ("mine", mine)):
+            Path(folder, name).write_bytes(content)
+        output = git(Path(folder), "merge-file", "--stdout", "theirs", "base", "mine")
+    return None if output.status else os.fsencode(output.stdout)

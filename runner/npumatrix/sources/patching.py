@@ -102,7 +102,7 @@ def apply_to(root: Path, patch: Patch, *, check_syntax: bool = True) -> PatchRep
         for bytecode in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*"):
             bytecode.unlink()
         if content is None:
-            _delete(root, path)
+            delete_file(root, path)
         else:
             write_file(path, content, modes[name])
     return report
@@ -150,7 +150,7 @@ def _mode(path: Path) -> int:
     return path.stat().st_mode if path.exists() else _DEFAULT_MODE
 
 
-def _delete(root: Path, path: Path) -> None:
+def delete_file(root: Path, path: Path) -> None:
     """Delete a file and, as GNU patch does, the folders that this leaves empty. Python would import one of those."""
     path.unlink(missing_ok=True)
     for folder in path.parents:
