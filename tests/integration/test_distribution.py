@@ -9,6 +9,7 @@ import click
 import pytest
 from nox.project import load_toml
 
+from npumatrix.base.identity import code_digest
 from npumatrix.cli import cli
 from npumatrix.config.models import Config
 from support.project import PASSING, ROOT, commit
@@ -48,7 +49,9 @@ def test_an_installed_copy_works_from_another_folder(project, clone, origin):
     assert subprocess.run(["diff", "-r", clone / "suites", project.root / "suites"]).returncode == 0
     project.suite({"test_a.py": PASSING})
     assert "already there" in project.sh(f"{command} init", expect=2).stderr
-    assert "<style>" in (project.sh(f"{command} run").folder / "report.html").read_text()
+    run = project.sh(f"{command} run")
+    assert "<style>" in (run.folder / "report.html").read_text()
+    assert run.report["code_digest"] == code_digest(clone / "runner/npumatrix")
 
 
 def test_the_noxfile_and_the_schema_are_fresh():
