@@ -27,3 +27,12 @@ def test_a_file_that_is_no_matrix_at_all(tmp_path, text):
     (tmp_path / "m.toml").write_text(text)
     with pytest.raises(UsageError, match=r"m\.toml"):
         load(tmp_path / "m.toml")
+
+
+@pytest.mark.parametrize(
+    ("line", "name"), [('device =\xa0"cpu"', "NO-BREAK SPACE"), ('packages = ["a"\uff0c"b"]', "FULLWIDTH COMMA")]
+)
+def test_a_character_that_only_looks_right_is_named(tmp_path, line, name):
+    (tmp_path / "m.toml").write_text(f"[env.one]\n{line}\n", encoding="utf-8")
+    with pytest.raises(UsageError, match=f"line 2.*{name}"):
+        load(tmp_path / "m.toml")

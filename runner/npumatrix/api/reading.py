@@ -8,8 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from npumatrix.base.errors import Exit, UsageError, require_known
-from npumatrix.config.project import PathLike as PathLike
-from npumatrix.config.project import Project, optional_path
+from npumatrix.config.project import PathLike, Project, optional_path
 from npumatrix.messages import choosing
 from npumatrix.messages import results as messages
 from npumatrix.report import folder as reports
@@ -27,8 +26,6 @@ from npumatrix.verdict.changes.history import History
 from npumatrix.verdict.waivers import review, waivers_file
 from npumatrix.verdict.waivers.known import Known
 from npumatrix.verdict.waivers.waivers_file import Waiver
-
-DEFAULT_RESULTS = "results"
 
 
 class RunReport:
@@ -168,16 +165,14 @@ def every_env_of(report: RunReport) -> list[str]:
     return list(dict.fromkeys([*header.matrix, *header.columns]))
 
 
-def open_run(run: RunReport | PathLike, results: Results | PathLike) -> RunReport:
-    results = results if isinstance(results, Results) else Results(Path(results))
+def open_run(run: RunReport | PathLike, results: Results) -> RunReport:
     return run if isinstance(run, RunReport) else RunReport(Run.load(results.find(os.fspath(run))))
 
 
 def open_earlier(
-    run: RunReport | PathLike, later: RunReport, results: Results | PathLike, waivers: Sequence[Waiver]
+    run: RunReport | PathLike, later: RunReport, results: Results, waivers: Sequence[Waiver]
 ) -> tuple[RunReport, list[Notice]]:
     """Open the run that `later` is compared with, and say so if "previous" had to be a poor match."""
-    results = results if isinstance(results, Results) else Results(Path(results))
     if run != PREVIOUS:
         if not isinstance(run, RunReport) and results.find(os.fspath(run)) == later.folder:
             return later, []

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from types import UnionType
@@ -45,8 +46,18 @@ def parse(file: Path) -> Document:
     """Read a TOML file without validating it."""
     try:
         return tomli.loads(read_text(file), parse_float=_Number)
+    except tomli.TOMLDecodeError as error:
+        hint = _look_alike(error.doc[error.pos : error.pos + 1])
+        raise UsageError(f"{file}: not valid TOML: {error}.{hint}") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file}: not valid TOML: {error}.") from None
+
+
+def _look_alike(character: str) -> str:
+    """Name a character that may look like a space, a quote or a comma, as those of a Chinese keyboard do."""
+    if character.isascii():
+        return ""
+    return f" The character there is {unicodedata.name(character, ascii(character))}. Use ASCII outside quotes."
 
 
 def validate(document: Document, model: type[M], file: Path) -> M:

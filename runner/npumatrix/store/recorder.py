@@ -11,6 +11,7 @@ from npumatrix import __version__
 from npumatrix.base import stopping
 from npumatrix.base.errors import SetupError
 from npumatrix.base.redaction import Redactor
+from npumatrix.store import reports
 from npumatrix.store.events import (
     FORMAT,
     Column,
@@ -97,7 +98,7 @@ class Recorder:
     def resume(self) -> None:
         """Mark the run as going again, which outdates its reports."""
         self.emit([Resumed(now())])
-        (self.run.folder / "report.json").unlink(missing_ok=True)
+        (self.run.folder / reports.REPORT).unlink(missing_ok=True)
 
     def finish(self) -> None:
         """Mark the run as finished, unless it was stopped."""

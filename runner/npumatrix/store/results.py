@@ -4,9 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Self, TypeVar
-
-import msgspec
+from typing import Self
 
 from npumatrix.base import files
 from npumatrix.base.errors import SetupError, UsageError, suggestion
@@ -24,7 +22,6 @@ _NOT_STARTED = ".not-started-"
 _ID = re.compile(r"\d{8}-\d{6}-\d{6}")
 _ID_FORMAT = "%Y%m%d-%H%M%S-%f"
 _TICK = timedelta(microseconds=1)
-T = TypeVar("T")
 
 
 def now() -> str:
@@ -206,11 +203,3 @@ def header_if_readable(run: Path) -> Started | None:
 def _id_of(run: Path) -> str:
     # A copy of a run, such as a `latest` from an artifact store, has its id only inside it.
     return run.name if _ID.fullmatch(run.name) else journal.read_header(run).id
-
-
-def read_report(folder: Path, shape: type[T]) -> T | None:
-    """Return the parts of a run's report.json that `shape` names, or None if it is missing or damaged."""
-    try:
-        return msgspec.json.decode((folder / "report.json").read_bytes(), type=shape)
-    except (OSError, ValueError, msgspec.DecodeError):
-        return None
