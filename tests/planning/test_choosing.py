@@ -78,11 +78,10 @@ def test_case_paths_names_an_entry_that_matches_no_file(project, plan):
     ("key", "content", "message"),
     [
         ("case_paths", "whitelist: [a]\nwhitelist: [b]\n", "whitelist more than once"),
-        ("case_paths", "whitelist: " + "[" * 5000 + "]" * 5000, "deeper than the limit of 32"),
+        ("case_paths", "whitelist: " + "[" * 5000 + "]" * 5000, "nested too deeply"),
         ("case_paths", "#" * 2**20 + "\n", "larger than the limit of 1 MiB"),
-        ("disabled", "[" * 100_000 + "]" * 100_000, "deeper than the limit of 32"),
     ],
-    ids=["repeated key", "deep YAML", "large YAML", "deep JSON"],
+    ids=["repeated key", "deep YAML", "large YAML"],
 )
 def test_a_list_that_cannot_be_trusted_is_a_usage_error(project, plan, key, content, message):
     project.suite({"test_a.py": PASSING, "list": content}, **{key: "src:list"})

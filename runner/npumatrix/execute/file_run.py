@@ -1,7 +1,6 @@
 """One job from start to end: as many processes as its crashes and retries call for."""
 
 import logging
-import os
 import re
 import time
 import traceback
@@ -9,9 +8,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from npumatrix.base import files
+from npumatrix.base import files, redaction
 from npumatrix.base.errors import SetupError, StoppedError, message_of
-from npumatrix.base.text import Redactor, counted
+from npumatrix.base.redaction import Redactor
+from npumatrix.base.text import counted
 from npumatrix.execute import fixed_ports, tasks
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.attempt import Attempt, Round
@@ -36,7 +36,8 @@ _CANN_LOG_BYTES = 1 << 19
 
 def run_job(machine: Machine, job: Job, emit: Emit) -> None:
     """Run one job on a machine. Whatever goes wrong becomes that file's error, and ends no other job."""
-    emit = _scrubbing(emit, Redactor([os.environ, job.setting.variables]))
+    redaction.learn(job.setting.variables)  # a Ray node has not read the matrix
+    emit = _scrubbing(emit, redaction.redactor())
     file_run = _FileRun(machine, job, emit)
     try:
         file_run.run()
@@ -63,7 +64,7 @@ def _scrubbing(emit: Emit, redactor: Redactor) -> Emit:
         events, logs = [], []
         for item in items:
             if isinstance(item, Log):
-                logs.append(Log(*redactor.scrub([item.path, item.text])))
+                logs.append(Log(item.path, redactor.scrub(item.text)))
             else:
                 events.append(item)
         emit([*scrubbed(events, redactor), *logs])
@@ -150,7 +151,7 @@ class _FileRun:
         preload = self._preload(allocation)
         chips = tuple(chip.physical for chip in allocation.chips)
         process = Process(machine.name, chips, "forked" if preload else "fresh", self._log)
-        attempt = Attempt(job, round_, process, machine.reported_device(job.setting))
+        attempt = Attempt(job, round_, process)
         started = time.monotonic()
         with allocation.folder() as folder:
             task = self._task(allocation, round_, folder)

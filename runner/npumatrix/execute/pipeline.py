@@ -1,6 +1,5 @@
 """A run from top to bottom: choose devices, open the journal, plan, build the environments, and run the jobs."""
 
-import os
 from collections.abc import Generator, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from npumatrix import devices
 from npumatrix.base.cache import Cache
 from npumatrix.base.debug_log import DebugLog
 from npumatrix.base.errors import SetupError, StoppedError
-from npumatrix.base.text import Redactor
-from npumatrix.config.models import Config, version_of
+from npumatrix.base.redaction import redactor
+from npumatrix.base.text import printable
+from npumatrix.config.models import version_of
 from npumatrix.envs.recipe import Recipe
 from npumatrix.execute import disabled_review, resume
 from npumatrix.execute.budget import Budget
@@ -28,7 +28,7 @@ from npumatrix.plan.past import Past
 from npumatrix.plan.planner import Planner
 from npumatrix.plan.scope import Scope
 from npumatrix.plan.suite_planner import Plan
-from npumatrix.store.events import Column, Event, LeftOut, Planned, Selection
+from npumatrix.store.events import Column, Event, LeftOut, Planned, Selection, Waived
 from npumatrix.store.recorder import Header, Recorder, scrubbed
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
@@ -55,21 +55,24 @@ class Options:
     debug_log: DebugLog | None = None
     # In seconds.
     budget: float | None = None
+    # Recorded at the start, so that a run that is killed still has them when it is resumed.
+    waived: Waived | None = None
 
 
 def execute(scope: Scope, host: Host, cache: Cache, options: Options, progress: Progress) -> Run:
     """Run the scope on a host, and return the run, whose journal is closed. A stopped run is returned too."""
     budget = Budget(options.budget) if options.budget else None
     recipes, refusals = choose_devices(scope, host)
-    redactor = redactor_for(scope.config)
-    header = _header(scope, recipes, host, options, redactor)
+    header = _header(scope, recipes, host, options)
     recorder = Recorder.reopen(options.resume) if options.resume else Recorder.start(options.results, **header)
     with recorder:
         if options.debug_log:
             options.debug_log.write_in(recorder.run.folder)
         run = recorder.run
+        if options.waived and not options.resume:
+            recorder.emit([options.waived])
         past = past_runs.for_run(run.header, options.results.before(run.folder), options.durations)
-        steps = _Steps(host, recorder, redactor, progress)
+        steps = _Steps(host, recorder, progress)
         with closing(host), suppress(StoppedError), budget.enforced() if budget else nullcontext():
             checkouts = Checkouts(scope.config, cache, [options.results.root], scope.overlays)
             planner = Planner(scope, run.header, recipes, refusals, checkouts, past)
@@ -78,6 +81,7 @@ def execute(scope: Scope, host: Host, cache: Cache, options: Options, progress: 
                     jobs = resume.unfinished(plan.jobs, run)
                     if options.resume:
                         steps.resume(jobs, planned, header["columns"])
+                        recorder.emit([options.waived] if options.waived else [])
                     steps.record([planned, *plan.blocked, *plan.notices])
                     steps.record(host.prepare(jobs))
                     steps.run(jobs, Scheduler(host, options.jobs, budget), past)
@@ -110,12 +114,7 @@ def choose_devices(scope: Scope, host: Host) -> tuple[dict[str, Recipe], dict[st
     return recipes, {}
 
 
-def redactor_for(config: Config) -> Redactor:
-    """Return a redactor for the secrets in this process's variables and in the matrix's."""
-    return Redactor([os.environ, *config.variables()])
-
-
-def _header(scope: Scope, recipes: dict[str, Recipe], host: Host, options: Options, redactor: Redactor) -> Header:
+def _header(scope: Scope, recipes: dict[str, Recipe], host: Host, options: Options) -> Header:
     columns = {}
     for name, recipe in recipes.items():
         device = reported_device(recipe.device, host)
@@ -125,10 +124,10 @@ def _header(scope: Scope, recipes: dict[str, Recipe], host: Host, options: Optio
         columns=columns,
         suites=scope.suite_plans(),
         matrix=tuple(scope.config.env),
-        selection=msgspec.convert(redactor.scrub(msgspec.to_builtins(scope.selection)), Selection),
-        config=redactor.scrub(str(scope.config.file)),
+        selection=msgspec.convert(redactor().scrub(msgspec.to_builtins(scope.selection)), Selection),
+        config=printable(str(scope.config.file)),
         config_digest=scope.config.digest,
-        command=redactor.scrub(options.command),
+        command=redactor().scrub(options.command),
     )
 
 
@@ -149,17 +148,16 @@ def _waves(planner: Planner, run: Run, past: Past, options: Options) -> Generato
 class _Steps:
     host: Host
     recorder: Recorder
-    redactor: Redactor
     progress: Progress
 
     def record(self, events: Sequence[Event]) -> None:
-        self.recorder.emit(scrubbed(events, self.redactor))
+        self.recorder.emit(scrubbed(events, redactor()))
 
     def resume(self, jobs: Sequence[Job], planned: Planned, columns: dict[str, Column]) -> None:
         """Reopen the run, unless it would no longer be the same run. The cheap check comes first."""
         run = self.recorder.run
-        resume.require_unchanged(run, columns, scrubbed([planned], self.redactor))
-        resume.require_unchanged(run, columns, scrubbed(self.host.prepare(jobs), self.redactor))
+        resume.require_unchanged(run, columns, scrubbed([planned], redactor()))
+        resume.require_unchanged(run, columns, scrubbed(self.host.prepare(jobs), redactor()))
         self.recorder.resume()
 
     def run(self, jobs: Sequence[Job], scheduler: Scheduler, past: Past) -> None:

@@ -7,6 +7,7 @@ tests by it. The runner adds what each test was seen to call, in `verdict/links.
 from __future__ import annotations
 
 import fnmatch
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,6 +18,8 @@ Spelling = tuple[str, ...]
 # APIs that share one spelling, such as torch.add, torch.Tensor.add and torch.Tensor.add_.
 Group = tuple[str, ...]
 
+# The same names are split over and over, for each API that a test might be about.
+_MOST_NAMES_KEPT = 65536
 _WORD = re.compile(r"[A-Z]+[0-9]*(?![a-z])|[A-Z]?[a-z0-9]+")
 # torch appends these to the tests and classes that it generates, as in TestOpsCPU::test_add_cpu_float32.
 _DEVICE_OR_DTYPE = re.compile(
@@ -38,6 +41,7 @@ class TestId(NamedTuple):
     function: str
 
     @classmethod
+    @functools.lru_cache(maxsize=_MOST_NAMES_KEPT)
     def of(cls, test: str) -> TestId:
         file, _, inner = test.partition("[")[0].partition("::")
         if not inner:
@@ -72,6 +76,7 @@ class Mentions(NamedTuple):
         return readings
 
 
+@functools.lru_cache(maxsize=_MOST_NAMES_KEPT)
 def words(name: str) -> Spelling:
     """Split a name in snake_case or CamelCase into its words."""
     if name.islower():
@@ -84,6 +89,7 @@ def leaf(api: str) -> str:
     return api.rpartition(".")[2]
 
 
+@functools.lru_cache(maxsize=_MOST_NAMES_KEPT)
 def title(name: str) -> Spelling:
     """Return the words of a test's name, without "test" and without the device and dtype that torch appends."""
     spoken = words(name)

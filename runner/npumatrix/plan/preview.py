@@ -1,6 +1,5 @@
 """`--dry-run`: the environments, files and subjects of a run, with nothing built and no test run."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +7,8 @@ from pathlib import Path
 
 from npumatrix import __version__
 from npumatrix.base.errors import Exit
-from npumatrix.base.text import Redactor, counted, headline, one_line
+from npumatrix.base.redaction import redactor
+from npumatrix.base.text import counted, headline, one_line
 from npumatrix.config.models import Env, version_of
 from npumatrix.envs.recipe import Recipe
 from npumatrix.messages import planning as messages
@@ -61,7 +61,7 @@ def dry_run(
     lines += map(_notice, plan.notices)
 
     # A source's URL may hold a password.
-    text = Redactor([os.environ])("\n".join(map(one_line, lines)))
+    text = redactor()("\n".join(map(one_line, lines)))
     if has_errors or not (planned.units or planned.other_shards) or any(notice.problem for notice in plan.notices):
         return Preview(text, Exit.INCOMPLETE)
     return Preview(text, Exit.GOOD)

@@ -166,7 +166,9 @@ class SuitePlanner:
             if not any(entries.reaches(entry, submodule) for submodule in unfetched):
                 self._plan.absent[entry] = suggestion(entries.split(entry)[0], tests)
         for entry in suite.exclude:
-            if not (tree.root / entry).exists() and not any(entries.holds(entry, file) for file in available):
+            if not (tree.root / entry).exists() and not any(
+                entries.holds(entry, file) for file in [*available, *unfetched]
+            ):
                 self._plan.unused_excludes[entry] = suggestion(entry, tests)
         return picks
 

@@ -1,6 +1,5 @@
 """Live progress on standard error: a bar on a terminal, and a line for each file everywhere."""
 
-import os
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -10,7 +9,8 @@ import click
 
 from npumatrix import messages
 from npumatrix.base import language
-from npumatrix.base.text import Redactor, headline, one_line
+from npumatrix.base.redaction import redactor
+from npumatrix.base.text import headline, one_line
 from npumatrix.messages import parts
 from npumatrix.messages.translation import speaking, tr
 from npumatrix.report import wording
@@ -28,12 +28,11 @@ class Progress:
         self._outcomes: Counter[str] = Counter()
         self._done = 0
         self._total = 0
-        self._redact = Redactor([os.environ])
         # Jobs report from threads of their own, which do not inherit the choice.
         self._language = language.chosen()
 
     def say(self, text: str) -> None:
-        line = one_line(self._redact(text))
+        line = one_line(redactor()(text))
         # A closed pipe or terminal must not cost the results.
         with suppress(OSError):
             if self._bar:

@@ -224,6 +224,8 @@ class Prepared(Line):
     torch_npu_sha256: str = ""
     # The known faults of the wheel that were repaired after installing it.
     repairs: tuple[str, ...] = ()
+    # The requirements files, as SOURCE:FILE, whose packages were added for some suites.
+    requirements: tuple[str, ...] = ()
     # The variables that bear on torch or CANN, and the names of the inherited ones that change what tests do.
     variables: dict[str, str] = {}
     inherited: tuple[str, ...] = ()

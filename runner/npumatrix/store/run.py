@@ -41,7 +41,6 @@ from npumatrix.store.events import (
     Waived,
 )
 
-NO_TESTS = messages.NO_TESTS.wording
 # Skips that are counted under their code, apart from the skips that a test chose itself.
 _NAMED_SKIPS = (testing.DISABLED.code, testing.DESELECTED.code)
 

@@ -73,7 +73,9 @@ def warnings(run: Run) -> list[Notice]:
     """Return what a reader should know about the run, though it does not make the run incomplete."""
     found = [notice for notice in (*run.notices, *_unmatched_selectors(run)) if not notice.problem]
     for env, builds in run.prepared.items():
-        if len({(build.cann, *build.packages) for build in builds}) > 1:
+        # Suites with different requirements have different builds, even on one host.
+        kinds = {build.requirements for build in builds}
+        if len({(build.requirements, build.cann, build.cann_ops, *build.packages) for build in builds}) > len(kinds):
             found.append(Notice.of(messages.HOSTS_DIFFER(), env))
     for env in run.header.columns:
         if empty := _files_without_tests(run, env):
@@ -111,11 +113,6 @@ def emptiness(run: Run, env: str | None = None) -> Message | None:
     if run.header.selection.keyword and run.files:
         return messages.KEYWORD_MATCHES_NOTHING(keyword=run.header.selection.keyword)
     return messages.NOTHING_COLLECTED()
-
-
-def why_empty(run: Run) -> str:
-    """Return the text of the whole run's `emptiness`, or "" if it is not empty."""
-    return str(emptiness(run) or "")
 
 
 def filters_of(run: Run) -> list[str]:
