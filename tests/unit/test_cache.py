@@ -8,7 +8,9 @@ import pytest
 
 from npumatrix.base import files, ownership
 from npumatrix.base.cache import DAYS_KEPT, DISPOSABLE_KINDS, VERSIONS_KEPT, Cache
+from npumatrix.base.errors import SetupError
 from npumatrix.base.locks import Lock, is_held, try_lock
+from npumatrix.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -216,3 +218,18 @@ def test_a_place_in_use_cannot_be_cleaned():
         workspace = shell.place("workspaces", "one-main-01234567")
         shell.occupy(workspace)
         assert not cleaner.discard(workspace)
+
+
+def test_a_file_in_the_place_of_a_kind_is_named_and_kept(root):
+    (root / "envs").write_text("mine")
+    with pytest.raises(SetupError, match="a file is in the way"):
+        night(1)
+    assert (root / "envs").read_text() == "mine"
+
+
+def test_clean_frees_our_entries_and_names_what_it_leaves(root, capsys, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{root}/no-engine")
+    entry, mine = night(1), users_folder(root / "workspaces/thesis")
+    assert main(["clean", "--yes", "--workspaces"]) == 0
+    assert (entry.exists(), mine.exists()) == (False, True)
+    assert "workspaces/thesis" in capsys.readouterr().err

@@ -203,7 +203,7 @@ class Cache:
         return self._lock_file(f"{path.parent.name}-{path.name}.use")
 
     def _lock_file(self, name: str) -> Path:
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        ownership.make_shared(self.root / "locks")
         return self.root / "locks" / name
 
     def close(self) -> None:

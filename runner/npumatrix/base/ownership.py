@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from npumatrix.base import files
+from npumatrix.base.errors import SetupError
 
 MARK = ".made-by-npumatrix"
 
@@ -47,13 +48,24 @@ def make(folder: Path) -> None:
     if folder.exists():
         _adopt(folder)
         return
+    make_shared(folder.parent)
     draft = folder.with_name(f".{os.urandom(8).hex()}.draft")
-    draft.mkdir(parents=True)
+    draft.mkdir()
     try:
         (draft / MARK).write_bytes(_mark_of(folder))
         draft.rename(folder)
     finally:
         files.remove(draft)
+
+
+def make_shared(folder: Path) -> None:
+    """Create a folder of the cache that may hold the user's files beside ours, unless it is there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise SetupError(
+            f"the cache needs the folder {folder}, but a file is in the way. Move it, or change NPUMATRIX_CACHE."
+        ) from None
 
 
 def remove(folder: Path, first: str = "") -> None:

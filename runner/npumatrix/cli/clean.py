@@ -3,6 +3,7 @@ import click
 from npumatrix.base.cache import Cache
 from npumatrix.cli import common
 from npumatrix.contribute import clean
+from npumatrix.messages.planning import listed
 from npumatrix.report import terminal
 
 
@@ -24,6 +25,8 @@ def command(yes: bool, images: bool, workspaces: bool) -> None:
             if yes:
                 outcome = "freed" if item.free() else "in use"
             rows.append((item.kind, item.name, f"{item.bytes >> 20} MB", outcome))
+        if others := clean.left_alone(cache):
+            common.say(f"Left alone in {cache.root}, since npumatrix's mark is not on them: {listed(others)}")
     if not rows:
         common.show(f"Nothing to free in {cache.root}.")
         return

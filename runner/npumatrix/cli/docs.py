@@ -118,7 +118,7 @@ def _mirrors_of(run: Run, sources: Collection[str]) -> Iterator[tuple[str, str]]
             yield name, repository
 
 
-def _show_report(report: docs_check.Report) -> None:
+def _show_report(report: docs_check.DocsComparison) -> None:
     common.show("\n".join(report.scope) + "\n")
     if report.findings:
         common.show(terminal.grid(report.findings, ("Environment", "API", "Problem")))
@@ -156,7 +156,7 @@ def write(
     return Exit.GOOD
 
 
-def _show_outcome(outcome: docs_write.Outcome) -> None:
+def _show_outcome(outcome: docs_write.DocsUpdate) -> None:
     made, by_hand = [], []
     for env, changes in outcome.changes.items():
         for change in changes:

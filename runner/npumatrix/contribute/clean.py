@@ -14,7 +14,7 @@ from npumatrix.envs import docker_engine
 
 
 @dataclass(frozen=True)
-class Item:
+class Freeable:
     kind: str
     name: str
     bytes: int
@@ -22,7 +22,7 @@ class Item:
     free: Callable[[], bool]
 
 
-def find(cache: Cache, *, images: bool, workspaces: bool) -> list[Item]:
+def find(cache: Cache, *, images: bool, workspaces: bool) -> list[Freeable]:
     """Return what can be freed. Docker's part is left out where no engine answers."""
     kinds = list(DISPOSABLE_KINDS)
     if workspaces:
@@ -30,10 +30,19 @@ def find(cache: Cache, *, images: bool, workspaces: bool) -> list[Item]:
     items = []
     for kind in kinds:
         for path in cache.entries(kind):
-            items.append(Item(kind, path.name, _size(path), partial(cache.discard, path)))
+            items.append(Freeable(kind, path.name, _size(path), partial(cache.discard, path)))
     with suppress(SetupError), docker_engine.explaining("asking Docker"):
         items.extend(_in_docker(images))
     return items
+
+
+def left_alone(cache: Cache) -> list[str]:
+    """Return what lies among the cache's entries, but is not known to be npumatrix's."""
+    found = []
+    for kind in (*DISPOSABLE_KINDS, workspace.KIND):
+        others = set((cache.root / kind).glob("*")).difference(cache.entries(kind))
+        found += sorted(f"{kind}/{path.name}" for path in others)
+    return found
 
 
 def _size(path: Path) -> int:
@@ -41,14 +50,14 @@ def _size(path: Path) -> int:
     return int(kilobytes or 0) << 10
 
 
-def _in_docker(images: bool) -> Iterator[Item]:
+def _in_docker(images: bool) -> Iterator[Freeable]:
     client = docker_engine.connect()
     for container in docker_engine.abandoned(client):
-        yield Item("container", str(container.name), 0, partial(_succeeds, partial(container.remove, force=True)))
+        yield Freeable("container", str(container.name), 0, partial(_succeeds, partial(container.remove, force=True)))
     if images:
         for image in docker_engine.own_images(client):
             tag = docker_engine.own_tag(image)
-            yield Item("image", tag, image.attrs["Size"], partial(_succeeds, partial(client.images.remove, tag)))
+            yield Freeable("image", tag, image.attrs["Size"], partial(_succeeds, partial(client.images.remove, tag)))
 
 
 def _succeeds(remove: Callable[[], object]) -> bool:

@@ -13,6 +13,7 @@ from npumatrix.base import files, tools
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import UsageError
 from npumatrix.contribute import usage
+from npumatrix.envs import venv
 from npumatrix.inside import look_up
 from npumatrix.plan.entries import is_test_file
 from npumatrix.subjects import plumbing, syntax
@@ -73,8 +74,9 @@ def absent_from_torch(apis: Collection[str], cache: Cache) -> set[str] | None:
 def _pythons_with_torch(cache: Cache) -> list[Path]:
     """Return the interpreters of the newest and the oldest torch in the cache. Each costs an import of torch."""
     by_version = {}
-    for metadata in cache.root.glob("envs/*/venv/lib/python*/site-packages/torch-*.dist-info"):
-        by_version[Version(metadata.stem.removeprefix("torch-"))] = metadata.parents[3] / "bin/python"
+    for entry in cache.entries(venv.KIND):
+        for metadata in entry.glob("venv/lib/python*/site-packages/torch-*.dist-info"):
+            by_version[Version(metadata.stem.removeprefix("torch-"))] = entry / "venv/bin/python"
     if not by_version:
         return []
     return list(dict.fromkeys([by_version[max(by_version)], by_version[min(by_version)]]))

@@ -21,7 +21,7 @@ from npumatrix.store.events import Event, Log, Notice, Selection
 
 
 @dataclass(frozen=True)
-class Shell:
+class PreparedShell:
     """An environment that is ready, with its chips held."""
 
     environment: Environment
@@ -37,7 +37,9 @@ class Shell:
 
 
 @contextmanager
-def opened(config: Config, cache: Cache, env: str, suite: str | None, device: str, reset: bool) -> Iterator[Shell]:
+def opened(
+    config: Config, cache: Cache, env: str, suite: str | None, device: str, reset: bool
+) -> Iterator[PreparedShell]:
     """Prepare an environment, in the current folder or in the workspace of `suite`."""
     scope = Scope.of(config, Selection(envs=(env,), suites=(suite,) if suite else (), device=device))
 
@@ -55,7 +57,7 @@ def opened(config: Config, cache: Cache, env: str, suite: str | None, device: st
             setting = _in_workspace(setting, config, cache, suite, reset)
         host.require_valid_faults([setting])
         with host.machine.allocate(setting, say_notices) as allocation, allocation.folder() as folder:
-            yield Shell(allocation.environment, _launch(allocation, folder), _describe(allocation))
+            yield PreparedShell(allocation.environment, _launch(allocation, folder), _describe(allocation))
 
 
 def _in_workspace(setting: JobSetting, config: Config, cache: Cache, suite_name: str, reset: bool) -> JobSetting:

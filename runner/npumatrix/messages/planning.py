@@ -68,7 +68,6 @@ UNCHOSEN_PATCH_FAILED = Template("unchosen-patch-failed", "patch {patch}: {error
 PATCHES_FUZZY = Template(
     "patches-fuzzy", "{count} applied only with fuzz, and may have changed the wrong lines. Refresh: {patches}"
 )
-HUNK_MISCOUNTED = Template("hunk-miscounted", "{hunk} is miscounted: {remedy}")
 HUNK_FUZZY = Template("hunk-fuzzy", "hunk {number} applied{detail}")
 HUNK_MOVED = Template("hunk-moved", "hunk {number} applied{detail}")
 PATCH_LEAVES_OUT = Template("patch-leaves-out", 'line {line} says "{text}", but the patch does not add or remove it')

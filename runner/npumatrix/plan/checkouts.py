@@ -135,8 +135,3 @@ class Checkouts:
             if self.config.patches[name].to == to:
                 found += self.patch_set(name, env)
         return found
-
-    def patched(self, name: str, sets: Sequence[str], env: str) -> Checkout:
-        """Return an environment's own tree of a source, with the patches of some sets applied."""
-        blueprint = replace(self.blueprint(name, env), patches=tuple(self.patches(sets, name, env)))
-        return self.tree(blueprint, env, f"{env}: {name} with {', '.join(sets)}")

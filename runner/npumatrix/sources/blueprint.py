@@ -44,7 +44,7 @@ class Part:
 
 
 @dataclass
-class Written:
+class WrittenTree:
     """What became of a blueprint when it was written."""
 
     # The files whose content git lacks, and those for which it has only a Git LFS pointer.
@@ -96,9 +96,9 @@ class Blueprint:
             changes.append(patch.identity)
         return files.digest([self.base.digest, changes]) if changes else self.base.digest
 
-    def write(self, root: Path, only: Collection[str] | None = None, *, check_syntax: bool = True) -> Written:
+    def write(self, root: Path, only: Collection[str] | None = None, *, check_syntax: bool = True) -> WrittenTree:
         """Write the tree, or `only` some of its files, below `root`."""
-        written = Written()
+        written = WrittenTree()
         if only is not None and self._leads_through_link(only):
             only = None
         for part in self.all_parts:
@@ -136,7 +136,7 @@ class Blueprint:
         return any(f"{path}/".startswith(f"{link}/") for link in self.base.links for path in paths)
 
 
-def _write_part(part: Part, root: Path, only: Collection[str] | None, written: Written) -> None:
+def _write_part(part: Part, root: Path, only: Collection[str] | None, written: WrittenTree) -> None:
     wanted = part.only
     if only is not None:
         wanted = frozenset(path.removeprefix(part.prefix) for path in set(part.files).intersection(only))

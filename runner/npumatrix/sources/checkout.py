@@ -15,7 +15,7 @@ from npumatrix.config import limits
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
 from npumatrix.sources import lfs, patching
-from npumatrix.sources.blueprint import Blueprint, Written
+from npumatrix.sources.blueprint import Blueprint, WrittenTree
 from npumatrix.sources.diffs import Patch, patches_among
 from npumatrix.sources.repository import Repository
 
@@ -88,7 +88,7 @@ def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") 
     lacking = [len(part.snapshot.lacking(part.only)) for part in blueprint.all_parts]
     fingerprint = {"content": blueprint.digest, "format": _TREE_FORMAT, "lfs": pulled, "lacking": lacking}
     entry = tree(cache, lineage, fingerprint, fill)
-    written = msgspec.convert(entry.facts, Written)
+    written = msgspec.convert(entry.facts, WrittenTree)
     return Checkout(
         root=entry.path,
         digest=blueprint.digest,

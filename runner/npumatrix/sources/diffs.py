@@ -89,7 +89,7 @@ class Patch:
 
     def read(self) -> Reading:
         """Return the changes to each file, or raise a PatchError."""
-        return _Reader(self.content).read()
+        return _DiffReader(self.content).read()
 
     @cached_property
     def targets(self) -> list[str]:
@@ -125,7 +125,7 @@ def patches_among(paths: Iterable[str], folder: str) -> list[str]:
     return sorted(path for path in paths if path.startswith(prefix) and path.endswith(PATCH_SUFFIXES))
 
 
-class _Reader:
+class _DiffReader:
     def __init__(self, content: bytes) -> None:
         self._lines = content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").split(b"\n")
         self._at = 0

@@ -8,8 +8,8 @@ from npumatrix.base.errors import Exit, UsageError, require_known
 from npumatrix.base.text import counted
 from npumatrix.config.models import Config, split_location
 from npumatrix.config.overrides import with_overrides
-from npumatrix.support_docs.checking.contradictions import NO_ENTRY, Finding, contradictions
-from npumatrix.support_docs.checking.evidence import Column
+from npumatrix.support_docs.checking.contradictions import NO_ENTRY, Discrepancy, contradictions
+from npumatrix.support_docs.checking.evidence import MeasuredEnv
 from npumatrix.support_docs.pages import folders
 from npumatrix.support_docs.pages.entries import Docs
 from npumatrix.support_docs.pages.reading import read_docs
@@ -18,10 +18,10 @@ DEFAULT_SOURCE, DEFAULT_REF = "torch_npu", "master"
 
 
 @dataclass
-class Report:
+class DocsComparison:
     # One line for each environment, on what was checked there.
     scope: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Discrepancy] = field(default_factory=list)
     checked: int = 0
 
     @property
@@ -66,9 +66,11 @@ def read_version(root: Path, torch: str) -> Docs | None:
     return None if folder is None else read_docs(folder)
 
 
-def check(columns: Sequence[Column], root_for: Callable[[str], Path], exempt: Sequence[str] = ()) -> Report:
+def check(
+    columns: Sequence[MeasuredEnv], root_for: Callable[[str], Path], exempt: Sequence[str] = ()
+) -> DocsComparison:
     """Compare each environment with its version's docs. `root_for` gives the checkout for an environment."""
-    report = Report()
+    report = DocsComparison()
     for column in columns:
         docs = read_version(root_for(column.env), column.torch)
         if docs is None:
@@ -78,18 +80,18 @@ def check(columns: Sequence[Column], root_for: Callable[[str], Path], exempt: Se
     return report
 
 
-def _check_column(column: Column, docs: Docs, exempt: Sequence[str], report: Report) -> None:
+def _check_column(column: MeasuredEnv, docs: Docs, exempt: Sequence[str], report: DocsComparison) -> None:
     cells = column.cells_needing_docs(exempt)
     caveat = _why_no_evidence(column)
     listed = 0
     for cell in cells:
         if not docs.entries_of(cell.api):
-            report.findings.append(Finding(column.env, cell.api, NO_ENTRY))
+            report.findings.append(Discrepancy(column.env, cell.api, NO_ENTRY))
             continue
         listed += 1
         if not caveat:
             for problem in contradictions(cell, docs.claim(cell.api, column.hardware)):
-                report.findings.append(Finding(column.env, cell.api, problem))
+                report.findings.append(Discrepancy(column.env, cell.api, problem))
     report.checked += len(cells)
 
     scope = f"the docs list {len(docs.apis)} APIs, among them {listed} of {counted(len(cells), 'public row')}"
@@ -100,7 +102,7 @@ def _check_column(column: Column, docs: Docs, exempt: Sequence[str], report: Rep
     report.scope.append(f"{column.env}: {scope}")
 
 
-def _why_no_evidence(column: Column) -> str:
+def _why_no_evidence(column: MeasuredEnv) -> str:
     if column.simulated:
         return "the simulator says nothing about hardware"
     if not column.chips:

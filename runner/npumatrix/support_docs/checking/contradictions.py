@@ -14,7 +14,7 @@ NO_ENTRY = "no entry"
 _HOW_IT_BREAKS = {"fail": "fails in", "unsupported": "refuses", "downcast": "downcasts"}
 
 
-class Finding(NamedTuple):
+class Discrepancy(NamedTuple):
     env: str
     api: str
     problem: str

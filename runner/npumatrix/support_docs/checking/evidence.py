@@ -19,7 +19,7 @@ DOUBLE_PRECISION = ("float64", "complex128")
 
 
 @dataclass(frozen=True)
-class Column:
+class MeasuredEnv:
     """One environment's APIs, and what they ran on."""
 
     env: str
@@ -58,7 +58,7 @@ class Column:
         return cells
 
 
-def columns_of_run(run: Run, config: Config) -> list[Column]:
+def columns_of_run(run: Run, config: Config) -> list[MeasuredEnv]:
     """Return the APIs that a run tested, or that its suites list.
 
     Other rows are left out: those that only the docs supplied, and the subjects of tests that were not chosen.
@@ -76,11 +76,11 @@ def columns_of_run(run: Run, config: Config) -> list[Column]:
         chips = "" if recorded.device == "cpu" else ", ".join(sorted({host.chips for host in hosts} - {""}))
         simulated = recorded.device == "sim" or any(host.simulated for host in hosts)
         why_partial, chosen_apis = _why_partial(run, env), run.header.selection.apis
-        columns.append(Column(env, torch or env, cells, chips, simulated, why_partial, chosen_apis))
+        columns.append(MeasuredEnv(env, torch or env, cells, chips, simulated, why_partial, chosen_apis))
     return columns
 
 
-def columns_of_matrix(config: Config) -> list[Column]:
+def columns_of_matrix(config: Config) -> list[MeasuredEnv]:
     """Return the APIs that a matrix lists, with no results."""
     apis: dict[str, dict[str, None]] = {env: {} for env in config.env}
     for suite in config.suite.values():
@@ -88,7 +88,7 @@ def columns_of_matrix(config: Config) -> list[Column]:
             apis[env].update(dict.fromkeys(suite.apis))
     columns = []
     for env, names in apis.items():
-        columns.append(Column(env, config.env[env].torch or env, [Cell(api, env, "cpu") for api in names]))
+        columns.append(MeasuredEnv(env, config.env[env].torch or env, [Cell(api, env, "cpu") for api in names]))
     return columns
 
 

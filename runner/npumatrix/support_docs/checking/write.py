@@ -7,26 +7,26 @@ from pathlib import Path
 from npumatrix.base import files
 from npumatrix.base.errors import UsageError
 from npumatrix.support_docs.checking.check import read_version
-from npumatrix.support_docs.checking.evidence import Column, measure
+from npumatrix.support_docs.checking.evidence import MeasuredEnv, measure
 from npumatrix.support_docs.pages import editing, folders
-from npumatrix.support_docs.pages.editing import Change
+from npumatrix.support_docs.pages.editing import DocsChange
 from npumatrix.support_docs.pages.entries import encode
 
 
 @dataclass
-class Outcome:
+class DocsUpdate:
     # The run was simulated, so the changes were worked out but not written.
     is_preview: bool
     # One line for each environment that was left out, with the reason.
     left_out: list[str] = field(default_factory=list)
     # Environment -> its changes.
-    changes: dict[str, list[Change]] = field(default_factory=dict)
+    changes: dict[str, list[DocsChange]] = field(default_factory=dict)
     written: list[Path] = field(default_factory=list)
 
 
-def write(columns: Sequence[Column], root: Path, exempt: Sequence[str] = ()) -> Outcome:
+def write(columns: Sequence[MeasuredEnv], root: Path, exempt: Sequence[str] = ()) -> DocsUpdate:
     """Bring the docs below `root` up to date. If any environment was simulated, nothing is written."""
-    outcome = Outcome(is_preview=any(column.simulated for column in columns))
+    outcome = DocsUpdate(is_preview=any(column.simulated for column in columns))
     _require_one_column_per_folder(columns, root)
     texts: dict[Path, str] = {}
     for column in columns:
@@ -52,7 +52,7 @@ def write(columns: Sequence[Column], root: Path, exempt: Sequence[str] = ()) -> 
     return outcome
 
 
-def _require_one_column_per_folder(columns: Sequence[Column], root: Path) -> None:
+def _require_one_column_per_folder(columns: Sequence[MeasuredEnv], root: Path) -> None:
     users: dict[Path, str] = {}
     for column in columns:
         folder = folders.version_folder(root, column.torch)

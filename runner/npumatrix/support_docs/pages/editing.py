@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from npumatrix.store.events import Claim
 from npumatrix.support_docs.pages import markup
-from npumatrix.support_docs.pages.entries import ANY_HARDWARE, Docs, Entry, Page, Span
+from npumatrix.support_docs.pages.entries import ANY_HARDWARE, Docs, DocsEntry, Page, Span
 from npumatrix.support_docs.pages.hardware import A2, Hardware
 from npumatrix.support_docs.pages.measurements import Measurement
 
 _UNUSUAL_MARK = "its mark is more than a plain yes or no"
 
 
-class Change(NamedTuple):
+class DocsChange(NamedTuple):
     api: str
     description: str
     # Why it has to be made by hand, if it has.
@@ -24,7 +24,7 @@ class Change(NamedTuple):
 class Revision(NamedTuple):
     # The new text of each page that changes.
     texts: dict[Path, str]
-    changes: list[Change]
+    changes: list[DocsChange]
 
 
 class _NeedsAPersonError(Exception):
@@ -51,7 +51,7 @@ class _Editor:
     """
 
     def __init__(self, docs: Docs, hardware: Hardware) -> None:
-        self.changes: list[Change] = []
+        self.changes: list[DocsChange] = []
         self._docs = docs
         self._hardware = hardware
         self._page_of = {id(entry): page for page in docs.pages for entry in page.entries}
@@ -64,7 +64,7 @@ class _Editor:
                 texts[page.path] = _apply(page, edits)
         return texts
 
-    def update(self, api: str, entry: Entry, measurement: Measurement) -> None:
+    def update(self, api: str, entry: DocsEntry, measurement: Measurement) -> None:
         old = entry.claim(self._hardware)
         new = measurement.revise(old)
         if new == old:
@@ -73,10 +73,10 @@ class _Editor:
             _require_complete(measurement)
             edits = self._edits_for(entry, old, new)
         except _NeedsAPersonError as obstacle:
-            self.changes.append(Change(api, _describe(old, new), str(obstacle)))
+            self.changes.append(DocsChange(api, _describe(old, new), str(obstacle)))
         else:
             self._edits[self._page_of[id(entry)].path] += edits
-            self.changes.append(Change(api, _describe(old, new)))
+            self.changes.append(DocsChange(api, _describe(old, new)))
 
     def add(self, api: str, measurement: Measurement) -> None:
         claim = measurement.revise(Claim())
@@ -89,12 +89,12 @@ class _Editor:
             neighbour = self._neighbour_of(api)
             text = self._new_entry(api, claim, neighbour)
         except _NeedsAPersonError as obstacle:
-            self.changes.append(Change(api, description, str(obstacle)))
+            self.changes.append(DocsChange(api, description, str(obstacle)))
         else:
             self._edits[self._page_of[id(neighbour)].path].append((Span(neighbour.end, neighbour.end), text))
-            self.changes.append(Change(api, description))
+            self.changes.append(DocsChange(api, description))
 
-    def _edits_for(self, entry: Entry, old: Claim, new: Claim) -> list[tuple[Span, str]]:
+    def _edits_for(self, entry: DocsEntry, old: Claim, new: Claim) -> list[tuple[Span, str]]:
         edits, notes = [], []
         if new.supported != old.supported:
             edits.append(self._mark_edit(entry, bool(new.supported)))
@@ -110,7 +110,7 @@ class _Editor:
             edits.append(self._notes_edit(entry, notes))
         return edits
 
-    def _mark_edit(self, entry: Entry, supported: bool) -> tuple[Span, str]:
+    def _mark_edit(self, entry: DocsEntry, supported: bool) -> tuple[Span, str]:
         mark = entry.mark_for(self._hardware)
         if mark is None and self._hardware.is_named_in(" ".join(entry.unread_rows)):
             raise _NeedsAPersonError(_UNUSUAL_MARK)
@@ -122,7 +122,7 @@ class _Editor:
             raise _NeedsAPersonError(_UNUSUAL_MARK)
         return mark.span, markup.mark(supported, like=self._text(entry, mark.span))
 
-    def _list_to_replace(self, entry: Entry) -> Span | None:
+    def _list_to_replace(self, entry: DocsEntry) -> Span | None:
         """Return where this hardware's dtypes are listed, or None if it needs a new list."""
         lists = entry.lists_for(self._hardware)
         if len(lists) > 1 or (lists[0].is_qualified if lists else entry.has_dtype_prose):
@@ -131,7 +131,7 @@ class _Editor:
             return lists[0].span
         return None
 
-    def _notes_edit(self, entry: Entry, notes: Sequence[str]) -> tuple[Span, str]:
+    def _notes_edit(self, entry: DocsEntry, notes: Sequence[str]) -> tuple[Span, str]:
         """Put new notes in front of an entry's own."""
         if entry.notes is None:
             if entry.layout == "row":
@@ -155,7 +155,7 @@ class _Editor:
         ):
             raise _NeedsAPersonError(_UNUSUAL_MARK)
 
-    def _neighbour_of(self, api: str) -> Entry:
+    def _neighbour_of(self, api: str) -> DocsEntry:
         """Return the entry after which a new one belongs: the one with the most similar name in its class or module."""
         scope = api.rpartition(".")[0]
         entries = [entry for page in self._docs.pages for entry in page.entries]
@@ -167,7 +167,7 @@ class _Editor:
             raise _NeedsAPersonError("no page covers its module")
         return max(siblings, key=lambda entry: _shared_length(entry.name, api))
 
-    def _new_entry(self, api: str, claim: Claim, neighbour: Entry) -> str:
+    def _new_entry(self, api: str, claim: Claim, neighbour: DocsEntry) -> str:
         in_row, supported = neighbour.layout == "row", bool(claim.supported)
         notes = []
         if claim.dtypes:
@@ -182,7 +182,7 @@ class _Editor:
             raise _NeedsAPersonError(f"the table has no column for {self._hardware.title}")
         return "\n" + markup.row(api, supported, notes, has_npu_form=neighbour.has_npu_form_cell)
 
-    def _text(self, entry: Entry, span: Span) -> str:
+    def _text(self, entry: DocsEntry, span: Span) -> str:
         return self._page_of[id(entry)].text[span.start : span.end]
 
 
@@ -203,7 +203,7 @@ def _is_within(name: str, scope: str) -> bool:
     return name == scope or name.startswith(f"{scope}.")
 
 
-def _link_like(neighbour: Entry, api: str) -> str:
+def _link_like(neighbour: DocsEntry, api: str) -> str:
     """Return an API's link to PyTorch's documentation, if that of an API beside it shows the pattern."""
     if neighbour.name.rpartition(".")[0] != api.rpartition(".")[0] or neighbour.name not in neighbour.link:
         return ""

@@ -62,7 +62,7 @@ class DtypeList:
 
 
 @dataclass
-class Entry:
+class DocsEntry:
     """One API's section, or its row of a table."""
 
     # Its dotted name in PyTorch, and the one that the docs say to use in its place.
@@ -126,7 +126,7 @@ class Entry:
 class Page:
     path: Path
     text: str
-    entries: list[Entry]
+    entries: list[DocsEntry]
     # The APIs that have a row with no plain mark, and so no entry.
     unread: list[str] = field(default_factory=list)
 
@@ -148,14 +148,14 @@ class Docs:
         entries = [entry for page in pages for entry in page.entries]
         self._npu_forms = {entry.name: entry.npu_form for entry in entries if entry.npu_form}
         # A few APIs have an entry on more than one page.
-        self.apis: dict[str, list[Entry]] = {}
+        self.apis: dict[str, list[DocsEntry]] = {}
         for entry in entries:
             self.apis.setdefault(self.npu_name(entry.name), []).append(entry)
 
     def npu_name(self, api: str) -> str:
         return npu_name(api, self._npu_forms)
 
-    def entries_of(self, api: str) -> list[Entry]:
+    def entries_of(self, api: str) -> list[DocsEntry]:
         """Return an API's entries, by either of its names."""
         return self.apis.get(self.npu_name(api), [])
 

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from npumatrix.support_docs.pages.entries import DTYPE_WORDS, DtypeList, Entry, Span
+from npumatrix.support_docs.pages.entries import DTYPE_WORDS, DocsEntry, DtypeList, Span
 
 _DTYPE_OF_WORD = {word: dtype for dtype, word in DTYPE_WORDS.items()} | {dtype: dtype for dtype in DTYPE_WORDS}
 _WORD = rf"(?:{'|'.join(_DTYPE_OF_WORD)})(?![A-Za-z0-9_])"
@@ -31,7 +31,7 @@ _FALLBACK = re.compile(r"(?<!不)(?<!不会)回退[至到]\s*CPU", re.IGNORECASE
 _BREAK = re.compile(r"<br ?/?>|\n|\Z")
 
 
-def read_notes(entry: Entry, text: str, span: Span) -> None:
+def read_notes(entry: DocsEntry, text: str, span: Span) -> None:
     """Add to an entry what the notes in a stretch of its page say."""
     entry.notes = span
     start = span.start
@@ -40,7 +40,7 @@ def read_notes(entry: Entry, text: str, span: Span) -> None:
         start = note_end.end()
 
 
-def _read_note(entry: Entry, text: str, span: Span) -> None:
+def _read_note(entry: DocsEntry, text: str, span: Span) -> None:
     if _FALLBACK.search(text, *span):
         entry.falls_back = True
     found = _DTYPE_LIST.match(text, *span)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from npumatrix.base.errors import UsageError
-from npumatrix.support_docs.pages.entries import ANY_HARDWARE, Docs, Entry, Mark, Page, Span, decode
+from npumatrix.support_docs.pages.entries import ANY_HARDWARE, Docs, DocsEntry, Mark, Page, Span, decode
 from npumatrix.support_docs.pages.names import NAME, full_name
 from npumatrix.support_docs.pages.notes import read_notes
 
@@ -52,14 +52,14 @@ class _PageReader:
     """Follows a page line by line, and keeps track of which API the lines are about."""
 
     def __init__(self, text: str) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[DocsEntry] = []
         self.unread: list[str] = []
         self._text = text
         self._heading = ""
         # The entry of the current section. A heading that gets neither a link nor a mark is only a title.
-        self._entry: Entry | None = None
+        self._entry: DocsEntry | None = None
         # The entry that each open <div> belongs to.
-        self._divs: list[Entry | None] = []
+        self._divs: list[DocsEntry | None] = []
         self._notes: Span | None = None
         self._in_code = False
 
@@ -93,9 +93,9 @@ class _PageReader:
             self.entries.append(self._entry)
         self._entry = self._notes = None
 
-    def _start_entry(self, name: str) -> Entry:
+    def _start_entry(self, name: str) -> DocsEntry:
         self.end_entry()
-        self._entry = Entry(name)
+        self._entry = DocsEntry(name)
         return self._entry
 
     def _close_div(self, span: Span) -> None:
@@ -141,7 +141,7 @@ class _PageReader:
             return
         supported = cells[column] in YES
         if api := _API_CELL.fullmatch(cells[0]):
-            entry = Entry(full_name(api[1], api[2] or ""), layout="row", marks_end=span.end, end=span.end)
+            entry = DocsEntry(full_name(api[1], api[2] or ""), layout="row", marks_end=span.end, end=span.end)
             entry.marks.append(Mark(ANY_HARDWARE, supported, spans[column]))
             entry.has_npu_form_cell = column > 1
             if entry.has_npu_form_cell and re.fullmatch(NAME, cells[1]):
