@@ -45,9 +45,9 @@ def drift(run: Run) -> list[Notice]:
     """Return a problem for each environment that changed on a host. Remote hosts show that only after the fact."""
     problems = []
     for env, builds in run.prepared.items():
-        first_on_host: dict[str, Prepared] = {}
+        first_on_host: dict[tuple[str, ...], Prepared] = {}
         for build in builds:
-            first = first_on_host.setdefault(build.host.name, build)
+            first = first_on_host.setdefault((build.host.name, *build.requirements), build)
             if change := _environment_change(first, build):
                 message = testing.ENVIRONMENT_DRIFTED(change=change, host=build.host.name)
                 problems.append(Notice.of(message, env, problem=True))
@@ -79,6 +79,8 @@ def _plan_changes(before: Planned, now: Planned) -> list[str]:
 
 
 def _environment_change(before: Prepared, now: Prepared) -> str:
+    if before.requirements != now.requirements:
+        return ""  # they are the builds of different suites
     if (before.fingerprint, before.packages) == (now.fingerprint, now.packages):
         return ""
     new_packages = sorted(set(now.packages) - set(before.packages))

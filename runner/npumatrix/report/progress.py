@@ -26,6 +26,7 @@ class Progress:
         self._run: Run | None = None
         self._bar: Bar | None = None
         self._outcomes: Counter[str] = Counter()
+        self._notices: list[Notice] = []
         self._done = 0
         self._total = 0
         # Jobs report from threads of their own, which do not inherit the choice.
@@ -63,7 +64,8 @@ class Progress:
     def _show(self, event: Event) -> None:
         if isinstance(event, Result):
             self._outcomes[counted_as(event)] += 1
-        elif isinstance(event, Notice):
+        elif isinstance(event, Notice) and event not in self._notices:
+            self._notices.append(event)
             self.say(wording.sentence(event))
         elif isinstance(event, Paused):
             self.say(tr("{env} {file}: {news} so far", env=event.env, file=event.file, news=self._news(event)))
