@@ -32,6 +32,7 @@ def of(environment: Environment, setting: JobSetting, chip_host: ChipHost | None
         packages=list(facts.packages),
         cann=environment.cann.version if environment.cann else "",
         cann_ops=environment.cann.ops_version if environment.cann else "",
+        requirements=tuple(dict.fromkeys(need.file for need in setting.recipe.needs)),
         torch_build=facts.torch_build,
         image=facts.image,
         patches=[_record_of(report, name) for report in facts.patches],
