@@ -93,7 +93,9 @@ def test_the_waivers_get_through_a_rehearsal_what_they_did_then(run, refusals):
     decision = npumatrix.signoff(
         run, results="results", config="bundle/matrix.toml", waivers="waivers.toml", rehearsal=True
     )
-    assert len(decision.refusals) == refusals, decision.refusals
+    # Sign-off cannot look at the source, which is not kept.
+    assert [name.partition("-")[0] for name in decision.to_accept] == ["unchecked"]
+    assert len(decision.refusals) == refusals + 1, decision.refusals
 
 
 def test_the_bundle_verifies_until_it_is_changed(stored, command):

@@ -7,6 +7,7 @@ from npumatrix.cli import common
 from npumatrix.report import data, folder, markdown, page, pull_request, terminal
 from npumatrix.verdict import status
 from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.changes.history import History
 
 
 @click.command("report")
@@ -39,7 +40,7 @@ def command(run_name: str, config_file: Path | None, results_folder: Path | None
     RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
     run = common.load_run(run_name, results_folder, config_file)
-    table, history = Table(run), folder.history_of(run)
+    table, history = Table(run), History.before(run)
     folder.refresh(table, history)
     for_programs = {"csv": data.report_csv, "json": data.report_json}
     for_people = {

@@ -9,15 +9,8 @@ from npumatrix.base.locks import is_held
 from npumatrix.junit.writer import write_junit
 from npumatrix.report import data, markdown, page, wording
 from npumatrix.store import journal, reports
-from npumatrix.store.run import Run
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.history import History
-
-_RUNS_OF_HISTORY = 30
-
-
-def history_of(run: Run, runs: int = _RUNS_OF_HISTORY) -> History:
-    return History.before(run, runs)
 
 
 def write_all(table: Table, history: History, folder: Path) -> None:

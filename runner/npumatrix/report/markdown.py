@@ -79,11 +79,6 @@ def render(table: Table, *, everything: bool = False) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def matrix(table: Table) -> list[str]:
-    """Return the paragraphs of the table alone."""
-    return rows_of(Contents(table))
-
-
 def rows_of(contents: Contents) -> list[str]:
     rows = []
     for api, row in contents.rows.items():
