@@ -80,6 +80,7 @@ def written(run):
     return stream.getvalue().decode()
 
 
+@pytest.mark.slow
 def test_our_junit_is_valid_against_jenkins_schema(schema, varied_run):
     incomplete = run_of([result("test_a")], more=[Notice("a shard is missing", problem=True)])
     for run in (varied_run, incomplete):
@@ -106,6 +107,13 @@ def test_our_junit_says_and_keeps_that_it_was_simulated(tmp_path, options):
     xml = written(run_of([result("test_a")], **options))
     assert 'name="one (simulated) test_a.py"' in xml
     assert imported(tmp_path, one=xml).header.columns["one"].device == "sim"
+
+
+def test_text_stays_text():
+    text = '中 <a b="&amp;"> ]]>\t\U0001f600'
+    xml = written(run_of([result(f"test_x[{text}]", "failed", message=f"{text}\nmore")]))
+    [case] = etree.fromstring(xml.encode()).iter("testcase")
+    assert (case.get("name"), case[0].get("message"), case[0].text) == (f"test_x[{text}]", text, f"{text}\nmore")
 
 
 def test_an_incomplete_run_is_not_green_to_other_readers():

@@ -24,11 +24,12 @@ from npumatrix.verdict.cells import proof
 
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
+    from lxml.etree._serializer import _IncrementalFileWriter
 
 _SHOWN_BY_ELEMENT = ("passed", "failed", "skipped", "error")
 
 _copied_fields = attrgetter(*COPIED_FIELDS)
-_NO_EXTRAS = Extras()
+_NOTHING_TO_COPY = _copied_fields(Extras())
 
 
 def write_junit(stream: BinaryIO, run: Run, env: str, banner: str, tested: str = "") -> None:
@@ -44,7 +45,8 @@ def write_junit(stream: BinaryIO, run: Run, env: str, banner: str, tested: str =
                 of_file = list(grouped)
                 with xml.element("testsuite", _attributes_of_suite(column, suite, file, of_file)):
                     for test in of_file:
-                        xml.write("\n", _testcase(test))
+                        xml.write("\n")
+                        _write_testcase(xml, test)
                 xml.write("\n")
 
 
@@ -103,23 +105,22 @@ def _attributes_of_suite(column: str, suite: str, file: str, tests: Sequence[Res
     }
 
 
-def _testcase(test: Result) -> "Element":
+def _write_testcase(xml: "_IncrementalFileWriter", test: Result) -> None:
     # A test's parameters may hold "::" too.
     head, bracket, parameters = test.id.partition("[")
     home, _, name = head.rpartition("::")
     classname, shows_id = _classname(test.file, home)
     attributes = {"classname": classname, "name": printable(name + bracket + parameters), "time": f"{test.seconds:.3f}"}
-    case = etree.Element("testcase", attributes)
-    if test.outcome != "passed" or test.flaky:
-        detail = _element(ELEMENTS.get(test.outcome, "flakyFailure"), type=test.outcome, message=headline(test.message))
-        detail.text = printable(test.message)
-        case.append(detail)
-
     outcome = None if test.outcome in _SHOWN_BY_ELEMENT else test.outcome
-    extras = Extras("" if shows_id else test.id, outcome, *_copied_fields(test))
-    if extras != _NO_EXTRAS:
-        etree.SubElement(case, "system-out").text = EXTRAS + _as_json(extras)
-    return case
+    copied = _copied_fields(test)
+    with xml.element("testcase", attributes):
+        if test.outcome != "passed" or test.flaky:
+            summary = printable(headline(test.message))
+            with xml.element(ELEMENTS.get(test.outcome, "flakyFailure"), type=test.outcome, message=summary):
+                xml.write(printable(test.message))
+        if outcome or not shows_id or copied != _NOTHING_TO_COPY:
+            with xml.element("system-out"):
+                xml.write(EXTRAS + _as_json(Extras("" if shows_id else test.id, outcome, *copied)))
 
 
 @lru_cache
