@@ -167,7 +167,7 @@ class Contents:
     def _urgency(self, cell: Cell) -> int:
         if self.is_known(cell):
             return _URGENCY_OF_KNOWN
-        return max(cell.word.urgency, _URGENCY_OF_FLAKY if cell.flaky else 0)
+        return _URGENCY_OF_FLAKY if cell.flaky and cell.word.tests_passed else cell.word.urgency
 
     @cached_property
     def legend(self) -> list[str]:
