@@ -92,6 +92,12 @@ def test_a_typing_mistake_on_the_command_line_is_no_run(night):
     assert npumatrix.load_run().id == last.id
 
 
+def test_but_a_nightly_command_that_the_matrix_no_longer_fits_is_one(night):
+    night(selection={"envs": ("since-renamed",)})
+    assert main(["run", "--env", "since-renamed"]) == 2
+    assert main(["report"]) == 3
+
+
 def test_a_latest_run_that_was_deleted_is_not_passed_over(night):
     night()
     shutil.rmtree(night("failed").folder)

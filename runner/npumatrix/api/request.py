@@ -18,11 +18,12 @@ from npumatrix.plan import local_work
 from npumatrix.plan.scope import Scope
 from npumatrix.store import journal
 from npumatrix.store.events import Selection, Started, WaiverRecord
-from npumatrix.store.results import Results, matrix_file_of
+from npumatrix.store.results import Results, header_if_readable, matrix_file_of
 from npumatrix.store.run import Run
 from npumatrix.verdict.changes import reruns
 from npumatrix.verdict.waivers import waivers_file
 
+_RECENT_RUNS = 50
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -85,6 +86,13 @@ class RunRequest:
             return given.waivers
         return []
 
+    def is_routine(self) -> bool:
+        """Whether a recent run chose the same part of the matrix, as a nightly job does. Its commits may differ."""
+        if self.selection.targets or self.selection.changed is not None:
+            return False
+        headers = filter(None, map(header_if_readable, self.results.runs()[-_RECENT_RUNS:]))
+        return any(_part_chosen(header.selection) == _part_chosen(self.selection) for header in headers)
+
     def duration_runs(self) -> list[Path]:
         return [self.results.find(name) for name in self.durations]
 
@@ -135,6 +143,10 @@ class RunRequest:
                 f"It was started with: {earlier.command}"
             )
         return selection
+
+
+def _part_chosen(selection: Selection) -> Selection:
+    return replace(selection, sources=(), refs=(), wheels=())
 
 
 def _project_of(run: Path) -> Project | None:

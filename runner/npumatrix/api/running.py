@@ -6,6 +6,7 @@ import platform
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from datetime import date
 from typing import Protocol
 
 from npumatrix import __version__, devices
@@ -23,7 +24,7 @@ from npumatrix.execute import pipeline
 from npumatrix.execute.hosts import Host, LocalHost
 from npumatrix.plan import preview
 from npumatrix.plan.checkouts import Checkouts
-from npumatrix.store.events import Event, Selection
+from npumatrix.store.events import Event, Selection, Waived
 from npumatrix.store.run import Run
 
 log = logging.getLogger(__name__)
@@ -124,18 +125,21 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
         with _noting_failure(request):
             # A mistake in the language or the waivers must show before the hours of work, and not after.
             language.chosen()
-            _, waivers = request.matrix, request.waivers
-        # The mistakes that this finds are on the command line, and nothing has started yet.
-        scope = request.scope()
+            log.debug("the matrix is %s", request.matrix.file)
+            waivers = request.waivers
+        # What goes wrong here is a typing mistake, which starts nothing, unless the same choice has run before.
+        with _noting_failure(request) if request.is_routine() else nullcontext():
+            scope, durations = request.scope(), request.duration_runs()
         log.debug("%s", request.command)
         options = pipeline.Options(
             request.results,
             request.command,
             request.jobs,
             resume=request.earlier if request.resume else None,
-            durations=request.duration_runs(),
+            durations=durations,
             debug_log=debug_log,
             budget=request.budget,
+            waived=Waived(date.today(), waivers) if waivers else None,
         )
         with _noting_failure(request), Cache(listener.say) as cache, _host(request, scope.config, cache) as host:
             stored = pipeline.execute(scope, host, cache, options, listener)
