@@ -87,7 +87,7 @@ LINES = f'{{"_meta": {{"total_entries": 1}}}}\n\n{{"nodeid": "{NODE_ID}", "reaso
         ("off.json", json.dumps([NODE_ID]).encode("utf-16"), ""),
         ("off.json", {"test_a (__main__.TestOps)": ["slow", None]}, "slow"),
         ("off.jsonl", LINES.encode(), "不支持"),
-        ("off.jsonl", LINES.replace("\n", "\r\n").encode("utf-8-sig"), "不支持"),
+        ("OFF.JSONL", LINES.replace("\n", "\r\n").encode("utf-8-sig"), "不支持"),
     ],
 )
 def test_each_form_of_list_disables_its_test_and_no_other(name, held, reason):

@@ -38,7 +38,7 @@ def groups_for(file: str, groups: Sequence[DisabledGroup]) -> list[DisabledGroup
 
 def _read_list(content: bytes, location: str) -> list[DisabledGroup]:
     limits.check_size(len(content), location)
-    entries_in = _entries_in_lines if location.endswith(".jsonl") else _entries_in_json
+    entries_in = _entries_in_lines if location.lower().endswith(".jsonl") else _entries_in_json
     names_by_group: dict[DisabledGroup, list[str]] = defaultdict(list)
     try:
         for key, details in entries_in(content):

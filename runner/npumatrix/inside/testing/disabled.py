@@ -10,11 +10,14 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .. import wire
 from ..private import of_torch_testing
-from .selection import Test
+
+# The runner imports this module too, and has no pytest.
+if TYPE_CHECKING:
+    from .selection import Test
 
 # For files that do not load torch's test utilities, which have the real rule.
 _DEVICE_AND_DTYPE = re.compile(r"(_(cpu|cuda|npu|privateuse1))?_(bool|(u?int|b?float|complex)\d+)$")
