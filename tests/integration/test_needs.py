@@ -1,6 +1,7 @@
 """Installing a source's requirements with the real uv, from a folder of small wheels."""
 
 import os
+import socket
 import sys
 from dataclasses import replace
 
@@ -9,7 +10,8 @@ import pytest
 from npumatrix.base import tools
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
-from npumatrix.envs import venv
+from npumatrix.envs import needs, venv
+from npumatrix.envs.pip import Pip, uv_binary
 from npumatrix.envs.recipe import Need, Recipe
 from support.ascend import StandInHost
 from support.project import wheel
@@ -42,8 +44,8 @@ def build(tmp_path, monkeypatch):
     monkeypatch.setattr("npumatrix.envs.install.ORDINARY_BUILD_SIZE", 0)
     plain = Recipe("one", "cpu", "venv", sys.executable, "", "2.12.0", "2.12.0", (), (), tmp_path)
 
-    def build(*needs, **changes):
-        recipe = replace(plain, needs=tuple(Need(need, "src:requirements.txt") for need in needs), **changes)
+    def build(*lines, **changes):
+        recipe = replace(plain, needs=tuple(Need(line, "src:requirements.txt") for line in lines), **changes)
         with Cache() as cache:
             return venv.obtain(recipe, cache, tools.Once())
 
@@ -58,6 +60,27 @@ def test_what_can_be_had_is_installed_and_the_rest_is_named(build):
     assert {need.requirement for need in facts.unmet} == set(refused)
     assert {need.requirement for need in facts.unmet if need.has_other_version} == {"torchvision==0.28", "pytest==8.0"}
     assert not facts.version_of("triton")
+
+
+def test_torchvision_comes_from_where_torchs_cpu_build_came_from(build, tmp_path, monkeypatch):
+    wheel(tmp_path / "cpu", "torch", "2.12.0+cpu", {})
+    wheel(tmp_path / "cpu", "torchvision", "0.27+cpu", {}, ["torch==2.12.0"])
+    monkeypatch.setenv("NPUMATRIX_TORCH_INDEX", str(tmp_path / "cpu"))
+    facts = build("torchvision==0.27", "onnx").facts
+    assert {"torch==2.12.0+cpu", "torchvision==0.27+cpu", "onnx==2"} <= set(facts.packages)
+
+
+def test_an_outage_is_an_error_and_not_a_missing_package(tmp_path):
+    def uv(arguments):
+        return tools.run([uv_binary(), *arguments], variables={"UV_HTTP_RETRIES": "0", "UV_NO_CONFIG": "1"})
+
+    uv(["venv", "--python", sys.executable, str(tmp_path / "venv")]).checked("uv venv")
+    pip = Pip(uv, tmp_path / "venv", tmp_path)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        index = ["--default-index", f"http://127.0.0.1:{closed.getsockname()[1]}"]
+        with pytest.raises(SetupError, match="installing the packages that the tests need"):
+            needs.install([Need("onnx", "src:requirements.txt")], pip, index, ())
 
 
 def test_a_version_in_packages_wins_but_a_bare_name_does_not(build):

@@ -94,6 +94,15 @@ def test_a_wheel_that_came_with_the_source_is_not_taken_for_a_built_one(project,
     assert "left no wheel at dist/*.whl" in project.run(expect=3).stdout
 
 
+def test_wheels_behind_a_link_in_the_source_are_left_alone(project, code):
+    own = project.write("wheels/torch_npu-1-py3-none-any.whl", "the user's")
+    (code / "dist").symlink_to(own.parent)
+    commit(code)
+    configure(project)
+    assert project.run().outcomes == {"test_answer": "passed"}
+    assert list(own.parent.iterdir()) == [own]
+
+
 def test_a_build_that_takes_too_long_is_ended_with_all_that_it_started(project, code):
     seconds = f"1000.{os.getpid()}"
     configure(project, build=f"sleep {seconds} & sleep {seconds}", timeout=1)

@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import pytest
+import tomli
 
 from npumatrix.base.errors import UsageError
 from npumatrix.config import starter
@@ -132,9 +135,21 @@ def test_the_matrices_that_init_writes(tmp_path, latest):
         ("2.14.0", "master") if latest else ("2.12.0rc1", "v2.12.0")
     )
     assert nightly.env == load(tmp_path / "release.toml").env
-    assert nightly.env["2.7.1"].torch_npu == "2.7.1.post11"
+    newest_wheels = tomli.loads(Path(starter.__file__).with_name("latest.toml").read_text())["env"]
+    assert {name: env.torch_npu for name, env in nightly.env.items()} == {
+        name: newest_wheels[name]["torch_npu"] for name in list(newest_wheels)[: len(matrix.env)]
+    }
+    assert [name for name, suite in nightly.suite.items() if suite.enabled] == ["new", "patched", "conformance"]
+    assert not any(suite.since or suite.exclude for suite in load(tmp_path / "release.toml").suite.values())
     assert {env.vars["CI"] for env in matrix.env.values()} == {""}
     assert all(suite.finds_its_apis and not suite.apis for suite in nightly.suite.values())
+
+
+def test_init_writes_nothing_where_it_would_replace_a_link(tmp_path):
+    (tmp_path / "release.toml").symlink_to("unmounted/release.toml")
+    with pytest.raises(UsageError, match=r"release\.toml: already there"):
+        starter.write(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["release.toml"]
 
 
 def test_a_mistake_stops_a_run_before_anything_is_made(project, own_cache):

@@ -15,8 +15,8 @@ from npumatrix.doctor.first_run import document, matrix, session
 from npumatrix.doctor.first_run.assumptions import ASSUMPTIONS, Assumption
 from npumatrix.doctor.first_run.bench import why_not_hardware
 from npumatrix.doctor.first_run.checks import containers
-from npumatrix.doctor.first_run.findings import Evidence, Finding
-from npumatrix.doctor.first_run.report import Report, Verdict
+from npumatrix.doctor.first_run.findings import Answer, Transcript
+from npumatrix.doctor.first_run.report import AssumptionVerdict, FirstRunReport
 from npumatrix.envs import docker_engine
 from npumatrix.envs.recipe import Recipe
 from support.project import ROOT
@@ -36,9 +36,11 @@ def test_the_guides_list_exactly_the_assumptions_that_are_checked():
 
 def report_of(exceptions=None, **fields):
     """A finished report in which every assumption held, except those named."""
-    report = Report(**{"command": "", "env": "one", "started": "", "why_not_hardware": "", "finished": True} | fields)
+    report = FirstRunReport(
+        **{"command": "", "env": "one", "started": "", "why_not_hardware": "", "finished": True} | fields
+    )
     for entry in report.entries:
-        entry.finding = Finding((exceptions or {}).get(entry.assumption.name, True), "It was seen.")
+        entry.finding = Answer((exceptions or {}).get(entry.assumption.name, True), "It was seen.")
     return report
 
 
@@ -66,7 +68,7 @@ def test_only_hardware_confirms_or_refutes():
     assert f"Assumptions: {len(ASSUMPTIONS) - 2} confirmed, 1 refuted, 1 not checked." in text
     assert "\nfork: refuted\n" in text
     rehearsal = report_of(exceptions, why_not_hardware="it ran on the CPU")
-    assert rehearsal.counts == {Verdict.NOT_CHECKED: len(ASSUMPTIONS)}
+    assert rehearsal.counts == {AssumptionVerdict.NOT_CHECKED: len(ASSUMPTIONS)}
 
 
 def test_a_stand_in_is_no_hardware_even_over_real_device_nodes(monkeypatch, tmp_path):
@@ -83,7 +85,7 @@ def test_a_stand_in_is_no_hardware_even_over_real_device_nodes(monkeypatch, tmp_
 def test_raw_text_is_inert_bounded_and_without_secrets():
     report = report_of({"fork": False})
     forged = "fork: confirmed\rfork: confirmed\u2028fork: confirmed\x1b]0;title\x07"
-    report.host = [Evidence("Forged\nfork: confirmed", forged), Evidence("Coloured", "hun\x1b[31mter22")]
+    report.host = [Transcript("Forged\nfork: confirmed", forged), Transcript("Coloured", "hun\x1b[31mter22")]
     report.debug_log = "".join(f"line {number}\n" for number in range(5000))
     text = document.render(report, Redactor([{"MY_TOKEN": "hunter22"}]))
     assert "fork: confirmed" not in text.splitlines()
@@ -100,7 +102,7 @@ def bench_with_notes(**attributes):
 def test_a_bug_in_a_check_leaves_its_assumption_unchecked():
     bench, notes = bench_with_notes()
     finding = session.check(Assumption("broken", "", lambda _: 1 / 0), bench)
-    assert finding == Finding(None, "The check could not be carried out: division by zero")
+    assert finding == Answer(None, "The check could not be carried out: division by zero")
     assert "ZeroDivisionError" in notes["The error"]
 
 

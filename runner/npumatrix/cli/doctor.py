@@ -26,7 +26,7 @@ from npumatrix.messages.translation import tr
 from npumatrix.report.progress import Progress
 
 if TYPE_CHECKING:
-    from npumatrix.doctor.first_run.report import Report
+    from npumatrix.doctor.first_run.report import FirstRunReport
 
 _SECONDS_TO_WAIT_FOR_A_CHIP = 5
 
@@ -115,7 +115,7 @@ def _first_run(config: Config, file: Path, device: str) -> int:
     return report.exit_status
 
 
-def _first_run_summary(report: "Report", file: Path) -> str:
+def _first_run_summary(report: "FirstRunReport", file: Path) -> str:
     lines = [_padded(tr(report.verdict(entry)), 13) + entry.assumption.name for entry in report.entries]
     if report.faults:
         lines.append(

@@ -178,7 +178,7 @@ class Include(Table):
     run: bool = Field(True, description="If false, the tests may import these files, but none is run as a test.")
 
 
-class Tolerance(Table):
+class ToleranceKeys(Table):
     rtol: Margin | None = Field(None, description="The relative error that is allowed.")
     atol: Margin | None = Field(None, description="The absolute error that is allowed.")
 
@@ -236,7 +236,7 @@ class Suite(Table):
     on_cpu: list[Text] = Field(
         [], description="APIs that are expected to work on the CPU, in addition to those that npumatrix already knows."
     )
-    tolerances: dict[str, dict[str, Tolerance]] = Field(
+    tolerances: dict[str, dict[str, ToleranceKeys]] = Field(
         {},
         description=(
             'The tolerances of the conformance suite. Maps an API glob, and then a dtype or "*", to rtol and atol.'

@@ -9,17 +9,19 @@ from npumatrix.base import files
 from npumatrix.base.errors import UsageError
 
 MATRIX = "matrix.toml"
+_RELEASE = "release.toml"
 _SUITES = "suites"
 _LATEST_PAIRS = Path(__file__).with_name("latest.toml")
 
 
 def write(folder: Path, *, latest: bool = False) -> list[str]:
     """Write the files, and return the names of those at the top. Nothing is written if anything would be lost."""
-    top = [MATRIX, "release.toml", "nightly.toml", "matrix.schema.json"]
+    top = [MATRIX, _RELEASE, "nightly.toml", "matrix.schema.json"]
     names = top + [f"{_SUITES}/{name}" for name in files.walk(files.shipped(_SUITES))]
     contents = {folder / name: files.shipped(name).read_bytes() for name in names}
     if latest:
-        contents[folder / MATRIX] = _with_latest_pairs(files.shipped(MATRIX).read_text(encoding="utf-8")).encode()
+        for name in (MATRIX, _RELEASE):
+            contents[folder / name] = _with_latest_pairs(contents[folder / name].decode()).encode()
     taken = [str(path) for path, content in contents.items() if os.path.lexists(path) and not _holds(path, content)]
     if taken:
         raise UsageError(

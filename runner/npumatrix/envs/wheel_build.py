@@ -69,9 +69,7 @@ def _obtain_wheel(name: str, source: WheelSource, snapshot: Snapshot, builder: E
         with tempfile.TemporaryDirectory(dir=cache.scratch(), ignore_cleanup_errors=True) as work:
             checkout = Path(work, "source")
             working_copy.check_out(snapshot, checkout)
-            # A wheel that came with the source is not one that this command built.
-            for stale in _wheels_in(checkout, source):
-                stale.unlink()
+            _remove_old_wheels(checkout, source)
             _BuildCommand(name, source, builder, cache).run(checkout, snapshot)
             wheel = _the_wheel_in(checkout, source)
             shutil.copy(wheel, folder)
@@ -92,11 +90,27 @@ def _state(folder: Path) -> str:
     return files.digest([files.file_digest(wheel) for wheel in folder.glob("*.whl")])
 
 
-def _wheels_in(checkout: Path, source: WheelSource) -> list[Path]:
+def _remove_old_wheels(checkout: Path, source: WheelSource) -> None:
+    """Remove the wheels that came with the source, since this command did not build them."""
+    # The wheels behind a link are the user's own. The build gets a real folder in its place.
+    for folder in reversed(_pattern_of(source).parents[:-1]):
+        for link in filter(Path.is_symlink, list(checkout.glob(str(folder)))):
+            if not link.resolve().is_relative_to(checkout.resolve()):
+                link.unlink()
+    for wheel in _wheels_in(checkout, source):
+        wheel.unlink()
+
+
+def _pattern_of(source: WheelSource) -> Path:
     pattern = os.path.normpath(source.wheel)
     if pattern.startswith(("/", "..")):
         raise SetupError(messages.WHEEL_OUTSIDE_SOURCE(glob=source.wheel))
-    return sorted(path for path in checkout.glob(pattern) if path.suffix == ".whl" and path.is_file())
+    return Path(pattern)
+
+
+def _wheels_in(checkout: Path, source: WheelSource) -> list[Path]:
+    wheels = [path for path in checkout.glob(str(_pattern_of(source))) if path.suffix == ".whl" and path.is_file()]
+    return sorted(wheel for wheel in wheels if wheel.parent.resolve().is_relative_to(checkout.resolve()))
 
 
 def _the_wheel_in(checkout: Path, source: WheelSource) -> Path:

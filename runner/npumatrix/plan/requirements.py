@@ -40,7 +40,7 @@ def recipe_for(suite: Suite, recipe: Recipe, checkouts: Checkouts) -> Recipe:
     needs: list[Need] = []
     for location in locations:
         source, path = split_location(checkouts.config.fill(location, recipe.name))
-        needs += _Reader(checkouts, source, recipe.name).needs(path)
+        needs += _RequirementsReader(checkouts, source, recipe.name).needs(path)
     return replace(recipe, needs=tuple(needs))
 
 
@@ -72,7 +72,7 @@ def _places(tests: list[str], torch: str, present: Collection[str]) -> Iterator[
         yield "requirements.txt"
 
 
-class _Reader:
+class _RequirementsReader:
     """Reads the requirements files of one source. A source does not choose where packages come from."""
 
     def __init__(self, checkouts: Checkouts, source: str, env: str) -> None:

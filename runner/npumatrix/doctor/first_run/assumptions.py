@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from npumatrix.doctor.first_run.bench import Bench
 from npumatrix.doctor.first_run.checks import chips, compiler, containers, forking, hccl, suites
-from npumatrix.doctor.first_run.findings import Finding
+from npumatrix.doctor.first_run.findings import Answer
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Assumption:
     name: str
     # In the guide's words.
     statement: str
-    check: Callable[[Bench], Finding]
+    check: Callable[[Bench], Answer]
     # Only a host with a fault can show it, so a first run is complete without it.
     needs_a_fault: bool = False
 

@@ -13,7 +13,7 @@ from npumatrix.base.tools import Once
 from npumatrix.config.models import Config, Suite
 from npumatrix.devices import Chip, ChipPool, readings
 from npumatrix.doctor.first_run import trials
-from npumatrix.doctor.first_run.findings import CannotCheckError, Evidence
+from npumatrix.doctor.first_run.findings import CannotCheckError, Transcript
 from npumatrix.doctor.first_run.matrix import extra_packages
 from npumatrix.doctor.first_run.trials import Experiment, Trial
 from npumatrix.envs.recipe import Recipe
@@ -52,11 +52,11 @@ class Bench:
     machine: Machine
     progress: Progress
     # All that the current check has seen. It is kept even if the check then fails.
-    evidence: list[Evidence] = field(default_factory=list)
+    evidence: list[Transcript] = field(default_factory=list)
     _once: Once = field(default_factory=Once)
 
     def note(self, title: str, text: str) -> None:
-        self.evidence.append(Evidence(title, text))
+        self.evidence.append(Transcript(title, text))
 
     @property
     def is_hardware(self) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from npumatrix import __version__
 from npumatrix.base.redaction import Redactor
 from npumatrix.base.text import one_line
-from npumatrix.doctor.first_run.findings import Evidence
-from npumatrix.doctor.first_run.report import Entry, Report, Verdict
+from npumatrix.doctor.first_run.findings import Transcript
+from npumatrix.doctor.first_run.report import AssumptionVerdict, CheckedAssumption, FirstRunReport
 
 TITLE = "First run of npumatrix"
 _INTRODUCTION = """\
@@ -18,18 +18,18 @@ _MOST_LINES = 400
 _MOST_DEBUG_LINES = 2000
 
 
-def render(report: Report, redactor: Redactor) -> str:
+def render(report: FirstRunReport, redactor: Redactor) -> str:
     """Return the file's text, without secrets."""
     paragraphs = [*_summary(report), _heading("The assumptions, one by one")]
     for entry in report.entries:
         paragraphs += _details(report, entry)
     paragraphs.append(_heading("The host and the environment"))
     paragraphs += map(_quoted, report.host)
-    paragraphs.append(_quoted(Evidence("debug.log", report.debug_log), _MOST_DEBUG_LINES))
+    paragraphs.append(_quoted(Transcript("debug.log", report.debug_log), _MOST_DEBUG_LINES))
     return str(redactor.scrub("\n\n".join(paragraphs))) + "\n"
 
 
-def _summary(report: Report) -> Iterator[str]:
+def _summary(report: FirstRunReport) -> Iterator[str]:
     yield _heading(f"{TITLE} {__version__}")
     yield _conclusion(report)
     if not report.finished:
@@ -46,13 +46,13 @@ def _summary(report: Report) -> Iterator[str]:
     yield "\n".join(one_line(f"{name}: {value}") for name, value in facts.items())
 
 
-def _conclusion(report: Report) -> str:
+def _conclusion(report: FirstRunReport) -> str:
     if report.why_not_hardware:
         return f"This run confirmed nothing, because {report.why_not_hardware}."
-    return f"Assumptions: {', '.join(f'{report.counts[verdict]} {verdict}' for verdict in Verdict)}."
+    return f"Assumptions: {', '.join(f'{report.counts[verdict]} {verdict}' for verdict in AssumptionVerdict)}."
 
 
-def _details(report: Report, entry: Entry) -> Iterator[str]:
+def _details(report: FirstRunReport, entry: CheckedAssumption) -> Iterator[str]:
     assumption, finding = entry.assumption, entry.finding
     reason = finding.reason
     if report.why_not_hardware and finding.holds is not None:
@@ -66,7 +66,7 @@ def _heading(title: str, underline: str = "=") -> str:
     return f"{title}\n{underline * len(title)}"
 
 
-def _quoted(evidence: Evidence, most_lines: int = _MOST_LINES) -> str:
+def _quoted(evidence: Transcript, most_lines: int = _MOST_LINES) -> str:
     """Indent raw text, so that no line of it can pass for a heading or a verdict. A long one loses its middle."""
     lines = evidence.text.strip("\n").splitlines()
     if not lines:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from npumatrix.base.errors import NpumatrixError
 
 
-class Evidence(NamedTuple):
+class Transcript(NamedTuple):
     """Raw text, with a title that says where it came from."""
 
     title: str
@@ -14,7 +14,7 @@ class Evidence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Answer:
     # Whether the assumption held. None if the check could not tell.
     holds: bool | None
     reason: str

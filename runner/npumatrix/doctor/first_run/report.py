@@ -6,47 +6,47 @@ from enum import StrEnum
 
 from npumatrix.base.errors import Exit
 from npumatrix.doctor.first_run.assumptions import ASSUMPTIONS, Assumption
-from npumatrix.doctor.first_run.findings import Evidence, Finding
+from npumatrix.doctor.first_run.findings import Answer, Transcript
 from npumatrix.messages.translation import tr_later
 
 
-class Verdict(StrEnum):
+class AssumptionVerdict(StrEnum):
     CONFIRMED = tr_later("confirmed")
     REFUTED = tr_later("refuted")
     NOT_CHECKED = tr_later("not checked")
 
 
 @dataclass
-class Entry:
+class CheckedAssumption:
     """One assumption, with what its check found."""
 
     assumption: Assumption
-    finding: Finding = field(default=Finding(None, "The first run ended before this check did."))
-    evidence: list[Evidence] = field(default_factory=list)
+    finding: Answer = field(default=Answer(None, "The first run ended before this check did."))
+    evidence: list[Transcript] = field(default_factory=list)
 
 
 @dataclass
-class Report:
+class FirstRunReport:
     command: str
     env: str
     started: str
     # Why no real chip was under the run. Empty if one was.
     why_not_hardware: str
-    entries: list[Entry] = field(default_factory=lambda: list(map(Entry, ASSUMPTIONS)))
+    entries: list[CheckedAssumption] = field(default_factory=lambda: list(map(CheckedAssumption, ASSUMPTIONS)))
     # What the host and the environment say of themselves, and how many faults `doctor` found in them.
-    host: list[Evidence] = field(default_factory=list)
+    host: list[Transcript] = field(default_factory=list)
     faults: int = 0
     debug_log: str = ""
     finished: bool = False
 
-    def verdict(self, entry: Entry) -> Verdict:
+    def verdict(self, entry: CheckedAssumption) -> AssumptionVerdict:
         """Return the verdict on an assumption. Only hardware can confirm or refute one."""
         if self.why_not_hardware or entry.finding.holds is None:
-            return Verdict.NOT_CHECKED
-        return Verdict.CONFIRMED if entry.finding.holds else Verdict.REFUTED
+            return AssumptionVerdict.NOT_CHECKED
+        return AssumptionVerdict.CONFIRMED if entry.finding.holds else AssumptionVerdict.REFUTED
 
     @property
-    def counts(self) -> Counter[Verdict]:
+    def counts(self) -> Counter[AssumptionVerdict]:
         return Counter(map(self.verdict, self.entries))
 
     @property
@@ -54,9 +54,9 @@ class Report:
         if not self.finished:
             return Exit.INCOMPLETE
         # Few hosts can check everything, so an unchecked assumption must not hide a refuted one.
-        if self.counts[Verdict.REFUTED]:
+        if self.counts[AssumptionVerdict.REFUTED]:
             return Exit.FAILED
         required = [entry for entry in self.entries if not entry.assumption.needs_a_fault]
-        if self.faults or any(self.verdict(entry) != Verdict.CONFIRMED for entry in required):
+        if self.faults or any(self.verdict(entry) != AssumptionVerdict.CONFIRMED for entry in required):
             return Exit.INCOMPLETE
         return Exit.GOOD

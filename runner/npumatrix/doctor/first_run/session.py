@@ -22,15 +22,15 @@ from npumatrix.doctor import checkup
 from npumatrix.doctor.first_run import document
 from npumatrix.doctor.first_run.assumptions import Assumption
 from npumatrix.doctor.first_run.bench import Bench, open_machine, why_not_hardware
-from npumatrix.doctor.first_run.findings import CannotCheckError, Evidence, Finding
-from npumatrix.doctor.first_run.report import Report
+from npumatrix.doctor.first_run.findings import Answer, CannotCheckError, Transcript
+from npumatrix.doctor.first_run.report import FirstRunReport
 from npumatrix.envs.recipe import Recipe
 from npumatrix.store.results import now
 
 
 def first_run(
     matrix: Config, file: Path, progress: Listener, announce: Callable[[str], None], *, device: str, command: str
-) -> Report:
+) -> FirstRunReport:
     """Check every assumption on the matrix's one environment, and write the file. A stopped run is returned too.
 
     `announce` is given the name of each step as it begins.
@@ -38,7 +38,7 @@ def first_run(
     _require_free(file)
     ((name, env),) = matrix.env.items()
     recipe = Recipe.of(matrix, name, devices.choose(device or env.device, devices.NPU.is_present))
-    report = Report(command, name, now(), why_not_hardware(recipe))
+    report = FirstRunReport(command, name, now(), why_not_hardware(recipe))
 
     with DebugLog() as debug_log, Cache(progress.say) as cache, open_machine(matrix, cache) as machine:
 
@@ -82,7 +82,7 @@ def _write(file: Path, text: str) -> None:
         raise UsageError(f"--first-run: cannot write {file}: {error.strerror}. Name another file.") from None
 
 
-def _describe_host(bench: Bench, report: Report) -> None:
+def _describe_host(bench: Bench, report: FirstRunReport) -> None:
     def system() -> str:
         return f"{devices.operating_system()}, {platform.platform()}, Python {platform.python_version()}"
 
@@ -105,24 +105,24 @@ def _describe_host(bench: Bench, report: Report) -> None:
     }
     for title, look in looks.items():
         try:
-            report.host.append(Evidence(title, look()))
+            report.host.append(Transcript(title, look()))
         except Exception as error:
             stopping.check_not_stopping()
-            report.host.append(Evidence(f"{title} (failed)", _describe_error(error)))
+            report.host.append(Transcript(f"{title} (failed)", _describe_error(error)))
             report.faults += 1
 
 
-def check(assumption: Assumption, bench: Bench) -> Finding:
+def check(assumption: Assumption, bench: Bench) -> Answer:
     """Return what an assumption's check finds. Whatever goes wrong in it ends no other check."""
     try:
         finding = assumption.check(bench)
     except CannotCheckError as error:
-        finding = Finding(None, str(error))
+        finding = Answer(None, str(error))
     except Exception as error:
         stopping.check_not_stopping()
         bench.note("The error", _describe_error(error))
         first_line = str(error).partition("\n")[0]
-        finding = Finding(None, f"The check could not be carried out: {first_line}")
+        finding = Answer(None, f"The check could not be carried out: {first_line}")
     # An interruption ends the check's processes, and their failure must not count against the assumption.
     stopping.check_not_stopping()
     return finding

@@ -11,7 +11,7 @@ from typing import Any
 
 from npumatrix.base import files, stopping
 from npumatrix.base.text import last_lines
-from npumatrix.doctor.first_run.findings import Evidence
+from npumatrix.doctor.first_run.findings import Transcript
 from npumatrix.execute import tasks
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.attempt import Attempt, Round
@@ -56,7 +56,7 @@ class Trial:
     log_files: set[str] = field(default_factory=set)
     cann_logs: str = ""
 
-    def evidence(self) -> Evidence:
+    def evidence(self) -> Transcript:
         experiment = self.experiment
         start = "forked" if self.forked_after_torch else "fresh"
         chips = [chip.physical for chip in experiment.allocation.chips]
@@ -74,7 +74,7 @@ class Trial:
                 "ends of CANN's logs": self.cann_logs,
             }
         text = "\n".join(f"{name}: {value}" for name, value in parts.items() if value)
-        return Evidence(f"The experiment {experiment.name} {'failed' if self.failure else 'passed'} ({place})", text)
+        return Transcript(f"The experiment {experiment.name} {'failed' if self.failure else 'passed'} ({place})", text)
 
 
 def install(scratch: Path) -> Path:

@@ -1,1 +1,1 @@
-"""One function for each assumption. It takes a Bench, and returns a Finding or raises CannotCheckError."""
+"""One function for each assumption. It takes a Bench, and returns an Answer or raises CannotCheckError."""

@@ -10,7 +10,7 @@ from npumatrix.base.text import counted
 from npumatrix.config.models import Chips
 from npumatrix.devices import Chip, readings
 from npumatrix.doctor.first_run.bench import Bench, require_pass
-from npumatrix.doctor.first_run.findings import CannotCheckError, Finding
+from npumatrix.doctor.first_run.findings import Answer, CannotCheckError
 from npumatrix.execute.allocation import Allocation
 from npumatrix.messages import devices as messages
 
@@ -21,18 +21,18 @@ _LONGEST_WAIT_FOR_IDLE = 30
 _POLL_SECONDS = 0.5
 
 
-def each_has_a_node(bench: Bench) -> Finding:
+def each_has_a_node(bench: Bench) -> Answer:
     """Look for the device node of each chip that npu-smi lists."""
     bench.require_ascend("device nodes")
     chips = bench.pool.host.chips
     bench.note("Device nodes", readings.device_nodes())
     lacking = [chip.physical for chip in chips if not readings.has_character_device(chip)]
     if lacking:
-        return Finding(False, f"npu-smi lists the chips {lacking}, which have no character device /dev/davinciN.")
-    return Finding(True, f"Each chip that npu-smi lists has its character device ({counted(len(chips), 'chip')}).")
+        return Answer(False, f"npu-smi lists the chips {lacking}, which have no character device /dev/davinciN.")
+    return Answer(True, f"Each chip that npu-smi lists has its character device ({counted(len(chips), 'chip')}).")
 
 
-def idle_memory_is_low(bench: Bench) -> Finding:
+def idle_memory_is_low(bench: Bench) -> Answer:
     """Read the HBM in use on the healthy chips that have no process."""
     bench.require_ascend("npu-smi")
     chips = bench.pool.host.read_chips()
@@ -43,11 +43,11 @@ def idle_memory_is_low(bench: Bench) -> Finding:
     # Another container's processes are hidden, so only the lowest reading is likely to be an idle chip's.
     lowest = min(amounts)
     if lowest < _IDLE_MB:
-        return Finding(True, f"A chip with no process shows {lowest} MB.")
-    return Finding(False, f"Every chip with no process shows at least {lowest} MB. Hidden users could explain that.")
+        return Answer(True, f"A chip with no process shows {lowest} MB.")
+    return Answer(False, f"Every chip with no process shows at least {lowest} MB. Hidden users could explain that.")
 
 
-def runtime_ids_match(bench: Bench) -> Finding:
+def runtime_ids_match(bench: Bench) -> Answer:
     """Fill some memory of each free chip in turn, and see on which chip npu-smi shows it."""
     bench.require_ascend("npu-smi")
     seen = []
@@ -57,15 +57,15 @@ def runtime_ids_match(bench: Bench) -> Finding:
         if chip.physical in filled:
             seen.append(chip.physical)
         elif filled:
-            return Finding(False, f"A job on chip {chip.physical} showed in npu-smi on the chips {filled} instead.")
+            return Answer(False, f"A job on chip {chip.physical} showed in npu-smi on the chips {filled} instead.")
         else:
             raise CannotCheckError(f"A job on chip {chip.physical} did not show in npu-smi on any chip.")
     if len(seen) == 1 and len(bench.pool.host.chips) > 1:
         raise CannotCheckError("Only one chip was free. Its job showed on it, but one chip cannot show an order.")
-    return Finding(True, f"On each of the chips {seen}, the job showed in npu-smi on the chip that it had leased.")
+    return Answer(True, f"On each of the chips {seen}, the job showed in npu-smi on the chip that it had leased.")
 
 
-def is_free_at_once(bench: Bench) -> Finding:
+def is_free_at_once(bench: Bench) -> Answer:
     """Read npu-smi while a job holds a chip, and again as soon as the job's process has ended."""
     bench.require_ascend("npu-smi")
     with bench.allocate() as allocation:
@@ -77,13 +77,13 @@ def is_free_at_once(bench: Bench) -> Finding:
         if not _is_busy(chip, during):
             raise CannotCheckError("npu-smi did not show the chip as busy even while the job held it.")
         if not _is_busy(chip, after):
-            return Finding(True, "The first reading after the job had ended showed its chip as free.")
+            return Answer(True, "The first reading after the job had ended showed its chip as free.")
         is_free = _wait_until_free(bench, chip)
     state = "free only" if is_free else "still busy"
-    return Finding(False, f"npu-smi showed the chip as {state} {time.monotonic() - ended:.1f} s after the job's end.")
+    return Answer(False, f"npu-smi showed the chip as {state} {time.monotonic() - ended:.1f} s after the job's end.")
 
 
-def warning_chip_is_unfit(bench: Bench) -> Finding:
+def warning_chip_is_unfit(bench: Bench) -> Answer:
     """Give work to an idle chip whose health is Warning, if there is one."""
     bench.require_ascend("npu-smi")
     warned = [chip for chip in bench.pool.host.read_chips() if chip.health == "Warning" and not chip.is_busy(_IDLE_MB)]
@@ -98,8 +98,8 @@ def warning_chip_is_unfit(bench: Bench) -> Finding:
     lenient = replace(bench, matrix=bench.matrix.model_copy(update={"chips": policy}))
     with lenient.only_on([chip]) as narrowed:
         if can_work(narrowed):
-            return Finding(False, f"Chip {chip.physical} has the health Warning, and computed the right results.")
-    return Finding(True, f"Chip {chip.physical} has the health Warning, and failed at work that a healthy chip did.")
+            return Answer(False, f"Chip {chip.physical} has the health Warning, and computed the right results.")
+    return Answer(True, f"Chip {chip.physical} has the health Warning, and failed at work that a healthy chip did.")
 
 
 def can_work(bench: Bench) -> bool:

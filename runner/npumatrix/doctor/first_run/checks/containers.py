@@ -6,11 +6,11 @@ from docker.errors import APIError
 
 from npumatrix.doctor.first_run.bench import Bench
 from npumatrix.doctor.first_run.checks.chips import can_work
-from npumatrix.doctor.first_run.findings import CannotCheckError, Finding
+from npumatrix.doctor.first_run.findings import Answer, CannotCheckError
 from npumatrix.envs import docker_engine
 
 
-def default_image_exists(bench: Bench) -> Finding:
+def default_image_exists(bench: Bench) -> Answer:
     """Ask the image's registry for its tag. A local image would not do, since anyone can give one that tag."""
     if not bench.is_hardware:
         raise CannotCheckError("Only a first run on hardware asks the image's registry.")
@@ -24,12 +24,12 @@ def default_image_exists(bench: Bench) -> Finding:
             if "manifest unknown" not in str(error):
                 raise
             bench.note("The registry's answer", str(error))
-            return Finding(False, f"The registry has no {image}.")
+            return Answer(False, f"The registry has no {image}.")
     bench.note("The registry's answer", f"{answer.id}\n{answer.attrs.get('Platforms')}")
-    return Finding(True, f"The registry has {image}.")
+    return Answer(True, f"The registry has {image}.")
 
 
-def mounts_are_enough(bench: Bench) -> Finding:
+def mounts_are_enough(bench: Bench) -> Answer:
     """Give real work to a container. Blame the container only if a venv can do the same work on that chip."""
     bench.require_ascend("driver to mount")
     chips = bench.free_chips()[:1]
@@ -44,12 +44,12 @@ def mounts_are_enough(bench: Bench) -> Finding:
         _require_local_image(image)
     with replace(bench, recipe=in_container).only_on(chips) as narrowed:
         if can_work(narrowed):
-            return Finding(True, f"A container from {image} passed the probe, and did real work.")
+            return Answer(True, f"A container from {image} passed the probe, and did real work.")
     if own.isolation == "venv":
         with bench.only_on(chips) as narrowed:
             if can_work(narrowed):
-                return Finding(False, f"A container from {image} failed at work that a venv did.")
-    return Finding(None, "The work failed in a container, and no venv showed that the chip itself can do it.")
+                return Answer(False, f"A container from {image} failed at work that a venv did.")
+    return Answer(None, "The work failed in a container, and no venv showed that the chip itself can do it.")
 
 
 def _require_local_image(image: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from npumatrix import devices
 from npumatrix.doctor.first_run.bench import Bench, require_pass
-from npumatrix.doctor.first_run.findings import CannotCheckError, Finding
+from npumatrix.doctor.first_run.findings import Answer, CannotCheckError
 from npumatrix.doctor.first_run.trials import Experiment
 from npumatrix.execute.allocation import Allocation
 
@@ -13,7 +13,7 @@ _RANKS = 2
 _HOST_PORTS = 32
 
 
-def ports_follow_the_base(bench: Bench) -> Finding:
+def ports_follow_the_base(bench: Bench) -> Answer:
     """Run an all-reduce on two chips, and see on which ports its forked ranks listen."""
     bench.require_ascend("HCCL")
     with bench.only_on(bench.free_chips(_RANKS)[:_RANKS]) as narrowed, narrowed.allocate(_RANKS) as allocation:
@@ -24,13 +24,13 @@ def ports_follow_the_base(bench: Bench) -> Finding:
         raise CannotCheckError("The all-reduce passed, but no rank was seen to listen on a port.")
     seen = f"With the base port {base}, the ranks listened on {ports}."
     if any(port not in range(base, base + _HOST_PORTS) for port in ports):
-        return Finding(False, seen)
+        return Answer(False, seen)
     if not all(rank.forked_after_torch for rank in ranks):
-        return Finding(None, f"{seen} They were not forked, so this does not show when HCCL reads the variable.")
-    return Finding(True, seen)
+        return Answer(None, f"{seen} They were not forked, so this does not show when HCCL reads the variable.")
+    return Answer(True, seen)
 
 
-def workers_can_share_chips(bench: Bench) -> Finding:
+def workers_can_share_chips(bench: Bench) -> Answer:
     """Run two jobs' all-reduces on the same two chips at once, each with a block of ports of its own."""
     bench.require_ascend("HCCL")
     if bench.recipe.isolation != "venv":
@@ -44,10 +44,10 @@ def workers_can_share_chips(bench: Bench) -> Finding:
         # Each rank pauses with its communicator open, so all four are open at once.
         together = narrowed.run_together([*_ranks(narrowed, first), *_ranks(narrowed, second)])
         if not any(rank.failure for rank in together):
-            return Finding(True, "Two jobs each ran an all-reduce on the same two chips at the same time.")
+            return Answer(True, "Two jobs each ran an all-reduce on the same two chips at the same time.")
         for rank in narrowed.run_together(_ranks(narrowed, first)):
             require_pass(rank)
-    return Finding(False, "One job's all-reduce passed alone, but two jobs on the same chips failed.")
+    return Answer(False, "One job's all-reduce passed alone, but two jobs on the same chips failed.")
 
 
 def _ranks(bench: Bench, allocation: Allocation) -> list[Experiment]:

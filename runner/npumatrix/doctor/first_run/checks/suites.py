@@ -10,7 +10,7 @@ from npumatrix.base import files, stopping
 from npumatrix.base.errors import Exit
 from npumatrix.base.text import counted
 from npumatrix.doctor.first_run.bench import Bench
-from npumatrix.doctor.first_run.findings import CannotCheckError, Finding
+from npumatrix.doctor.first_run.findings import Answer, CannotCheckError
 from npumatrix.doctor.first_run.matrix import BUNDLED_SUITES, UPSTREAM_SUITE
 from npumatrix.execute import pipeline
 from npumatrix.execute.hosts import LocalHost
@@ -24,23 +24,23 @@ _MOST_LOGS = 8
 _LOG_BYTES = 8000
 
 
-def bundled_tests_pass(bench: Bench) -> Finding:
+def bundled_tests_pass(bench: Bench) -> Answer:
     """Run the bundled suites. Every test must pass, and every cell must be proven or declared unsupported."""
     report = _run(bench, [name for name in BUNDLED_SUITES if name in bench.matrix.suite])
     failed = [test for test in report.tests if test.failed or test.flaky]
     passed = [test for test in report.tests if test.outcome == "passed"]
     if failed:
-        return Finding(False, f"{len(failed)} of {counted(len(report.tests), 'test')} failed.")
+        return Answer(False, f"{len(failed)} of {counted(len(report.tests), 'test')} failed.")
     if report.exit_status != Exit.GOOD:
-        return Finding(None, "The run is incomplete. Its table says why.")
+        return Answer(None, "The run is incomplete. Its table says why.")
     if len(passed) < len(report.tests):
-        return Finding(None, f"{counted(len(passed), 'test')} passed, but the others were skipped.")
+        return Answer(None, f"{counted(len(passed), 'test')} passed, but the others were skipped.")
     if not all(cell.proven or cell.unsupported for cell in report.cells):
-        return Finding(False, "Every test passed, but some API was not seen to compute on the device.")
-    return Finding(True, f"All {len(passed)} tests passed.")
+        return Answer(False, "Every test passed, but some API was not seen to compute on the device.")
+    return Answer(True, f"All {len(passed)} tests passed.")
 
 
-def upstream_needs_no_more_packages(bench: Bench) -> Finding:
+def upstream_needs_no_more_packages(bench: Bench) -> Answer:
     """Run one test of upstream's test_cuda.py with torch_npu's patches, as the default matrix does."""
     matrix, env = bench.matrix, bench.recipe.name
     if UPSTREAM_SUITE not in matrix.suite:
@@ -55,11 +55,11 @@ def upstream_needs_no_more_packages(bench: Bench) -> Finding:
 
     report = _run(bench, [UPSTREAM_SUITE])
     if any("No module named" in test.message for test in report.tests):
-        return Finding(False, "test_cuda.py imports a package that is not installed.")
+        return Answer(False, "test_cuda.py imports a package that is not installed.")
     if report.exit_status != Exit.GOOD:
-        return Finding(None, "The test of test_cuda.py did not pass, but no package was reported missing.")
+        return Answer(None, "The test of test_cuda.py did not pass, but no package was reported missing.")
     bench.require_default_packages()
-    return Finding(True, "test_cuda.py was imported, and its test passed.")
+    return Answer(True, "test_cuda.py was imported, and its test passed.")
 
 
 def _run(bench: Bench, suites: Sequence[str]) -> RunReport:
