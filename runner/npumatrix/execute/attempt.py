@@ -19,7 +19,6 @@ from npumatrix.store.events import (
     Call,
     Collected,
     Comparison,
-    Device,
     Event,
     Log,
     Notice,
@@ -31,7 +30,7 @@ from npumatrix.store.events import (
 
 log = logging.getLogger(__name__)
 
-_ALL_PASSED, _SOME_FAILED, _NONE_COLLECTED = 0, 1, 5
+_ALL_PASSED, _SOME_FAILED, _INTERNAL_ERROR, _NONE_COLLECTED = 0, 1, 3, 5
 Lines = list[Event | Log]
 
 
@@ -54,15 +53,13 @@ class Attempt:
     Give it each event with `translate`. When the process has exited, its attributes say what is left to do.
     """
 
-    def __init__(self, job: Job, round_: Round, process: Process, device: Device = "npu") -> None:
-        """`device` is what the results call the device that the process knows as "npu"."""
+    def __init__(self, job: Job, round_: Round, process: Process) -> None:
         self._job = job
         self._round = round_
         self._process = process
-        self._device = device
         self._collected: wire.Collected | None = None
         self._pytest_status: int | None = None
-        self._file_has_outcome = False
+        self._file_outcomes: set[Outcome] = set()
         self._has_ended_a_test = False
         # Unlike that, this leaves out the tests that were reported without being run.
         self._has_run_a_test = False
@@ -75,7 +72,7 @@ class Attempt:
 
         # The tests that still have no result, in order.
         self.remaining = dict.fromkeys(round_.only)
-        self.failed: list[str] = []
+        self.failed: dict[str, None] = {}
         self.identities = round_.identities
         self.timed_out = False
         self.peak_memory = 0
@@ -98,6 +95,7 @@ class Attempt:
             wire.Seen: self._on_seen,
             wire.Failing: self._on_failing,
             wire.TestEnded: self._on_test_ended,
+            wire.FailedLater: self._on_failed_later,
             wire.HandedBack: self._on_handed_back,
             wire.Poisoned: self._on_poisoned,
             wire.Unresolved: self._on_unresolved,
@@ -174,6 +172,14 @@ class Attempt:
         result.flaky = event.flaky
         result.comparison = msgspec.convert(event.comparison, Comparison | None, from_attributes=True)
         return [result]
+
+    def _on_failed_later(self, event: wire.FailedLater) -> Lines:
+        """Add a failure to the result that a test already has, or to the file's. The running test goes on."""
+        reason = self._word(event.reason)
+        if not event.id:
+            phase: Phase = "exit" if self._has_run_a_test else "collection"
+            return [self._about_file("error", phase, reason, event.details)]
+        return [self._about_test(event.id, "failed", "call", reason, event.details, Observation())]
 
     def _on_handed_back(self, event: wire.HandedBack) -> Lines:
         """Remember that the remaining tests were left on purpose."""
@@ -262,8 +268,11 @@ class Attempt:
 
     def _status_is_explained(self) -> bool:
         """Whether pytest's exit status agrees with the events that it sent."""
-        if self._file_has_outcome:
+        if self._file_outcomes - {"skipped"}:
             return True
+        # pytest counts an error of the file's import that we have taken for a skip.
+        if self._file_outcomes and not self._has_run_a_test:
+            return self._pytest_status != _INTERNAL_ERROR
         if self._pytest_status == _SOME_FAILED:
             return self._pytest_saw_failure
         return self._collected is not None and self._pytest_status in (_ALL_PASSED, _NONE_COLLECTED)
@@ -283,29 +292,26 @@ class Attempt:
     ) -> Result:
         result = self._result(test, outcome, phase, reason, details)
         result.attempt = self._round.attempt
-        result.calls = self._calls_of(seen)
-        result.blind_spot = seen.blind_spot
-        result.entry = seen.entry
-        result.dtype = seen.dtype
-        result.used_device = seen.used_device
-        result.fallbacks = seen.fallbacks
-        result.downcast = seen.downcast
+        for name, fact in vars(seen).items():
+            setattr(result, name, fact)
+        result.calls = msgspec.convert(seen.calls, dict[str, Call] | None, from_attributes=True)
         if self._collected:
             result.marks = tuple(self._collected.marks.get(test, ()))
 
         if outcome != "not-run":
             self._has_ended_a_test = True
         if result.failed:
-            self.failed.append(test)
+            self.failed[test] = None
         # pytest counts a failure that we have put down to the simulator.
         if result.failed or result.code == testing.SIMULATOR_LIMIT.code:
             self._pytest_saw_failure = True
-        self._running = ""
+        if test == self._running:
+            self._running = ""
         self.remaining.pop(test, None)
         return result
 
     def _about_file(self, outcome: Outcome, phase: Phase, reason: Message | None, details: str = "") -> Result:
-        self._file_has_outcome = True
+        self._file_outcomes.add(outcome)
         unit, setting = self._job.unit, self._job.setting
         result = self._result(unit.file, outcome, phase, reason, details)
         result.marks = mentioned_in(setting.text_of(unit.file), setting.suite.apis)
@@ -320,18 +326,10 @@ class Attempt:
             result.message = devices.with_known_cause(details)
         return result
 
-    def _calls_of(self, seen: Observation) -> dict[str, Call] | None:
-        if seen.calls is None:
-            return None
-        for call in seen.calls.values():
-            if call.device == "npu":
-                call.device = self._device
-        return msgspec.convert(seen.calls, dict[str, Call], from_attributes=True)
-
     def _word(self, reason: wire.Reason | None) -> Message | None:
         if reason is None:
             return None
         if reason.code == testing.DISABLED.code:
             why = reason.values["reason"]
-            return testing.DISABLED(list=self._job.setting.suite.disabled, reason=f": {why}" if why else "")
+            return testing.DISABLED(list=reason.values["list"], reason=f": {why}" if why else "")
         return catalogue()[reason.code](**reason.values)

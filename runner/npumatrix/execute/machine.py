@@ -80,10 +80,6 @@ class Machine:
         slots = max(1, len(self.pool_of(device).host.chips) // demand.chips * demand.share)
         return min(slots, self._cpu_jobs if device.uses_host_cores else self._jobs or slots)
 
-    def reported_device(self, setting: JobSetting) -> Device:
-        """Return what the results call the device that this setting's tests compute on."""
-        return devices.reported_name(setting.recipe.device, setting.recipe.backend.is_simulated())
-
     def environment(self, setting: JobSetting) -> Environment:
         """Return the venv or image of a setting, built and patched."""
         pristine = self._once(setting.recipe, lambda: self._obtain(setting.recipe))
@@ -151,9 +147,11 @@ class Machine:
 
         def obtain() -> Path:
             recipe = environment.recipe
-            fingerprint = {**environment.fingerprint, "device": recipe.device}
+            # Kernels that were compiled from another ops package must not be reused.
+            ops = environment.cann.ops_version if environment.cann else ""
+            fingerprint = {**environment.fingerprint, "device": recipe.device, "ops": ops}
             # CANN changes it all the time, and bounds its size itself.
-            entry = self._cache.obtain(_COMPILED, recipe.name, fingerprint, lambda _: {}, state=lambda _: "")
+            entry = self._cache.obtain(_COMPILED, recipe.label, fingerprint, lambda _: {}, state=lambda _: "")
             return entry.path
 
         return self._once((_COMPILED, environment.recipe), obtain)

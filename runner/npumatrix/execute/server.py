@@ -15,6 +15,7 @@ from npumatrix.base.text import last_lines
 from npumatrix.envs.base import INSIDE, Environment, Launch
 from npumatrix.execute.decoding import decode_line
 from npumatrix.inside import wire
+from npumatrix.inside.channel import shorten
 from npumatrix.inside.process.capacity import Capacity
 
 log = logging.getLogger(__name__)
@@ -92,7 +93,7 @@ class Server:
         decoded = decode_line(line)
         if decoded is None:
             if line:  # a sitecustomize.py may print
-                log.debug("a server printed: %s", line[:200].decode(errors="replace"))
+                log.debug("a server printed: %s", shorten(line.decode(errors="replace"), 200))
             return
         number, events = decoded
         inbox = self._inboxes.get(number)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -35,7 +35,8 @@ def perform(
     timeout: float,
     *,
     patience: float | None = None,
-    **variables: str,
+    variables: Mapping[str, str] | None = None,
+    **more: str,
 ) -> Iterator[list[wire.Event]]:
     """Run a task, and yield its events in batches. It is forked after `preload`, or fresh if that is empty."""
     (folder / "task.json").write_bytes(wire.encode(task))
@@ -46,7 +47,7 @@ def perform(
         number=0,
         task_file=str(folder / "task.json"),
         cwd=str(cwd),
-        variables=allocation.job_variables(folder) | variables,
+        variables=allocation.job_variables(folder) | dict(variables or more),
         timeout=timeout,
         memory=allocation.memory if isinstance(task, wire.RunTests) else allocation.share.memory,
         on_device=bool(allocation.chips),
@@ -80,7 +81,7 @@ def ask(allocation: Allocation, task: wire.Task, preload: Sequence[str] = (), **
     """Run a small task, and return all its events."""
     events = []
     with allocation.folder() as folder:
-        for batch in perform(allocation, task, folder, preload, _LONGEST_SMALL_TASK, **variables):
+        for batch in perform(allocation, task, folder, preload, _LONGEST_SMALL_TASK, variables=variables):
             events += batch
     return events
 

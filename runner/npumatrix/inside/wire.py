@@ -8,10 +8,11 @@ disturbed by a test: see `execute/decoding.py`.
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Union
+from typing import Any, Literal, Union
 
-from .observing.facts import Observation
+from .observing.facts import Comparison, Observation
 
 # Where a test has several outcomes, over phases, subtests or processes, the worst one stands.
 OUTCOMES_BEST_FIRST = ("not-run", "passed", "xfailed", "skipped", "failed", "error", "timeout", "crashed")
@@ -26,6 +27,8 @@ FEWEST_TESTS_SHARED = 100
 # Limits on dividing a long file among idle chips.
 FEWEST_TESTS_IN_PART = 4
 MOST_PARTS = 32
+# Seconds for which a process that has finished waits for the children that its tests left behind.
+GRACE_FOR_CHILDREN = 5
 
 
 # What the runner asks for.
@@ -92,8 +95,8 @@ class RunTests(Task):
     observe: bool
     # Test files whose patch failed, and why.
     unpatched: dict[str, str]
-    # Each group of the disabled list: its class prefix, reason, platforms and names. `chip` decides which apply.
-    disabled: list[tuple[str, str, tuple[str, ...], str]]
+    # The `DisabledGroup`s that may name tests of this file. `chip` decides which apply.
+    disabled: Sequence[Sequence[Any]]
     chip: str
     disabled_only: bool
 
@@ -205,15 +208,6 @@ class Failing:
 
 
 @dataclass
-class Comparison:
-    """What a conformance test found. The journal's `Comparison` explains the fields."""
-
-    aspect: Literal["forward", "gradient"]
-    finding: Literal["value", "shape", "wrong", "unsupported", "downcast", "no-evidence"]
-    operators: tuple[str, ...] = ()
-
-
-@dataclass
 class TestEnded:
     id: str
     outcome: TestOutcome
@@ -225,6 +219,15 @@ class TestEnded:
     flaky: bool = False
     observation: Observation = field(default_factory=Observation)
     comparison: Comparison | None = None
+
+
+@dataclass
+class FailedLater:
+    """Something has failed that a test left behind when it ended, or, if `id` is empty, that belongs to no test."""
+
+    id: str
+    reason: Reason
+    details: str
 
 
 @dataclass
@@ -319,6 +322,7 @@ Event = Union[
     Seen,
     Failing,
     TestEnded,
+    FailedLater,
     HandedBack,
     Poisoned,
     Unresolved,

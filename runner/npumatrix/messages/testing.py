@@ -20,6 +20,7 @@ LATE_DEVICE_ERROR = Template("late-device-error", "the device reported an error 
 FAILED_IN_THREAD = Template("failed-in-thread", "a thread of the test failed: {error}")
 FAILED_IN_DESTRUCTOR = Template("failed-in-destructor", "a destructor of the test failed: {error}")
 FAILED_IN_CHILD = Template("failed-in-child", "a child process of the test failed: {error}")
+FAILED_IN_CLEANUP = Template("failed-in-cleanup", "an exit handler or a module's clean-up failed: {error}")
 RETURNED_FALSE = Template("returned-false", "the test returned False. Use `assert`, or its result goes unchecked")
 BODY_NEVER_AWAITED = Template("body-never-awaited", "the test is a coroutine or a generator, and nothing ran its body")
 BODY_NEVER_RAN = Template("body-never-ran", "pytest never ran the test's body")

@@ -14,9 +14,10 @@ from ray.exceptions import RayActorError, RayError, RayTaskError
 from ray.util.placement_group import placement_group, placement_group_table, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from npumatrix import __version__, devices
+from npumatrix import devices
 from npumatrix.base import stopping, tools
 from npumatrix.base.errors import SetupError, StoppedError
+from npumatrix.base.identity import code_digest
 from npumatrix.base.text import last_lines
 from npumatrix.config.models import Chips
 from npumatrix.envs.recipe import portable
@@ -158,7 +159,7 @@ class RayHost:
                     runtime_env=_LEAVE_CHIPS_TO_LEASES,
                 )
                 cpu_jobs = int(_nodes_for({}).get(node, {}).get("CPU", 0))
-                self._actors[node] = actor.remote(self._policy, __version__, cpu_jobs)
+                self._actors[node] = actor.remote(self._policy, code_digest(), cpu_jobs)
             return self._actors[node]
 
     def _parcels(self, job: Job) -> dict[Path, Parcel]:

@@ -1,7 +1,6 @@
 """The actor that stands for a run on one Ray node."""
 
 import io
-import os
 import queue
 import tarfile
 import textwrap
@@ -13,11 +12,11 @@ from typing import Any, NamedTuple
 import ray
 
 from npumatrix import __version__, devices
-from npumatrix.base import debug_log, stopping, tools
+from npumatrix.base import debug_log, redaction, stopping, tools
 from npumatrix.base.cache import Cache, Facts
 from npumatrix.base.debug_log import DebugLog
 from npumatrix.base.errors import SetupError
-from npumatrix.base.text import Redactor
+from npumatrix.base.identity import code_digest
 from npumatrix.config.models import Chips
 from npumatrix.envs import venv
 from npumatrix.execute.file_run import run_job
@@ -43,12 +42,12 @@ def pack(path: Path) -> bytes:
 
 
 class Node:
-    def __init__(self, policy: Chips, version: str, cpu_jobs: int) -> None:
+    def __init__(self, policy: Chips, drivers_code: str, cpu_jobs: int) -> None:
         """`cpu_jobs` is how many jobs Ray may place on this node's cores."""
-        if version != __version__:
+        if drivers_code != code_digest():
             raise SetupError(
-                f"this node has npumatrix {__version__}, but the driver has {version}. "
-                "Install the same version on every node."
+                f"this node's npumatrix ({__version__}, code {code_digest()[:12]}) is not the driver's "
+                f"(code {drivers_code[:12]}). Install the same release or commit on every node."
             )
         # The actor's process serves this one run, so all its threads share the flag of work outside any run.
         self._debug_log = DebugLog().__enter__()
@@ -64,7 +63,7 @@ class Node:
 
     def run(self, job: Job, parcels: Mapping[Path, Parcel]) -> Iterator[Sequence[Event | Log]]:
         """Run a job on this node, and yield its events as they happen."""
-        self._debug_log.hide(Redactor([os.environ, job.setting.variables]))
+        redaction.learn(job.setting.variables)
         batches: queue.SimpleQueue[Sequence[Event | Log] | None] = queue.SimpleQueue()
         with stopping.thread_pool(1) as thread:
             work = thread.submit(run_job, self._machine, self._localised(job, parcels), batches.put)

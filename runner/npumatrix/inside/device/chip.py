@@ -33,29 +33,34 @@ def probe(chips: int) -> None:
 
 
 class Checkup:
-    """The checks that follow each test. Make it before the tests run: they may replace torch's functions with mocks."""
+    """The checks that follow each test, on every chip of the job."""
 
     def __init__(self) -> None:
         self._synchronize: Any = None
         self._ones: Any = None
-        self._find_functions()
+        self._chips = 0
 
-    def _find_functions(self) -> None:
+    def find_functions(self) -> None:
+        """Call it before the tests run: they may replace torch's functions with mocks."""
         npu = _npu()
         if npu is not None and self._ones is None:
             self._is_started = npu.is_initialized
+            self._count_chips = npu.device_count
             self._synchronize = getattr(npu, "synchronize", None)
             self._ones = sys.modules["torch"].ones
 
     def is_due(self) -> bool:
-        self._find_functions()
+        self.find_functions()
         return self._ones is not None and bool(self._is_started())
 
     def late_error(self) -> str:
         """Wait for the operators that are still running, and return the error that one of them reports, if any."""
+        if self._synchronize is None:
+            return ""
         try:
-            if self._synchronize:
-                self._synchronize()
+            self._synchronize()
+            for device in self._devices_if_several():
+                self._synchronize(device)
         except Exception as error:
             return f"{type(error).__name__}: {error}"
         return ""
@@ -64,12 +69,17 @@ class Checkup:
         """Return why this process can no longer compute. After a fatal error, torch_npu drops operators silently."""
         try:
             with simulator.without_faults():
-                total = self._ones(4, device="npu").sum().item()
+                totals = [self._ones(4, device=name).sum().item() for name in self._devices_if_several() or ["npu"]]
         except Exception as error:
             return f"the chip no longer computes: {error}"
-        if total != 4:
-            return f"the health check's sum came out as {total}, not 4"
+        for total in totals:
+            if total != 4:
+                return f"the health check's sum came out as {total}, not 4"
         return ""
+
+    def _devices_if_several(self) -> list[str]:
+        self._chips = self._chips or self._count_chips()
+        return [f"npu:{index}" for index in range(self._chips)] if self._chips > 1 else []
 
 
 def _npu() -> Any:

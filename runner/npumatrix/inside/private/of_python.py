@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import multiprocessing.process
 import threading
 import unittest
 from collections.abc import Callable
@@ -23,6 +24,27 @@ def finish_threads_and_exit_handlers() -> bool:
     wait_for_threads()
     run_exit_handlers()
     return True
+
+
+def do_module_cleanups() -> None:
+    """Call what `unittest.addModuleCleanup` was given, which pytest never does. Why private: it is, before 3.11."""
+    vars(unittest.case)["doModuleCleanups"]()
+
+
+def wrap_process_runs(call: Callable[[Callable[[], object]], None]) -> None:
+    """Have each `multiprocessing.Process` that starts here pass its `run` to `call`, which must call it.
+
+    Why private: a subclass overrides `run`, and only this method calls whichever it is.
+    """
+    base: Any = multiprocessing.process.BaseProcess
+    original = base._bootstrap
+
+    def bootstrap(process: Any, *args: Any, **kwargs: Any) -> Any:
+        run = process.run
+        process.run = lambda: call(run)
+        return original(process, *args, **kwargs)
+
+    base._bootstrap = bootstrap
 
 
 def wrap_test_methods(call: Callable[[Callable[[], object]], object]) -> None:

@@ -18,7 +18,6 @@ from .output import Output, fatal_sign
 
 _BOOT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot.py")
 _TICK = 0.5
-_GRACE_FOR_CHILDREN = 1
 _LONGEST_EXIT = 60
 # A read of more than this suggests that the task would soon wait for a full pipe.
 _BUSY_PIPE = 16384
@@ -96,7 +95,7 @@ class Supervisor:
                 self._ask_for_stacks(task, patience=1)
             elif status is None and self._cause == "exit" and (excess := self._memory.check()):
                 self._stop_for_memory(task, excess)
-            elif now > self._finished_at + _GRACE_FOR_CHILDREN:
+            elif now > self._finished_at + wire.GRACE_FOR_CHILDREN:
                 # Python waits at exit for children that a test left behind.
                 tree.kill([pid for pid in tree.descendants(os.getpid()) if pid != task])
             self._relay()
@@ -154,7 +153,7 @@ class Supervisor:
             self._deadline = now + self._request.timeout
         if kind == wire.Finished.__name__:
             self._finished_at = now
-            self._deadline = now + min(self._request.timeout, _LONGEST_EXIT) + 2 * _GRACE_FOR_CHILDREN
+            self._deadline = now + min(self._request.timeout, _LONGEST_EXIT) + wire.GRACE_FOR_CHILDREN
         elif kind == wire.Poisoned.__name__:
             self._cause = "poisoned"
         elif kind == wire.TestEnded.__name__ and self._request.on_device:

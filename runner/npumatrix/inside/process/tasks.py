@@ -22,7 +22,7 @@ def perform(request: wire.Request, events: int, stacks_descriptor: int) -> None:
         task = wire.decode_task(stream.read())
     channel = Channel(events)
     forked = bool(request.preload)
-    last_preloaded = leaving.newest_module()
+    departure = leaving.Departure()
 
     status, source_root = 0, None
     if isinstance(task, wire.RunTests):
@@ -36,10 +36,8 @@ def perform(request: wire.Request, events: int, stacks_descriptor: int) -> None:
 
     for name, consequence in private.missing.items():
         channel.send(wire.InterfaceMissing(name, consequence))
-    libraries = leaving.loaded_libraries()
-    channel.send(wire.Finished(status, libraries))
-    if libraries in request.torn_down:
-        leaving.leave_early(source_root, last_preloaded)
+    channel.send(wire.Finished(status, departure.libraries()))
+    departure.leave(source_root, request.torn_down)
 
 
 def _probe(task: wire.ProbeChips, channel: Channel, forked: bool) -> None:

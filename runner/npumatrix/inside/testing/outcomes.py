@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import pytest
 
 from .. import wire
-from ..channel import shorten
-from ..device import simulator
+from ..channel import beginning, shorten
 from ..private import of_pytest, of_python
-from . import imports, source_build
+from . import imports, source_build, statements
+from .limits import SimulatorLimits, simulator_limit
 
 # Paths read better from the source's root, or from site-packages, than from the job's folder.
 _CACHE_PREFIX = re.compile(r"^\.\./\S*?/(?:tree|site-packages)/", re.MULTILINE)
@@ -30,14 +30,21 @@ class _Finding(NamedTuple):
     message: str
     reason: wire.Reason | None = None
 
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome in ("failed", "error")
+
 
 class Tally:
     """Gathers what is reported about one test. The worst outcome wins, and every message is kept."""
 
-    def __init__(self, announce: Callable[[str], None]) -> None:
+    def __init__(self, announce: Callable[[str], None], limits: SimulatorLimits) -> None:
         """`announce` is told of failures at once, since the process may not live to give the result."""
         self._announce = announce
+        self._limits = limits
+        limits.begin_test()
         self._findings: list[_Finding] = []
+        self._announced = 0
         self._seconds = 0.0
         self._was_rerun = False
 
@@ -49,8 +56,13 @@ class Tally:
         subtest = _subtest_of(report)
         if report.outcome == "rerun":
             self._was_rerun = True
+        elif report.failed and subtest:
+            is_assertion = of_pytest.crash_message(report).startswith(("assert", "AssertionError"))
+            self._add_failed_subtest(subtest + describe(report), is_assertion)
+        elif subtest and report.passed:
+            self._limits.note_passed_subtest()
         elif report.failed and phase == "call":
-            self.add("failed", phase, subtest + describe(report))
+            self.add("failed", phase, describe(report))
         elif report.failed and phase == "setup":
             self.add("error", phase, describe(report))
         elif report.failed:
@@ -67,17 +79,29 @@ class Tally:
     def add(
         self, outcome: wire.TestOutcome, phase: wire.TestPhase, message: str, reason: wire.Reason | None = None
     ) -> None:
-        if outcome in ("failed", "error") and message and len(self._findings) < _MOST_ANNOUNCED:
-            self._announce(shorten(message))
-        self._findings.append(_Finding(outcome, phase, message, reason))
+        finding = _Finding(outcome, phase, message, reason)
+        text = "\n".join([*(reason.values.values() if reason else ()), message])
+        if not (finding.is_failure and self._limits.explain(text, phase)):
+            self._keep(finding)
+
+    def _add_failed_subtest(self, message: str, is_assertion: bool) -> None:
+        if not self._limits.explain_subtest(message, is_assertion):
+            self._keep(_Finding("failed", "call", message))
+
+    def _keep(self, finding: _Finding) -> None:
+        if finding.is_failure and finding.message and self._announced < _MOST_ANNOUNCED:
+            self._announced += 1
+            self._announce(shorten(finding.message))
+        self._findings.append(finding)
 
     def add_subtest(self, case: object, subtest: object, error: Any) -> None:
         if error is None:
-            return
-        if reason := reason_to_skip(error[1]):
+            self._limits.note_passed_subtest()
+        elif reason := reason_to_skip(error[1]):
             self.add("skipped", "call", "", reason)
         else:
-            self.add("failed", "call", f"subtest {of_python.describe_subtest(subtest)}: {describe_exception(error[1])}")
+            message = f"subtest {of_python.describe_subtest(subtest)}: {describe_exception(error[1])}"
+            self._add_failed_subtest(message, isinstance(error[1], AssertionError))
 
     def add_skipped_subtest(self, case: object, reason: str) -> bool:
         """Note a skip if it is a subtest's, and return whether it was."""
@@ -91,6 +115,11 @@ class Tally:
         return any(matches(finding.message) for finding in self._findings)
 
     def result(self, test: str) -> wire.TestEnded:
+        seconds = round(self._seconds, 4)
+        limit = self._limits.reason("\n".join(finding.message for finding in self._findings))
+        # Even a pass means nothing then, as the test may have taken the refusal for the error that it expected.
+        if limit and not any(finding.is_failure for finding in self._findings):
+            return wire.TestEnded(test, "skipped", "call", limit, seconds=seconds)
         if not self._findings:
             return wire.TestEnded(test, "error", "setup", wire.Reason("body-never-ran"))
         worst_first = sorted(self._findings, key=lambda finding: -wire.OUTCOMES_BEST_FIRST.index(finding.outcome))
@@ -102,7 +131,7 @@ class Tally:
             worst.phase,
             worst.reason,
             details=_joined(list(messages)),
-            seconds=round(self._seconds, 4),
+            seconds=seconds,
             flaky=self._was_rerun and worst.outcome == "passed",
         )
 
@@ -142,29 +171,22 @@ def reason_to_skip(error: BaseException | None) -> wire.Reason | None:
     return None
 
 
-def simulator_limit(failure: str) -> wire.Reason | None:
-    """Return what the simulator has been asked for, and could not do, since this was last called."""
-    if limits := simulator.take_limits(failure):
-        return wire.Reason("simulator-limit", {"limit": ", ".join(limits)})
-    return None
-
-
 def describe(report: pytest.TestReport | pytest.CollectReport) -> str:
     """Return a failure's own first line, then its traceback."""
-    text = _CACHE_PREFIX.sub("", report.longreprtext)
+    text = _CACHE_PREFIX.sub("", statements.spelled_out(report.longreprtext + "\n")).rstrip()
     # numpy's messages begin with an empty line.
     summary = re.sub(r": *\n\s*", ": ", of_pytest.crash_message(report)).partition("\n")[0]
     if not summary:
         error_lines = re.findall(r"^E (.*)", text, re.MULTILINE)
         summary = error_lines[-1].strip() if error_lines else ""
-    return shorten(f"{summary[:_LONGEST_SUMMARY]}\n\n{text}".strip())
+    return shorten(f"{beginning(summary, _LONGEST_SUMMARY)}\n\n{text}".strip())
 
 
 def describe_exception(error: BaseException) -> str:
     """Return an exception's own first line, then its traceback."""
     summary = f"{type(error).__name__}: {error}".removesuffix(": ").partition("\n")[0]
-    details = "".join(traceback.format_exception(type(error), error, error.__traceback__))
-    return shorten(f"{summary[:_LONGEST_SUMMARY]}\n\n{details}")
+    details = statements.spelled_out("".join(traceback.format_exception(type(error), error, error.__traceback__)))
+    return shorten(f"{beginning(summary, _LONGEST_SUMMARY)}\n\n{details}")
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:

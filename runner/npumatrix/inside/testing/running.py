@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import functools
-import gc
 import inspect
 import signal
 import sys
-import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -16,14 +14,15 @@ import pytest
 from .. import wire
 from ..channel import Channel, shorten
 from ..device import chip
-from ..observing.facts import Observation
+from ..observing.facts import Comparison, Observation
 from ..observing.observer import Observer
 from ..private import of_pytest, of_python
 from ..process.output import fatal_sign
 from .collecting import CollectingPlugin
-from .outcomes import Tally, describe, reason_to_skip, simulator_limit
+from .late import LateFailuresPlugin, unseen_failure
+from .limits import SimulatorLimits, simulator_limit
+from .outcomes import Tally, describe, reason_to_skip
 from .selection import Test
-from .swallowed import Swallowed, SwallowedFailures
 
 Wrapper = Generator[None, Any, Any]
 # How torch_npu words an error of CANN's runtime or of its own task queue.
@@ -35,25 +34,25 @@ class RunningPlugin:
         self._task = task
         self._channel = channel
         self._collection = collection
-        self._swallowed = SwallowedFailures(task.root, task.work)
+        self._late = LateFailuresPlugin(task, channel)
         self._tests: dict[int, Test] = {}
         self._observer: Observer | None = None
-        self._ran: list[Test] = []
-        self._thread_starters: dict[object, Test] = {}
-        # The first line of each failure that a limit of the simulator caused, and that limit.
-        self._limits: dict[str, wire.Reason] = {}
+        self._limits = SimulatorLimits()
+        self._checkup = chip.Checkup()
         # What is known of the running test.
-        self._tally = Tally(self._announce)
+        self._tally = Tally(self._announce, self._limits)
         self._is_in_body = False
         self._expected_device_error = False
+
+    def pytest_addhooks(self, pluginmanager: pytest.PytestPluginManager) -> None:
+        pluginmanager.register(self._late)
 
     def pytest_collection_finish(self) -> None:
         task, tests = self._task, self._collection.mine
         self._tests = {id(test.item): test for test in tests}
         apis = set(task.apis).union(task.also_watched, *(test.marks for test in tests))
         self._observer = Observer(apis, task.aliases, task.root, task.on_device, task.observe, self._send_progress)
-        self._checkup = chip.Checkup()
-        self._swallowed.install()
+        self._checkup.find_functions()
         of_python.wrap_test_methods(self._call_body)
         if task.on_device:
             of_python.on_expected_exception(self._note_expected)
@@ -75,8 +74,9 @@ class RunningPlugin:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         test = self._tests[id(item)]
         modules_before = len(sys.modules)
+        self._late.begin(test)
         self._channel.send(wire.TestBegan(test.id))
-        tally = self._tally = Tally(self._announce)
+        tally = self._tally = Tally(self._announce, self._limits)
         self._expected_device_error = False
         of_pytest.take_subtests(item, tally.add_subtest, tally.add_skipped_subtest)
         self._begin_observing(test)
@@ -84,12 +84,12 @@ class RunningPlugin:
         handled = yield
 
         late_error = self._add_late_device_error()
-        of_earlier_tests = self._add_swallowed_failures(test)
+        for details, why in self._late.end(test):
+            tally.add("failed", "call", details, why)
         if len(sys.modules) != modules_before and (reason := self._collection.imported_unpatched()):
             tally.add("error", "patch", "", reason)
         result = self._result_of(test, item)
-        for ended in (result, *of_earlier_tests):
-            self._channel.send(ended)
+        self._channel.send(result)
         self._leave_if_poisoned(late_error, result)
         return handled
 
@@ -100,58 +100,15 @@ class RunningPlugin:
         error = self._checkup.late_error()
         # A device keeps repeating an error that the test has already met.
         if error and not self._expected_device_error and not self._tally.has_met(_is_device_error):
-            self._tally.add("failed", "call", *_failure("late-device-error", shorten(error)))
+            self._tally.add("failed", "call", *unseen_failure("late-device-error", shorten(error)))
         return error
-
-    def _add_swallowed_failures(self, test: Test) -> list[wire.TestEnded]:
-        """Fail the running test for what Python only printed. Return new results for what earlier tests left behind."""
-        self._ran.append(test)
-        if self._is_last(test):
-            gc.collect()  # a destructor that has not run by now would fail unseen
-        of_earlier_tests = []
-        for swallowed in self._swallowed.take():
-            details, reason = _failure(swallowed.code, swallowed.details)
-            owner = self._owner_of(swallowed)
-            if owner is test:
-                self._tally.add("failed", "call", details, reason)
-            else:
-                of_earlier_tests.append(wire.TestEnded(owner.id, "failed", "call", reason, details))
-        for thread in threading.enumerate():
-            self._thread_starters.setdefault(thread, test)
-        return of_earlier_tests
-
-    def _is_last(self, test: Test) -> bool:
-        return test.item is not None and test.item is test.item.session.items[-1]
-
-    def _owner_of(self, swallowed: Swallowed) -> Test:
-        """Return the test that a failure belongs to. A thread or an object may outlive the test that made it."""
-        if swallowed.thread in self._thread_starters:
-            return self._thread_starters[swallowed.thread]
-        for test in reversed(self._ran):
-            if swallowed.is_written_in(getattr(test.item, "function", None)):
-                return test
-        return self._ran[-1]
 
     def _result_of(self, test: Test, item: pytest.Item) -> wire.TestEnded:
         result = self._tally.result(test.id)
         result.observation = self._end_observing(test)
         if comparison := dict(item.user_properties).get("npumatrix_comparison"):
-            result.comparison = wire.Comparison(**comparison)  # type: ignore[arg-type]
-        # Even a pass means nothing then, as the test may have taken the refusal for the error that it expected.
-        if limit := self._limit_behind(result):
-            return wire.TestEnded(test.id, "skipped", "call", limit, "", result.seconds, False, result.observation)
+            result.comparison = Comparison(**comparison)  # type: ignore[arg-type]
         return result
-
-    def _limit_behind(self, result: wire.TestEnded) -> wire.Reason | None:
-        """Return what the test needed and the simulator cannot do, if anything."""
-        limit = simulator_limit(result.details)
-        if result.outcome != "error":
-            return limit
-        # pytest runs the set-up of a class or module once, and repeats its error for each later test.
-        error = result.details.partition("\n")[0]
-        if limit:
-            self._limits[error] = limit
-        return self._limits.get(error)
 
     def _leave_if_poisoned(self, late_error: str, result: wire.TestEnded) -> None:
         """Give the remaining tests a new process if this one may no longer compute."""
@@ -184,13 +141,6 @@ class RunningPlugin:
             observation.dtype = test.dtype
         return observation
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> Wrapper:
-        self._swallowed.reinstall()
-        return (yield)
-
-    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
-
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Wrapper:
         function = pyfuncitem.obj
@@ -221,6 +171,9 @@ class RunningPlugin:
         try:
             with self._observer.body():
                 returned = body()
+        except BaseException:
+            self._limits.note_failure_of_body()
+            raise
         finally:
             self._is_in_body = False
         if inspect.isawaitable(returned) or inspect.isgenerator(returned) or inspect.isasyncgen(returned):
@@ -243,29 +196,29 @@ class RunningPlugin:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._channel.in_forked_child:
             if report.failed:
-                self._swallowed.note_in_child(describe(report))
+                self._late.swallowed.note_in_child(describe(report))
             self._channel.end_forked_child(status=int(report.failed))
         self._tally.add_report(report)
 
+    @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
+        # The file's import, or its clean-up, may have left the device some work.
+        error = self._checkup.late_error() if self._task.on_device and self._checkup.is_due() else ""
+        if error and not simulator_limit(error):
+            details, reason = unseen_failure("late-device-error", shorten(error))
+            self._channel.send(wire.FailedLater("", reason, details))
         if self._observer and self._observer.unresolved:
             self._channel.send(wire.Unresolved(self._observer.unresolved))
 
     def _announce(self, message: str) -> None:
         if self._channel.in_forked_child:
-            self._swallowed.note_in_child(message)
+            self._late.swallowed.note_in_child(message)
         else:
             self._channel.send(wire.Failing(message))
 
     def _send_progress(self, observation: Observation) -> None:
         if not self._channel.in_forked_child:
             self._channel.send(wire.Seen(observation))
-
-
-def _failure(code: str, details: str) -> tuple[str, wire.Reason]:
-    """Split a failure that pytest did not see into its traceback, and a reason that holds its first line."""
-    error, _, rest = details.partition("\n")
-    return rest.strip(), wire.Reason(code, {"error": error[:500]})
 
 
 def _is_device_error(message: str) -> bool:
