@@ -196,9 +196,10 @@ def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
             )
     if suite.cwd:
         yield from _path((*key, "cwd"), suite.cwd)
-    named_files = {"disabled": suite.disabled, "case_paths": [suite.case_paths], "requirements": suite.requirements}
+    case_paths = [suite.case_paths] if suite.case_paths else []
+    named_files = {"disabled": suite.disabled, "case_paths": case_paths, "requirements": suite.requirements or []}
     for field, locations in named_files.items():
-        for location in filter(None, locations or ()):
+        for location in locations:
             yield from _location(config, (*key, field), location, envs)
     for place, include in enumerate(suite.include):
         own_key = (*key, "include", place)

@@ -173,7 +173,7 @@ class Recipe:
 
         def moved(requirement: str) -> str:
             path = local_path(requirement)
-            if path not in copies:
+            if path is None or path not in copies:
                 return requirement
             if requirement.startswith("/"):
                 return str(copies[path])

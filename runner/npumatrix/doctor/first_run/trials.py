@@ -127,7 +127,10 @@ def _run(trial: Trial, folder: Path) -> None:
     variables = {**experiment.variables, "FIRST_RUN_FOLDER": str(folder)}
 
     results = []
-    for batch in tasks.perform(experiment.allocation, task, folder, experiment.preload, setting.timeout, **variables):
+    batches = tasks.perform(
+        experiment.allocation, task, folder, experiment.preload, setting.timeout, variables=variables
+    )
+    for batch in batches:
         for event in batch:
             if isinstance(event, wire.Preloaded):
                 trial.forked_after_torch = "torch" in event.modules
