@@ -17,7 +17,7 @@ from npumatrix.sources.diffs import PatchError
 Contents = Mapping[str, bytes | None]
 
 # --unified keeps it from taking any part of a patch for a script, which it would hand to ed.
-_COMMAND = ("patch", "-p1", "--force", "--no-backup-if-mismatch", "--unified", "--verbose", "--reject-file=-")
+_COMMAND = ("patch", "--force", "-p1", "--no-backup-if-mismatch", "--unified", "--verbose", "--reject-file=-")
 _SECONDS = 120
 _PROGRESS = re.compile(
     r"^patching file (?P<file>.*)$|^Hunk #(?P<hunk>\d+) (?P<word>\w+) at (?P<line>\d+)(?P<detail>.*)\.$", re.MULTILINE
