@@ -31,6 +31,12 @@ from npumatrix.store.events import (
 log = logging.getLogger(__name__)
 
 _ALL_PASSED, _SOME_FAILED, _INTERNAL_ERROR, _NONE_COLLECTED = 0, 1, 3, 5
+# pytest may count a failure where we have found that the test cannot run in such an environment.
+_FAILURES_TAKEN_FOR_SKIPS = {
+    testing.SIMULATOR_LIMIT.code,
+    testing.IMPORTS_TORCH_NPU.code,
+    testing.NEEDS_SOURCE_BUILD.code,
+}
 Lines = list[Event | Log]
 
 
@@ -128,6 +134,7 @@ class Attempt:
 
     def _on_file_ended(self, event: wire.FileEnded) -> Lines:
         """Record an outcome of the file itself."""
+        self._pytest_saw_failure |= event.reason is not None and event.reason.code in _FAILURES_TAKEN_FOR_SKIPS
         return [self._about_file(event.outcome, event.phase, self._word(event.reason), event.details)]
 
     def _on_collected(self, event: wire.Collected) -> Lines:
@@ -251,6 +258,8 @@ class Attempt:
         if self._running and not self._is_garbled:
             how = how_it_ended(exited, timeout, testing.DURING_THE_TEST)
             details = "\n\n".join([traces, *self._failures])
+            if exited.cause == "host-memory" and not self._failures:  # which says nothing about the test
+                return self._about_test(self._running, "error", "environment", how, details, self._seen)
             outcome: Outcome = "timeout" if self.timed_out else "crashed"
             return self._about_test(self._running, outcome, "call", how, details, self._seen)
 
@@ -270,7 +279,7 @@ class Attempt:
         """Whether pytest's exit status agrees with the events that it sent."""
         if self._file_outcomes - {"skipped"}:
             return True
-        # pytest counts an error of the file's import that we have taken for a skip.
+        # A file that was skipped as a whole has whichever status the manner of its skip gives.
         if self._file_outcomes and not self._has_run_a_test:
             return self._pytest_status != _INTERNAL_ERROR
         if self._pytest_status == _SOME_FAILED:
@@ -302,8 +311,7 @@ class Attempt:
             self._has_ended_a_test = True
         if result.failed:
             self.failed[test] = None
-        # pytest counts a failure that we have put down to the simulator.
-        if result.failed or result.code == testing.SIMULATOR_LIMIT.code:
+        if result.failed or result.code in _FAILURES_TAKEN_FOR_SKIPS:
             self._pytest_saw_failure = True
         if test == self._running:
             self._running = ""

@@ -36,7 +36,6 @@ def perform(
     *,
     patience: float | None = None,
     variables: Mapping[str, str] | None = None,
-    **more: str,
 ) -> Iterator[list[wire.Event]]:
     """Run a task, and yield its events in batches. It is forked after `preload`, or fresh if that is empty."""
     (folder / "task.json").write_bytes(wire.encode(task))
@@ -47,7 +46,7 @@ def perform(
         number=0,
         task_file=str(folder / "task.json"),
         cwd=str(cwd),
-        variables=allocation.job_variables(folder) | dict(variables or more),
+        variables=allocation.job_variables(folder) | dict(variables or {}),
         timeout=timeout,
         memory=allocation.memory if isinstance(task, wire.RunTests) else allocation.share.memory,
         on_device=bool(allocation.chips),
