@@ -6,7 +6,7 @@ import pytest
 
 from npumatrix.api.reading import diff
 from npumatrix.report import changes
-from npumatrix.store.events import Comparison, Notice
+from npumatrix.store.events import Comparison, LeftOut, Notice
 from support.nights import Nights, prepared, waiver_text
 from support.tables import call, result
 
@@ -211,3 +211,19 @@ def test_json_has_stable_keys_beside_the_titles(night):
     document = json.loads(changes.render(found, "json", changes.about(found)))
     assert document["kinds"]["regressions"] == document["changes"]["Regressions"] != []
     assert (document["kinds"]["fixes"], document["new"]["devices"]) == ([], {"one": "sim"})
+
+
+@pytest.mark.parametrize("before", [neg(call("device")), result("", "error", phase="exit")])
+def test_what_the_budget_left_out_is_neither_removed_nor_fixed(night, before):
+    old, new = night([PASS, before]), night([PASS], more=[LeftOut("one", "main", "test_a.py")])
+    assert kinds(diff(old, new)) == {"left_out": [before.id]}
+
+
+def test_another_innermost_error_is_a_regression(night):
+    def failing(error):
+        chained = "The above exception was the direct cause of the following exception:"
+        return x("failed", message=f"Exception: sample\n\nE   {error}\n\n{chained}\nE   Exception: sample")
+
+    old = night(failing("OSError: 1 byte"))
+    assert kinds(diff(old, night(failing("OSError: 2 byte")))) == {}
+    assert kinds(diff(old, night(failing("MemoryError")))) == {"regressions": [TEST_X]}

@@ -84,7 +84,6 @@ def message_of(request, tmp_path_factory):
         summary = traceback.format_exception_only(error)[0].partition("\n")[0]
         return f"{summary}\n\n" + statements.spelled_out(f"{text}\n")
 
-    fail.style = request.param
     return fail
 
 
@@ -121,9 +120,8 @@ def test_each_error_of_a_group_is_a_failure(message_of):
     ],
     ids=["another line", "the same first line", "the same words"],
 )
+@pytest.mark.parametrize("message_of", ["python", "short"], indirect=True)
 def test_another_statement_is_another_failure(message_of, body):
-    if message_of.style == "long" and body.count("a * 2") == 0:
-        pytest.skip("npumatrix spells out only the styles that it writes")
     (first,), (second,) = (failures_in(message_of(body.format(a))) for a in (0, 1))
     assert first.error == second.error
     assert first != second
@@ -193,6 +191,7 @@ def test_what_varies_is_masked(one, other):
         ("no float32", "no float64"),
         ("/tmp/x/libhccl.so: cannot open", "/tmp/x/libopapi.so: cannot open"),
         ("no /data/weights.bin", "no /data/vocab.bin"),
+        (f"b'{'a frame ' * 99}OSError: full'", f"b'{'a frame ' * 99}KeyError: k'"),
         ("got nan", "got 0.5"),
     ],
 )

@@ -59,8 +59,7 @@ WHEEL_GONE = Template(
     "signoff-wheel-gone", "the wheel of {env} is no longer at {file}. Name the one to be released with --wheel"
 )
 WHEEL_FROM_URL = Template(
-    "signoff-wheel-from-url",
-    "the wheel of {env} came from a URL, whose content may have changed. Name the one to be released with --wheel",
+    "signoff-wheel-from-url", "the wheel of {env} came from a URL, whose content may have changed"
 )
 WHEEL_FROM_COMMAND_LINE = Template(
     "signoff-wheel-given",

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-_LONGEST = 400
+_LONGEST, _KEPT_OF_START, _KEPT_OF_END = 400, 280, 110
 
 _PATH = re.compile(r"(?<![\w.#])/[\w.+@=-]+(?:/[\w.+@=-]*)+")
 _TEMPORARY_FOLDER = re.compile(r"/(?:te?mp|scratch|shm|pytest-)", re.IGNORECASE)
@@ -40,7 +40,11 @@ _PRINTED_ARRAY = re.compile(r"\b(?:tensor|array)\([^()]*")
 
 def of_error(text: str) -> str:
     """Return an error without its numbers, addresses, times and folders. Error codes stay."""
-    return _one_line(_without_numbers(_without_names(text)))[:_LONGEST].rstrip()
+    masked = _one_line(_without_numbers(_without_names(text)))
+    if len(masked) <= _LONGEST:
+        return masked
+    # Its end is kept too, as a traceback that is quoted on one line has its error there.
+    return f"{masked[:_KEPT_OF_START].rstrip()} … {masked[-_KEPT_OF_END:].lstrip()}"
 
 
 def of_subtest(description: str) -> str:

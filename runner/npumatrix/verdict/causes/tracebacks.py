@@ -47,7 +47,7 @@ _PYTHON_FRAME = re.compile(r'( *)File "(.+)", line \d+(?:, in (.+))?$')
 _SHORT_FRAME = re.compile(r"(\S.*?):\d+: in (\S+)$")
 # In pytest's long style, ">" marks the statement, and its place follows the code and the error.
 _LONG_PLACE = re.compile(r"(\S+\.py):\d+: ?\w*$")
-_DEFINITION = re.compile(r" +(?:async )?def (\w+)")
+_DEFINITION = re.compile(r" *(?:async )?def (\w+)")
 _NOT_CODE = re.compile(r"[\s~^]*$|\s*\.\.\.<\d+ lines>\.\.\.|\s*\[Previous line repeated")
 
 

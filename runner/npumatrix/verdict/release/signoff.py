@@ -199,9 +199,9 @@ def _unneeded_waivers(table: Table, terms: Terms, known: Known, needed: list[Wai
     run = table.run
     if status.filters_of(run) or status.problems(run, known):
         return
-    # By identity, since a waiver may list thousands of tests. One that names only some of a test's failures counts.
+    # By identity, since a waiver may list thousands of tests. One whose test still ends as it says is needed.
     needed_ids = set(map(id, needed))
-    for result in run.troubled:
+    for result in (test for test in run.tests if test.outcome != "passed"):
         needed_ids.update(id(waiver) for waiver in known.index.for_test(result.id, result.env) if fits(waiver, result))
     unseen = [env for env in (*run.header.matrix, *table.envs) if env not in terms.envs or env not in table.envs]
     for waiver in _on_any(terms.envs, known.valid):
