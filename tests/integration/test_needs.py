@@ -1,5 +1,6 @@
 """Installing a source's requirements with the real uv, from a folder of small wheels."""
 
+import hashlib
 import os
 import socket
 import sys
@@ -13,7 +14,7 @@ from npumatrix.base.errors import SetupError
 from npumatrix.envs import needs, venv
 from npumatrix.envs.pip import Pip, uv_binary
 from npumatrix.envs.recipe import Need, Recipe
-from support.ascend import StandInHost
+from support.ascend import TORCH_VERSION, StandInHost
 from support.project import wheel
 
 WHEELS = {
@@ -101,3 +102,17 @@ def test_a_pair_that_needs_the_cpu_build_is_refused_before_the_ordinary_one_is_f
     host = StandInHost(tmp_path / "host")
     with pytest.raises(SetupError, match=r"torch_npu 2\.12\.0\.post3 aborts beside the ordinary build"):
         build(device="npu", torch_npu="2.12.0.post3", set_env=(str(host.cann / "set_env.sh"),))
+
+
+def test_a_run_tests_the_named_wheel_with_its_sources_packages(project, toy_pair, tmp_path):
+    candidate = wheel(tmp_path / "dist", "torch_npu", f"{TORCH_VERSION}.post1", {"torch_npu/__init__.py": ""})
+    helper = wheel(tmp_path / "dist", "helper", "1", {"helper.py": ""})
+    files = {
+        "test/test_a.py": "def test_a(): import helper",
+        "test/requirements.txt": f"-f http://outside.invalid\n{helper}\n/gone/gone-1-py3-none-any.whl\n",
+    }
+    project.suite(files, envs=[], extra=f"[env.one]\n{toy_pair}")
+    run = project.run("--wheel", candidate)
+    assert run.outcomes == {"test_a": "passed"}
+    assert "asks for /gone/gone-1-py3-none-any.whl, which was not installed" in run.stdout
+    assert hashlib.sha256(candidate.read_bytes()).hexdigest() in (run.folder / "report.json").read_text()
