@@ -15,7 +15,7 @@ def file_of(tests):
     return {"test_a.py": HEAD + textwrap.dedent(tests)}
 
 
-def test_the_test_that_passes_the_limit_is_stopped_and_the_file_goes_on(project):
+def test_the_test_that_passes_the_limit_is_stopped_and_the_file_goes_on(project, isolation):
     tests = """
         def test_before(): pass
 
