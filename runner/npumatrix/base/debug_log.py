@@ -40,9 +40,6 @@ class DebugLog(logging.Handler):
             for line in text.splitlines():
                 self._echo(line)
 
-    def hide(self, redactor: object) -> None:
-        pass
-
     def write_in(self, folder: Path) -> None:
         """Append the records, those so far and those to come, to the debug.log of a run's folder."""
         with self.lock:  # type: ignore[union-attr]

@@ -45,13 +45,3 @@ def counted(count: int, noun: str) -> str:
 def slug(name: str) -> str:
     """Return a file name that CANN accepts too: no spaces, "+" or "="."""
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", name).strip("._")[-80:] or "_"
-
-
-def __getattr__(name: str) -> object:
-    import pkgutil
-
-    return pkgutil.resolve_name(
-        {"Redactor": "npumatrix.base.redaction:Redactor", "HIDDEN": "npumatrix.inside.hiding:HIDDEN"}.get(
-            name, f"re:{name}_"
-        )
-    )
