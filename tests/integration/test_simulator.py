@@ -78,15 +78,16 @@ WORKS = """
         ("arange", lambda x: torch.arange(3.0, device=x.device)),
         ("_foreach_abs", lambda x: torch._foreach_abs([x])[0]),
     ])
-    def test_wrong_reaches_every_form_of_an_operator(plant, operator, call):
+    def test_wrong_reaches_every_form_of_an_operator(plant, operator, call, tmp_path, monkeypatch):
+        log = tmp_path / "reached"
+        monkeypatch.setenv("NPUMATRIX_SIM_FAULT_LOG", str(log))
         values = torch.tensor([0.5, 1.5, 2.5])
         on_device = values.npu()
         plant(f"{operator}=wrong")
-        simulator.take_reached_faults()
         right = call(values)
-        assert simulator.take_reached_faults() == []
+        assert not log.exists()
         assert differs(call(on_device), right)
-        assert simulator.take_reached_faults() == [f"{operator}=wrong"]
+        assert log.read_text().startswith(f"{operator}=wrong")
         assert torch.equal(on_device.cpu(), values)
 """
 # Each call must leave the same values on the simulator as on the CPU, in its result and in the storage around it.
@@ -316,6 +317,15 @@ class TestWithTheNewestPair:
         project.suite({"test_a.py": source}, envs=(), extra=real.env_tables([real.NEWEST]))
         run = project.run("-k", "raises or inside or after_late", expect=1, NPUMATRIX_SIM_FAULTS="tan=raises")
         assert run.outcomes == {"test_raises": "failed", "test_after_late": "passed", "test_inside": "passed"}
+
+
+@pytest.mark.real
+@pytest.mark.xdist_group("simulator")
+def test_a_newer_wheel_computes_beside_the_cuda_build_of_torch(tmp_path_factory):
+    """This wheel asks CANN for more than the default ones do, and registers allocator options that CUDA has too."""
+    newer = '[env.newer]\ntorch = "2.12.0"\ntorch_npu = "2.12.0.post3"\n'
+    run = real.project(tmp_path_factory, {"test_works.py": WORKS}, pairs=[], extra=newer).run()
+    assert set(run.outcomes.values()) == {"passed"}
 
 
 @pytest.mark.real

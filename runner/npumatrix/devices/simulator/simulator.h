@@ -1,6 +1,6 @@
 // What the simulator's two libraries, and inside/device/simulator.py, call in each other.
 //
-// cann/ becomes libascendcl.so, which torch_npu links against. It knows nothing of torch.
+// cann/ becomes libascendcl.so, which torch_npu links against. It is built without torch.
 // operators/ becomes libsimulated_operators.so, which aclInit loads. It computes aten's operators.
 #pragma once
 
@@ -29,9 +29,6 @@ const char* simulator_install_operators();
 
 // Replaces the planted faults by those of `text`, which is written as NPUMATRIX_SIM_FAULTS is.
 const char* simulator_plant_faults(const char* text);
-
-// Returns the faults that were reached since the last call, as they were written, with commas between them.
-const char* simulator_take_reached_faults();
 
 // While they are suspended, planted faults do nothing on this thread.
 void simulator_suspend_faults(bool suspended);

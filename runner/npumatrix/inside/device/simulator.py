@@ -90,16 +90,6 @@ def plant_faults(text: str) -> None:
         raise ValueError(error.decode())
 
 
-def take_reached_faults() -> list[str]:
-    """Return the planted faults that this process has reached since the last call, as they were written."""
-    operators = _loaded_operators()
-    if operators is None:
-        return []
-    operators.simulator_take_reached_faults.restype = ctypes.c_char_p
-    entries: str = operators.simulator_take_reached_faults().decode()
-    return entries.split(",") if entries else []
-
-
 def _loaded_operators() -> ctypes.CDLL | None:
     """Return the simulator's operators, which are loaded when the device is first used."""
     if not _HOME:

@@ -5,7 +5,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <sstream>
 
@@ -31,8 +30,6 @@ using Proceed = void (*)(const OperatorHandle&, DispatchKeySet, Stack*);
 
 // Never destroyed, since torch may go on dispatching until the process ends.
 auto& wrappers = *new std::unique_ptr<Registrations>;
-std::mutex reached_lock;
-std::set<std::string> reached;
 
 thread_local int suspensions = 0;
 // One overload often calls another, and a result must not be made wrong twice.
@@ -106,8 +103,6 @@ bool has_dtype(const OperatorHandle& op, c10::ArrayRef<IValue> arguments, const 
 void note_reached(const Fault& fault) {
     const char* test = std::getenv("PYTEST_CURRENT_TEST");
     simulator_append_line("NPUMATRIX_SIM_FAULT_LOG", (fault.entry + "\t" + (test ? test : "")).c_str());
-    std::lock_guard guard(reached_lock);
-    reached.insert(fault.entry);
 }
 
 std::vector<Tensor> written_arguments(const OperatorHandle& op, c10::ArrayRef<IValue> arguments) {
@@ -252,13 +247,6 @@ void plant_faults(const std::string& text) {
     if (!faults.empty()) {
         wrap_overloads(faults);
     }
-}
-
-extern "C" const char* simulator_take_reached_faults() {
-    static std::string text;
-    std::lock_guard guard(reached_lock);
-    text = c10::Join(",", std::exchange(reached, {}));
-    return text.c_str();
 }
 
 extern "C" void simulator_suspend_faults(bool suspended) {
