@@ -59,8 +59,8 @@ class Cases:
 def read_into(cases: Cases, path: Path, clean: Callable[[str], str]) -> None:
     """Add a file's tests to `cases`. `clean` is applied to every message."""
     reader = _Reader(cases, path, clean)
-    # A message may be longer than the parser's usual limit of 10 MB.
-    parser = etree.XMLParser(target=reader, huge_tree=True)
+    # A message may be longer than the parser's usual limit of 10 MB. The stubs ask for handlers that are optional.
+    parser = etree.XMLParser(target=reader, huge_tree=True)  # type: ignore[call-overload]
     try:
         with path.open("rb") as stream:
             if not stream.peek().strip():
