@@ -25,6 +25,7 @@
 """The front door. nox installs the dependencies above by itself; the runner does the scheduling."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -35,10 +36,12 @@ sys.path.insert(0, str(ROOT / "runner"))
 
 from npumatrix import cli  # noqa: E402
 from npumatrix.base.errors import UsageError  # noqa: E402
+from npumatrix.base.identity import code_digest  # noqa: E402
 from npumatrix.config.load import load  # noqa: E402
 from npumatrix.config.models import Config  # noqa: E402
 
 HEAVY = "real or docker or ray or browser"
+PYTEST = ("pytest", "--numprocesses=3", "--dist=loadgroup")
 
 nox.options.default_venv_backend = "uv"
 nox.options.reuse_venv = "yes"
@@ -56,8 +59,19 @@ def install(session: nox.Session, group: str) -> None:
 
 
 def run_pytest(session: nox.Session, markers: str) -> None:
+    """Run some of the tests, and print the coverage unless the session's arguments choose among them."""
     install(session, "test")
-    session.run("pytest", "--numprocesses=3", "--dist=loadgroup", "-m", markers, *session.posargs)
+    if session.posargs:
+        session.run(*PYTEST, "-m", markers, *session.posargs)
+        return
+    # Sessions add up for as long as the code stays the same.
+    data = ROOT / ".nox/coverage" / code_digest()
+    if not data.exists():
+        shutil.rmtree(data.parent, ignore_errors=True)
+    session.env["COVERAGE_FILE"] = str(data / "lines")
+    session.run("coverage", "run", "-m", *PYTEST, "-m", markers)
+    session.run("coverage", "combine", "--append", "--quiet")
+    session.run("coverage", "report")
 
 
 @nox.session(python=False)
@@ -92,6 +106,13 @@ except UsageError as error:
 def report(session: nox.Session) -> None:
     """Print the latest run again."""
     npumatrix(session, "report")
+
+
+@nox.session(default=False)
+def quick(session: nox.Session) -> None:
+    """Run the unit tests that stay in one process."""
+    install(session, "test")
+    session.run(*PYTEST, "tests/unit", "-m", f"not (slow or {HEAVY})", *session.posargs)
 
 
 @nox.session(default=False)

@@ -1,5 +1,7 @@
+import importlib.metadata
 import os
 import subprocess
+import sys
 
 import pytest
 from hypothesis import settings
@@ -10,6 +12,28 @@ from support.project import BASE_IMAGE, Project, variables_for_tests
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+# `coverage run` sets this, and each Python process that inherits it measures itself.
+MEASURING = "COVERAGE_PROCESS_CONFIG"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "project" in item.fixturenames:
+            item.add_marker("slow")
+
+
+@pytest.fixture(autouse=True)
+def without_coverage_if_marked(request, monkeypatch):
+    if not request.node.get_closest_marker("unmeasured"):
+        yield
+        return
+    monkeypatch.delenv(MEASURING, raising=False)
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    yield
+    sys.settrace(tracer)
+
 
 @pytest.fixture(scope="session")
 def shared_folder(tmp_path_factory):
@@ -19,13 +43,18 @@ def shared_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path, shared_folder):
+def project(tmp_path, shared_folder, request):
     variables = variables_for_tests() | {
         "NPUMATRIX_CACHE": os.environ.get("NPUMATRIX_TEST_CACHE") or str(shared_folder / "cache"),
         "NPUMATRIX_LEASES": str(tmp_path / "leases"),
         "NPUMATRIX_SYSROOT": str(tmp_path / "no-ascend"),
     }
-    return Project(tmp_path / "my project", variables)
+    project = Project(tmp_path / "my project", variables)
+    # An environment that has coverage measures `inside/`. Real torch would be slow under a tracer, and a container or
+    # a Ray node has nowhere to leave the data.
+    if MEASURING in variables and not any(map(request.node.get_closest_marker, ("real", "docker", "ray"))):
+        project.defaults["packages"].append(f"coverage=={importlib.metadata.version('coverage')}")
+    return project
 
 
 @pytest.fixture

@@ -19,6 +19,9 @@ from npumatrix.inside.observing.observer import Observer
 from npumatrix.inside.observing.targets import missing
 from npumatrix.inside.observing.tracker import CALLS_WATCHED_FOR_EVERY_API
 
+# The observer follows plain attributes with a tracer of its own.
+pytestmark = pytest.mark.unmeasured
+
 LIBRARY = """
 import contextlib, functools
 
