@@ -12,9 +12,10 @@ from npumatrix.api.waiving import waive
 from npumatrix.base.errors import UsageError
 from npumatrix.messages import translation
 from npumatrix.report import markdown
-from npumatrix.verdict import globs, status
+from npumatrix.verdict import status
 from npumatrix.verdict.causes import grouping
 from npumatrix.verdict.waivers import review, waivers_file
+from npumatrix.verdict.waivers.lookup import PatternLookup
 from support.nights import FAR_OFF, Nights, waiver, waiver_text
 from support.tables import result, run_of
 
@@ -57,7 +58,7 @@ def test_brackets_in_a_glob_match_a_tests_parameters(glob, name, covered):
 
 @given(st.lists(st.text("ab_:*?", min_size=1, max_size=6), max_size=8), st.text("ab_:", max_size=6))
 def test_the_index_finds_what_trying_each_glob_would(patterns, name):
-    found = globs.GlobIndex((glob, glob) for glob in patterns).find(name)
+    found = PatternLookup((glob, glob) for glob in patterns).find(name)
     assert sorted(found) == sorted(glob for glob in patterns if fnmatch.fnmatchcase(name, glob))
 
 

@@ -93,9 +93,7 @@ def _refuse_empty(words: list[str]) -> None:
         if word.startswith("--") and "=" in word:
             before, _, word = word.partition("=")
         if not word.strip() and before not in _MAY_BE_EMPTY:
-            raise UsageError(
-                f"the argument after {before} is empty. Check that its variable is set."
-            )
+            raise UsageError(f"the argument after {before} is empty. Check that its variable is set.")
 
 
 def _fail(message: str, status: Exit) -> int:

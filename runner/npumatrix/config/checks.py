@@ -13,6 +13,7 @@ from npumatrix.base.errors import suggestion
 from npumatrix.config import names
 from npumatrix.config.models import BUILTIN_SOURCE, PATCHED, SITE_PACKAGES, Config, Suite, split_location, version_of
 from npumatrix.config.toml import Key
+from npumatrix.inside.node_ids import TestId
 
 # A key, and what is wrong with it.
 Mistake = tuple[Key, str]
@@ -183,7 +184,7 @@ def _suite_patches(config: Config, key: Key, suite: Suite) -> Mistakes:
 def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
     envs = config.envs_of(suite)
     for entry in suite.entries:
-        yield from _path((*key, "tests"), entry.partition("::")[0])
+        yield from _path((*key, "tests"), TestId.parse(entry).file)
     for field in ("exclude", "pythonpath", "submodules"):
         for path in getattr(suite, field):
             yield from _path((*key, field), path)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import fnmatch
 import functools
 import json
 import os
 from dataclasses import dataclass
 
 import torch
+from npumatrix_inside import patterns
 
 from . import dtypes
 
@@ -54,7 +54,7 @@ def tolerance_for(api: str, dtype: torch.dtype) -> Tolerance:
     """Return a test's tolerance. Of the user's settings, a longer pattern wins, and within it the dtype over "*"."""
     settings: dict[str, float] = {}
     for pattern, by_dtype in _user_settings():
-        if fnmatch.fnmatchcase(api, pattern):
+        if patterns.matches(pattern, api):
             settings.update(by_dtype.get("*", {}))
             settings.update(by_dtype.get(dtypes.name_of(dtype), {}))
     return Tolerance(dtype, settings.get("rtol"), settings.get("atol"))

@@ -1,6 +1,5 @@
 """Trying every patch on every version, without running a test or changing a file."""
 
-import fnmatch
 import itertools
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +14,7 @@ from npumatrix.config import starter
 from npumatrix.config.models import SITE_PACKAGES
 from npumatrix.envs import venv
 from npumatrix.envs.recipe import Recipe
+from npumatrix.inside import patterns
 from npumatrix.messages import planning as messages
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.sources import git, patching, snapshots
@@ -179,7 +179,7 @@ class Checker:
 
 def named_by(globs: Sequence[str]) -> Callable[[str], bool]:
     """Return a test of whether a patch's path ends in a match for one of the globs. With none, every path does."""
-    return lambda path: not globs or any(fnmatch.fnmatchcase(f"/{path}", f"*/{glob}") for glob in globs)
+    return lambda path: not globs or any(patterns.matches(f"*/{glob}", f"/{path}") for glob in globs)
 
 
 def check(chains: Sequence[Chain], jobs: int | None, advance: Callable[[int], object]) -> list[Checked]:

@@ -6,12 +6,14 @@ tests by it. The runner adds what each test was seen to call, in `verdict/links.
 
 from __future__ import annotations
 
-import fnmatch
 import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
+
+from . import patterns
+from .node_ids import TestId
 
 # The words of a name, in lower case.
 Spelling = tuple[str, ...]
@@ -31,8 +33,8 @@ _FILLERS = frozenset(["torch", "npu", "cuda", "api", "apis", "on"])
 _PREPOSITIONS = frozenset(["with", "without", "via", "using", "vs", "after", "before", "when"])
 
 
-class TestId(NamedTuple):
-    """The parts of a pytest node id, without its parameters."""
+class IdNames(NamedTuple):
+    """The names in a test's id that may speak of an API."""
 
     # The file's name, without its folder and ".py".
     stem: str
@@ -42,12 +44,11 @@ class TestId(NamedTuple):
 
     @classmethod
     @functools.lru_cache(maxsize=_MOST_NAMES_KEPT)
-    def of(cls, test: str) -> TestId:
-        file, _, inner = test.partition("[")[0].partition("::")
-        if not inner:
-            return cls("", "", file)
-        classes, _, function = inner.rpartition("::")
-        return cls(file.rpartition("/")[2].removesuffix(".py"), classes.replace("::", "_"), function)
+    def of(cls, test: str) -> IdNames:
+        parts = TestId.parse(test)
+        if parts.is_file:
+            return cls("", "", parts.file)
+        return cls(parts.file.rpartition("/")[2].removesuffix(".py"), "_".join(parts.classes), parts.name)
 
 
 class Mentions(NamedTuple):
@@ -112,7 +113,7 @@ def is_named_after(api: str, test: str) -> bool:
     """
     spelling = words(leaf(api))
     may_precede = _FILLERS.union(words(api.rpartition(".")[0].replace(".", "_")))
-    parts = TestId.of(test)
+    parts = IdNames.of(test)
     names: Sequence[str] = parts
     # TestNpu and test_tensor.py name a whole field, not Tensor.npu and torch.tensor.
     if spelling == ("tensor",) or _DEVICE_OR_DTYPE.fullmatch(leaf(api)):
@@ -166,23 +167,18 @@ class Names:
             if len(spelling) not in self._lengths[spelling[0]]:
                 self._lengths[spelling[0]].append(len(spelling))
 
-        self._mapping = []
-        for api, globs in mapping.items():
-            if globs:
-                self._mapping.append((api, globs, re.compile("|".join(map(fnmatch.translate, globs)))))
+        self._mapping = mapping
         self._in_containers: dict[str, tuple[Group, ...]] = {}
 
     def mapped(self, test: str) -> list[str]:
         """Return the APIs to which the suite's `map` gives this test."""
-        apis = []
-        for api, globs, pattern in self._mapping:
-            # An id with parameters is not a glob that matches itself, because of its brackets.
-            if test in globs or pattern.match(test) or pattern.match(test.partition("[")[0]):
-                apis.append(api)
-        return apis
+        if not self._mapping:
+            return []
+        spellings = {test, TestId.parse(test).function}
+        return [api for api, own in self._mapping.items() if any(patterns.matches_any(own, id_) for id_ in spellings)]
 
     def mentions(self, test: str) -> Mentions:
-        parts = TestId.of(test)
+        parts = IdNames.of(test)
         leading, in_function = self._scan(parts.function)
         in_class = self._in_container(parts.classes) or self._in_container(parts.stem)
         return Mentions(leading, in_function, in_class)
@@ -236,13 +232,3 @@ class Names:
             if spelling in self._groups:
                 return spelling
         return ()
-
-
-def comes_from(test: str, function: str) -> bool:
-    """Whether a test is, or was generated from, a function written as "test_x" or "Class.test_x"."""
-    *_, owner, name = test.partition("[")[0].split("::")
-    written_owner, _, written_name = function.rpartition(".")
-    # torch appends the device to a class's name, and the parameters to a function's.
-    if not owner.startswith(written_owner.rpartition(".")[2]):
-        return False
-    return name == written_name or name.startswith(f"{written_name}_")

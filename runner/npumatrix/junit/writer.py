@@ -16,6 +16,7 @@ from lxml import etree
 from msgspec.structs import replace
 
 from npumatrix.base.text import headline, printable
+from npumatrix.inside.node_ids import TestId
 from npumatrix.junit.properties import ABOUT, COPIED_FIELDS, ELEMENTS, EXTRAS, About, Extras, dotted, home_of
 from npumatrix.store.events import Result
 from npumatrix.store.run import Run
@@ -106,11 +107,10 @@ def _attributes_of_suite(column: str, suite: str, file: str, tests: Sequence[Res
 
 
 def _write_testcase(xml: "_IncrementalFileWriter", test: Result) -> None:
-    # A test's parameters may hold "::" too.
-    head, bracket, parameters = test.id.partition("[")
-    home, _, name = head.rpartition("::")
+    parts = TestId.parse(test.id)
+    home, name = ("", parts.file) if parts.is_file else ("::".join([parts.file, *parts.classes]), parts.name)
     classname, shows_id = _classname(test.file, home)
-    attributes = {"classname": classname, "name": printable(name + bracket + parameters), "time": f"{test.seconds:.3f}"}
+    attributes = {"classname": classname, "name": printable(name + parts.parameters), "time": f"{test.seconds:.3f}"}
     outcome = None if test.outcome in _SHOWN_BY_ELEMENT else test.outcome
     copied = _copied_fields(test)
     with xml.element("testcase", attributes):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from npumatrix.base.errors import SetupError
 from npumatrix.config.models import PATCHED, Suite
-from npumatrix.inside.linking import comes_from
+from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import planning as messages
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.edited_tests import edited_tests
@@ -169,7 +169,7 @@ def _functions_of(tests: Collection[str], file: Path) -> Functions:
     written = [name for name, node in syntax.definitions(tree) if not isinstance(node, ast.ClassDef)] if tree else []
     found = []
     for test in tests:
-        own = [function for function in written if "::" in test and comes_from(test, function)]
+        own = [function for function in written if TestId.parse(test).comes_from(function)]
         if not own:
             return ()
         found.append(max(own, key=len))

@@ -1,6 +1,5 @@
 """The part of the matrix that a command line asks for."""
 
-import fnmatch
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Self
@@ -8,6 +7,7 @@ from typing import Self
 from npumatrix.base.errors import UsageError, require_known, suggestion
 from npumatrix.config.models import Config, Suite, Surface
 from npumatrix.config.overrides import envs_of_wheels, with_overrides
+from npumatrix.inside import patterns
 from npumatrix.plan.overlay import Overlay
 from npumatrix.store.events import Result, Selection, SuitePlan
 
@@ -117,4 +117,4 @@ class Scope:
 
 def matching(apis: list[str], globs: tuple[str, ...]) -> list[str]:
     """Return the APIs that match any of the globs."""
-    return [api for api in apis if any(fnmatch.fnmatchcase(api, glob) for glob in globs)]
+    return [api for api in apis if patterns.matches_any(globs, api)]

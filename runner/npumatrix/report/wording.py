@@ -7,6 +7,7 @@ from pathlib import Path
 
 from npumatrix import messages
 from npumatrix.base import files
+from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import parts
 from npumatrix.messages import table as texts
 from npumatrix.messages.translation import tr, tr_later
@@ -348,7 +349,7 @@ def reproduce(run: Run, test: Result) -> str:
         words.append("--overlay")
     if chosen.changed is not None:
         words.append(f"--changed={chosen.changed}")
-    name = Path(test.id.partition("[")[0].rpartition("::")[2]).name
+    name = TestId.parse(test.id).name or Path(test.file).name
     return shlex.join([*words, "-k", name, *chosen.targets])
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from npumatrix.inside.linking import Names, TestId, contains, is_named_after, leaf, title, words
+from npumatrix.inside.linking import IdNames, Names, contains, is_named_after, leaf, title, words
 from npumatrix.subjects import plumbing, syntax
 from npumatrix.subjects.docstrings import Docstring
 from npumatrix.subjects.uses import MODULE, TENSOR, FileUses, Uses, is_class, members_of
@@ -118,7 +118,7 @@ class Inference:
         if not plumbing.is_everyday(api):
             return "".join(spelling) in self._phrases_in_names
         for test_id in self._tests.values():
-            if is_named_after(api, test_id) or title(TestId.of(test_id).function)[: len(spelling)] == spelling:
+            if is_named_after(api, test_id) or title(IdNames.of(test_id).function)[: len(spelling)] == spelling:
                 return True
         return False
 
@@ -127,7 +127,7 @@ class Inference:
         """Every run of neighbouring words in the ids of the tests, joined, so that all_gather is found in allgather."""
         names: set[str] = set()
         for test_id in self._tests.values():
-            names.update(TestId.of(test_id))
+            names.update(IdNames.of(test_id))
         phrases: set[str] = set()
         for spoken in map(words, names):
             for end in range(1, len(spoken) + 1):
@@ -161,7 +161,7 @@ class Inference:
 
     def _among_documented(self, touched: list[str], test_id: str) -> list[str]:
         """Choose what a test is about among the documented APIs that it uses."""
-        spoken = words(TestId.of(test_id).function)
+        spoken = words(IdNames.of(test_id).function)
         # test_set_grad_enabled_clone is about the member, although it starts with the name of the class.
         for api in touched:
             owner, _, name = api.rpartition(".")
@@ -213,7 +213,7 @@ def _was_appended(test_id: str, documented: Sequence[str], used: Sequence[str]) 
 
 def _member_named_after(owner: str, test_id: str, uses: Uses) -> str:
     """In test_shape_env_freeze, return ShapeEnv.freeze, if the test calls something of that name. Else return ""."""
-    name = "_".join(words(TestId.of(test_id).function)) + "_"
+    name = "_".join(words(IdNames.of(test_id).function)) + "_"
     for separator in ("_", ""):
         rest = name.partition(separator.join(words(leaf(owner))) + "_")[2]
         members = [member for member in uses.called if member in uses.attributes and rest.startswith(f"{member}_")]
@@ -234,7 +234,7 @@ def _member_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
 
 def _function_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
     """In TestGradcheck.test_sum, return gradcheck, of which sum is only an input."""
-    class_name = words(TestId.of(test_id).classes)
+    class_name = words(IdNames.of(test_id).classes)
     functions = []
     for api in apis:
         spelling = words(leaf(api))
@@ -246,7 +246,7 @@ def _function_of_its_class(apis: Sequence[str], test_id: str) -> Sequence[str]:
 
 def _would_advertise(test_id: str, api: str, uses: Uses) -> bool:
     """Return whether it would mean something to find an API's words in the id of a test."""
-    spelling, parts = words(leaf(api)), TestId.of(test_id)
+    spelling, parts = words(leaf(api)), IdNames.of(test_id)
     spoken = title(parts.function)
     leads_the_name = spoken[: len(spelling)] == spelling or spoken[:1] == ("".join(spelling),)
     # A base class that a helper checks for is no subject, even of a class of tests that is named after it.

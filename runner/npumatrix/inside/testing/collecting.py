@@ -15,6 +15,7 @@ import pytest
 from .. import wire
 from ..channel import Channel
 from ..linking import Names
+from ..node_ids import TestId
 from ..observing.entries import entry_of
 from ..private import of_pytest
 from . import cpu_copies, disabled, identity, imports, selection
@@ -122,7 +123,7 @@ class CollectingPlugin:
 
     def _without_cpu_copies(self, items: list[pytest.Item]) -> list[pytest.Item]:
         """Drop them, unless the user has named one."""
-        named = {selector.split("::")[1] for selector in self._task.selectors if "::" in selector}
+        named = {name for test in map(TestId.parse, self._task.selectors) for name in (*test.classes, test.name)}
         copies = {owner for owner in cpu_copies.among(items) if owner.__name__ not in named}
         return [item for item in items if getattr(item, "cls", None) not in copies]
 

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import wire
+from ..node_ids import TestId
 from ..private import of_torch_testing
 
 # The runner imports this module too, and has no pytest.
@@ -91,14 +92,14 @@ class DisabledTests:
 
     def entry_of(self, test_id: str, class_name: str = "") -> DisabledEntry | None:
         """Return the narrowest entry that names a test. Give `class_name` if the class knows it, as ids may differ."""
-        parts = test_id.partition("[")[0].split("::")
-        return self._entry_by_node_id(test_id, parts) or self._entry_by_name(class_name or parts[-2], parts[-1])
+        test = TestId.parse(test_id)
+        owner = class_name or (test.file, *test.classes)[-1]
+        return self._entry_by_node_id(test) or self._entry_by_name(owner, test.name)
 
-    def _entry_by_node_id(self, test_id: str, parts: list[str]) -> DisabledEntry | None:
+    def _entry_by_node_id(self, test: TestId) -> DisabledEntry | None:
         if not self._by_node_id:
             return None
-        function_classes_and_file = ["::".join(parts[:length]) for length in range(len(parts), 0, -1)]
-        for node_id in (test_id, *function_classes_and_file):
+        for node_id in test.selectors():
             if entry := self._by_node_id.get(_in_one_spelling(node_id)):
                 return entry
         return None

@@ -14,6 +14,8 @@ from collections.abc import Mapping
 
 import pytest
 
+from ..node_ids import TestId
+
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 _DEEPEST = 4
 
@@ -49,7 +51,7 @@ def earlier_ids(now: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str,
 def _by_identity(identities: Mapping[str, str]) -> dict[tuple[str, str], list[str]]:
     tests = defaultdict(list)
     for test, identity in identities.items():
-        tests[test.partition("[")[0], identity].append(test)
+        tests[TestId.parse(test).function, identity].append(test)
     return tests
 
 

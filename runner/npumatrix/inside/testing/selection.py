@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pytest
 
-from .. import wire
-from ..linking import Names, comes_from
+from .. import patterns, wire
+from ..linking import Names
+from ..node_ids import TestId
 
 
 @dataclass
@@ -37,9 +37,9 @@ def choose(tests: Sequence[Test], task: wire.RunTests, names: Names) -> list[Tes
     selectors = set(task.selectors)
     chosen = []
     for test in tests:
-        if not task.whole and selectors.isdisjoint(_selectors_of(test.id)):
+        if not task.whole and selectors.isdisjoint(TestId.parse(test.id).selectors()):
             continue
-        if task.functions and not any(comes_from(test.id, function) for function in task.functions):
+        if task.functions and not any(TestId.parse(test.id).comes_from(function) for function in task.functions):
             continue
         if task.wanted_apis and not _may_be_about(test, task.wanted_apis, names):
             continue
@@ -52,21 +52,15 @@ def unmatched_selectors(tests: Sequence[Test], task: wire.RunTests) -> list[str]
         return []
     matched: set[str] = set()
     for test in tests:
-        matched.update(_selectors_of(test.id))
+        matched.update(TestId.parse(test.id).selectors())
     return [selector for selector in task.selectors if selector not in matched]
-
-
-def _selectors_of(test: str) -> list[str]:
-    """Return the node ids that select a test: those of its file, its classes and its function, and its own."""
-    parts = test.partition("[")[0].split("::")
-    return [test, *("::".join(parts[:length]) for length in range(1, len(parts) + 1))]
 
 
 def _may_be_about(test: Test, globs: Sequence[str], names: Names) -> bool:
     named = names.candidates(test.id, test.marks or test.entry)
     if not named:  # it may still turn out to call a wanted API
         return True
-    return any(fnmatch.filter(named, glob) for glob in globs)
+    return any(patterns.matches_any(globs, api) for api in named)
 
 
 def slice_of(tests: list[Test], task: wire.RunTests) -> list[Test]:
@@ -103,4 +97,4 @@ def _first_part(tests: list[str], task: wire.RunTests) -> list[str]:
 
 def _group_of(test: Test) -> str:
     """Keep together the tests of a function with numbered parameters, which another run may number differently."""
-    return test.id.partition("[")[0] if test.identity else test.id
+    return TestId.parse(test.id).function if test.identity else test.id

@@ -1,10 +1,10 @@
 """Decides what a run can show about the support docs. Checking and writing them both go by these rules."""
 
-import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from npumatrix.config.models import Config
+from npumatrix.inside import patterns
 from npumatrix.plan.scope import matching
 from npumatrix.store.run import Run
 from npumatrix.support_docs.pages.hardware import Hardware, hardware_of
@@ -52,7 +52,7 @@ class MeasuredEnv:
         """Return the cells of public APIs, except those that match one of the user's patterns."""
         cells = []
         for cell in self.cells:
-            is_exempt = any(fnmatch.fnmatchcase(cell.api, pattern) for pattern in exempt)
+            is_exempt = patterns.matches_any(exempt, cell.api)
             if not is_exempt and not needs_no_entry(cell.api):
                 cells.append(cell)
         return cells

@@ -11,13 +11,14 @@ Being about an API is more than touching it. A test is linked by the first of th
 From 3 on, a test that was watched must really have called the API.
 """
 
-import fnmatch
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import filterfalse
 from typing import Literal, NamedTuple, cast
 
-from npumatrix.inside.linking import Names, TestId, contains, is_named_after, leaf, words
+from npumatrix.inside import patterns
+from npumatrix.inside.linking import IdNames, Names, contains, is_named_after, leaf, words
+from npumatrix.inside.node_ids import TestId
 from npumatrix.messages.results import NO_TESTS
 from npumatrix.store.events import Call, Key, Linked, Result, SuitePlan, Unit
 from npumatrix.store.run import Run
@@ -155,7 +156,7 @@ class _Inferred:
         if not self._apis:
             return []
         # torch appends the device to the name of a class, and the parameters to that of a function.
-        parts = TestId.of(test)
+        parts = IdNames.of(test)
         function = parts.function
         while function and function not in self._apis:
             function = function.rpartition("_")[0]
@@ -252,7 +253,7 @@ def _confirmed(subjects: Sequence[str], test: Result) -> Sequence[str]:
 
 def _by_owner(apis: Sequence[str], test: str) -> list[str]:
     """Of members that share a name, keep those whose class the test's id names, if it names any."""
-    parts = TestId.of(test)
+    parts = IdNames.of(test)
     spoken = words(f"{parts.classes}_{parts.function}")
     owned = [api for api in apis if contains(spoken, _owner(api)) and is_class(api.rpartition(".")[0])]
     settled = set(map(leaf, owned))
@@ -263,7 +264,7 @@ def _tell_apart(group: Sequence[str], test: str) -> Sequence[str]:
     """Choose among APIs that share a spelling. Each step is skipped if it would leave none."""
     if len(group) <= 1:
         return group
-    parts = TestId.of(test)
+    parts = IdNames.of(test)
     in_place = parts.function.endswith("_") or "__" in parts.function or "inplace" in parts.function
 
     def owner_in_names(api: str) -> bool:
@@ -346,6 +347,6 @@ def _mapped_into(suite: SuitePlan, file: str) -> Iterable[str]:
     """Yield the APIs whose globs in the suite's `map` name this file."""
     for api, globs in suite.map.items():
         for glob in globs:
-            path = glob.partition("::")[0]
-            if path.strip("*") and fnmatch.fnmatchcase(file, path):
+            path = TestId.parse(glob).file
+            if path.strip("*") and patterns.matches(path, file):
                 yield api

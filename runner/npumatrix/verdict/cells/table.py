@@ -1,9 +1,9 @@
 """The version × API table."""
 
-import fnmatch
 from collections import defaultdict
 from operator import attrgetter
 
+from npumatrix.inside import patterns
 from npumatrix.messages import table as texts
 from npumatrix.store.events import Notice
 from npumatrix.store.run import Run
@@ -77,7 +77,7 @@ class Table:
 
     def _is_wanted(self, api: str) -> bool:
         globs = self.run.header.selection.apis
-        return not globs or any(fnmatch.fnmatchcase(api, glob) for glob in globs)
+        return not globs or patterns.matches_any(globs, api)
 
     def _row(self, name: str, *, is_file: bool = False) -> dict[str, Cell]:
         if name not in self.rows:

@@ -1,12 +1,13 @@
 """What changed between two runs, or between two environments."""
 
-import fnmatch
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from npumatrix.base.errors import Exit
+from npumatrix.inside import patterns
+from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import results as messages
 from npumatrix.messages.translation import tr_later
 from npumatrix.store.events import Notice, Result, WaiverRecord
@@ -177,7 +178,7 @@ class _Column:
             return None
         for entry in self._of_whole_files:
             is_above = entry.id == "." or test.file.startswith(f"{entry.id.rstrip('/')}/")
-            if entry.suite == test.suite and (is_above or fnmatch.fnmatchcase(test.file, entry.id)):
+            if entry.suite == test.suite and (is_above or patterns.matches(entry.id, test.file)):
                 return entry
         return None
 
@@ -288,13 +289,7 @@ class _Comparison:
             return test.file in self._too_old
         if not state.unit.functions:
             return False
-        *classes, name = test.id.partition("[")[0].split("::")[1:] or [""]
-        for chosen in state.unit.functions:
-            # A generated test adds a device and a dtype to the names of its class and its function.
-            chosen_class, _, function = chosen.rpartition(".")
-            if ".".join(classes).startswith(chosen_class) and f"{name}_".startswith(f"{function}_"):
-                return False
-        return True
+        return not any(map(TestId.parse(test.id).comes_from, state.unit.functions))
 
     def _cell(self, before: Cell, after: Cell) -> _Found | None:
         found = self._cell_change(before, after)

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from npumatrix.base.errors import Exit
+from npumatrix.inside import patterns
 from npumatrix.messages import Message, parts
 from npumatrix.messages import results as run_messages
 from npumatrix.messages import signoff as messages
 from npumatrix.store.events import WaiverRecord
-from npumatrix.verdict import globs, status
+from npumatrix.verdict import status
 from npumatrix.verdict.cells import proof
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes import diff
@@ -162,10 +163,10 @@ def _covers_whole_table(waiver: WaiverRecord, table: Table) -> bool:
     """Whether a glob that looks narrow matches every one of the run's APIs, or every test of all its files."""
     if waivers_file.is_narrowed(waiver):
         return False
-    if globs.has_wildcards(waiver.api):
+    if patterns.has_wildcards(waiver.api):
         apis = (api for api, row in table.rows.items() if not row[table.envs[0]].is_file)
         return _matches_several_and_all(waiver.api, ((api, api) for api in apis))
-    if globs.has_wildcards(waiver.test):
+    if patterns.has_wildcards(waiver.test):
         return _matches_several_and_all(waiver.test, ((test.file, test.id) for test in table.run.tests))
     return False
 
@@ -173,7 +174,7 @@ def _covers_whole_table(waiver: WaiverRecord, table: Table) -> bool:
 def _matches_several_and_all(glob: str, names_in_groups: Iterable[tuple[str, str]]) -> bool:
     groups = set()
     for group, name in names_in_groups:
-        if not globs.matches(glob, name):
+        if not patterns.matches(glob, name):
             return False
         groups.add(group)
     return len(groups) > 1

@@ -3,12 +3,12 @@
 `waive` wrote these in release 0.1, so how a line is read here must not change.
 """
 
+import fnmatch
 import functools
 import re
 
 from npumatrix.base.text import headline
 from npumatrix.store.events import Result
-from npumatrix.verdict import globs
 from npumatrix.verdict.causes import identity, masking
 
 _INCIDENTAL = re.compile(
@@ -37,7 +37,14 @@ def describe_all(message: str, result: Result) -> bool:
 
 
 def _match_all(patterns: list[str], errors: list[str]) -> bool:
-    return all(any(globs.matches_stars(pattern, error) for pattern in patterns) for error in errors)
+    return all(any(_matches(pattern, error) for pattern in patterns) for error in errors)
+
+
+def _matches(pattern: str, error: str) -> bool:
+    """Only * is a wildcard here, as errors are full of brackets and question marks."""
+    if "*" not in pattern:
+        return pattern == error
+    return fnmatch.fnmatchcase(error, re.sub(r"[?\[]", r"[\g<0>]", pattern))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -11,8 +11,8 @@ from npumatrix.store.run import Run
 from npumatrix.verdict.causes import identity, masking
 from npumatrix.verdict.causes.identity import Failure
 from npumatrix.verdict.cells.links import link_all
-from npumatrix.verdict.globs import GlobIndex
 from npumatrix.verdict.waivers import first_lines, waivers_file
+from npumatrix.verdict.waivers.lookup import PatternLookup
 
 # What goes wrong in these phases is the night's trouble and not a test's, so a waiver has to spell it out.
 PHASES_OF_THE_RUN = frozenset({"environment", "source", "interrupted"})
@@ -34,8 +34,8 @@ class WaiverIndex:
                 self._by_id[test].append(waiver)
             for api in waiver.apis:
                 self._by_name[api].append(waiver)
-        self._by_test = GlobIndex(test_globs)
-        self._by_api = GlobIndex(api_globs)
+        self._by_test = PatternLookup(test_globs)
+        self._by_api = PatternLookup(api_globs)
         self.names_apis = bool(api_globs or self._by_name)
 
     def for_test(self, test: str, env: str) -> list[WaiverRecord]:
@@ -46,8 +46,8 @@ class WaiverIndex:
         return [*self._by_id.get(test, ()), *self._by_test.find(test)]
 
     def named_among(self, tests: Set[str]) -> set[str]:
-        """Return the ids that a waiver may name. It is much quicker than asking about each."""
-        return (self._by_id.keys() & tests) | self._by_test.candidates_among(tests)
+        """Return the ids that a waiver names."""
+        return (self._by_id.keys() & tests) | set(filter(self._by_test.find, tests))
 
     def for_api(self, api: str, env: str) -> list[WaiverRecord]:
         return _on(env, [*self._by_name.get(api, ()), *self._by_api.find(api)])

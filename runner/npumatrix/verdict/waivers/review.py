@@ -7,10 +7,11 @@ from itertools import compress
 
 from msgspec.structs import replace
 
+from npumatrix.inside import patterns
 from npumatrix.messages import Message, Template
 from npumatrix.messages import results as messages
 from npumatrix.store.events import Result, WaiverRecord
-from npumatrix.verdict import globs, status
+from npumatrix.verdict import status
 from npumatrix.verdict.cells.table import Cell, Table
 from npumatrix.verdict.waivers import shortfalls, waivers_file
 from npumatrix.verdict.waivers.known import Known, fits
@@ -65,7 +66,7 @@ def _unneeded(table: Table, known: Known, needed_ids: set[int]) -> dict[Template
     for waiver in known.valid:
         # A run that left tests out can speak only for waivers of single tests, and only for those that it ran.
         if id(waiver) in needed_ids or (
-            not saw_everything and (waiver.api or waiver.apis or globs.has_wildcards(waiver.test))
+            not saw_everything and (waiver.api or waiver.apis or patterns.has_wildcards(waiver.test))
         ):
             continue
         for name in waiver.tests or waiver.apis or [""]:
