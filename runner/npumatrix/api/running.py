@@ -10,7 +10,7 @@ from datetime import date
 from typing import Protocol
 
 from npumatrix import __version__, devices
-from npumatrix.api import reading
+from npumatrix.api.pipeline import run_matrix
 from npumatrix.api.reading import RunReport
 from npumatrix.api.request import RunRequest, parse_budget
 from npumatrix.base import language, redaction, stopping
@@ -20,8 +20,8 @@ from npumatrix.base.errors import UsageError, require_known
 from npumatrix.config import overrides
 from npumatrix.config.models import Config
 from npumatrix.config.project import PathLike, Project, optional_path, refuse_empty
-from npumatrix.execute import pipeline
 from npumatrix.execute.hosts import Host, LocalHost
+from npumatrix.execute.steps import RunObserver, RunOptions, choose_devices
 from npumatrix.plan import preview
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.store.events import Event, Selection, Waived
@@ -30,7 +30,7 @@ from npumatrix.store.run import Run
 log = logging.getLogger(__name__)
 
 
-class Listener(pipeline.Progress, Protocol):
+class Listener(RunObserver, Protocol):
     """Is told how a run goes."""
 
     def say(self, text: str) -> None: ...
@@ -131,7 +131,7 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
         with _noting_failure(request) if request.is_routine() else nullcontext():
             scope, durations = request.scope(), request.duration_runs()
         log.debug("%s", request.command)
-        options = pipeline.Options(
+        options = RunOptions(
             request.results,
             request.command,
             request.jobs,
@@ -142,8 +142,7 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
             waived=Waived(date.today(), waivers) if waivers else None,
         )
         with _noting_failure(request), Cache(listener.say) as cache, _host(request, scope.config, cache) as host:
-            stored = pipeline.execute(scope, host, cache, options, listener)
-        return reading.conclude(stored, waivers)
+            return run_matrix(scope, host, cache, options, listener)
 
 
 @contextmanager
@@ -164,7 +163,7 @@ def dry_run(request: RunRequest, listener: Listener) -> preview.Preview:
     """Describe what a request would run, without building an environment or recording a run."""
     scope = request.scope()
     with Cache(listener.say) as cache, _host(request, scope.config, cache) as host, closing(host):
-        recipes, _ = pipeline.choose_devices(scope, host)
+        recipes, _ = choose_devices(scope, host)
         checkouts = Checkouts(scope.config, cache, [request.results.root], scope.overlays)
         return preview.dry_run(scope, recipes, checkouts, request.duration_runs(), request.results.runs())
 

@@ -13,7 +13,7 @@ from npumatrix.contribute.workspace import Workspace
 from npumatrix.envs.base import Environment, Launch
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.hosts import LocalHost
-from npumatrix.execute.pipeline import choose_devices
+from npumatrix.execute.steps import choose_devices
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.plan.scope import Scope

@@ -52,22 +52,21 @@ class Planner:
         self._surfaces = Surfaces(scope, checkouts)
         self._parts: dict[Pair, Plan] = {}
 
-    def whole(self) -> tuple[Plan, Planned]:
-        """Plan everything, and wait for every source."""
-        with self._started() as futures:
-            return self._wave({pair: future.result() for pair, future in futures.items()})
-
-    def in_waves(self) -> Generator[tuple[Plan, Planned], None, None]:
+    def in_waves(self, *, wait_for_all: bool = False) -> Generator[tuple[Plan, Planned], None, None]:
         """Plan everything, and yield the suites that are ready while a slow server holds up others.
 
         Each Plan holds only what is new. Each Planned holds all so far, and only the last has a digest.
         """
         with self._started() as pending:
             while True:
-                ready = self._wait_for_wave(pending)
+                ready = list(pending) if wait_for_all else self._wait_for_wave(pending)
                 yield self._wave({pair: pending.pop(pair).result() for pair in ready})
                 if not pending:
                     return
+
+    def whole(self) -> tuple[Plan, Planned]:
+        (wave,) = self.in_waves(wait_for_all=True)
+        return wave
 
     def _wait_for_wave(self, pending: Mapping[Pair, Future[Plan]]) -> list[Pair]:
         """Wait until all pairs are planned or, past the time of grace, all local ones and some that have jobs."""

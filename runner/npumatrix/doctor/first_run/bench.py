@@ -19,7 +19,7 @@ from npumatrix.doctor.first_run.trials import Experiment, Trial
 from npumatrix.envs.recipe import Recipe
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.machine import Machine
-from npumatrix.execute.pipeline import Progress
+from npumatrix.execute.steps import RunObserver
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.store.events import Event, Log, Notice
 
@@ -50,7 +50,7 @@ class Bench:
     recipe: Recipe
     cache: Cache
     machine: Machine
-    progress: Progress
+    progress: RunObserver
     # All that the current check has seen. It is kept even if the check then fails.
     evidence: list[Transcript] = field(default_factory=list)
     _once: Once = field(default_factory=Once)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from npumatrix.api import reading
+from npumatrix.api.pipeline import run_matrix
 from npumatrix.api.reading import RunReport
 from npumatrix.base import files, stopping
 from npumatrix.base.errors import Exit
@@ -12,8 +12,8 @@ from npumatrix.base.text import counted
 from npumatrix.doctor.first_run.bench import Bench
 from npumatrix.doctor.first_run.findings import Answer, CannotCheckError
 from npumatrix.doctor.first_run.matrix import BUNDLED_SUITES, UPSTREAM_SUITE
-from npumatrix.execute import pipeline
 from npumatrix.execute.hosts import LocalHost
+from npumatrix.execute.steps import RunOptions
 from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.scope import Scope
 from npumatrix.report import terminal
@@ -65,9 +65,9 @@ def upstream_needs_no_more_packages(bench: Bench) -> Answer:
 def _run(bench: Bench, suites: Sequence[str]) -> RunReport:
     """Run some suites, one file at a time so as to take only one chip, and keep the evidence."""
     scope = Scope.of(bench.matrix, Selection(suites=tuple(suites), device=bench.recipe.device))
-    options = pipeline.Options(Results(bench.cache.scratch() / "results"), jobs=1)
+    options = RunOptions(Results(bench.cache.scratch() / "results"), jobs=1)
     host = LocalHost(bench.cache, bench.matrix.chips)
-    report = reading.conclude(pipeline.execute(scope, host, bench.cache, options, bench.progress))
+    report = run_matrix(scope, host, bench.cache, options, bench.progress)
     bench.note("The table", click.unstyle(terminal.render(report.table, report.history, everything=True)))
     _note_failing_logs(bench, report)
     stopping.check_not_stopping()
