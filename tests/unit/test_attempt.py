@@ -12,9 +12,9 @@ from npumatrix.inside.observing.facts import CallFacts, Comparison, Observation
 from npumatrix.store.events import Began, Collected, Log, Notice, Process, Result, Unit
 
 FILE, A, B = "test_x.py", "test_x.py::a", "test_x.py::b"
-COLLECTED = wire.Collected([A, B], [A, B], 2, [], {A: ["torch.neg"]}, {A: "add"}, {})
+COLLECTED = wire.TestsFound([A, B], [A, B], 2, [], {A: ["torch.neg"]}, {A: "add"}, {})
 SEEN = Observation({"torch.neg": CallFacts(returned_on=("device",))}, used_device=True)
-CLEAN_END = [wire.Finished(0, ""), wire.Exited(0)]
+CLEAN_END = [wire.TaskFinished(0, ""), wire.Exited(0)]
 CRASH = wire.Exited(-signal.SIGSEGV, stacks="the stacks", output="the last words")
 TIMEOUT = wire.Exited(None, "timeout")
 OUT_OF_MEMORY = wire.Exited(None, "memory", memory=wire.MemoryUse(8 * 10**9, 8_100_000_000))
@@ -96,8 +96,8 @@ def test_the_running_test_takes_the_blame_and_keeps_its_calls_and_failures(endin
         ([TIMEOUT], {FILE: "timeout"}, "while the file was being collected"),
         ([COLLECTED, CRASH], {FILE: "error", A: "not-run", B: "not-run"}, "between tests"),
         ([COLLECTED, *ran(A), wire.Exited(0)], {FILE: "error", A: "passed"}, "between tests"),
-        ([wire.Finished(4, ""), wire.Exited(0)], {FILE: "error"}, "pytest ended with status 4"),
-        ([wire.FileEnded("skipped"), wire.Finished(3, ""), wire.Exited(0)], {FILE: "error"}, "status 3"),
+        ([wire.TaskFinished(4, ""), wire.Exited(0)], {FILE: "error"}, "pytest ended with status 4"),
+        ([wire.FileEnded("skipped"), wire.TaskFinished(3, ""), wire.Exited(0)], {FILE: "error"}, "status 3"),
     ],
 )
 def test_the_file_takes_the_blame_when_no_test_is_running(events, outcomes, words):
@@ -110,11 +110,11 @@ def test_the_file_takes_the_blame_when_no_test_is_running(events, outcomes, word
 @pytest.mark.parametrize(
     "ending",
     [
-        [wire.Finished(0, ""), CRASH],
-        [wire.Finished(0, ""), TIMEOUT],
-        [wire.Finished(0, ""), OUT_OF_MEMORY],
-        [wire.Finished(1, ""), wire.Exited(0)],
-        [wire.FileEnded("skipped", reason=wire.Reason("second-suite")), wire.Finished(1, ""), wire.Exited(0)],
+        [wire.TaskFinished(0, ""), CRASH],
+        [wire.TaskFinished(0, ""), TIMEOUT],
+        [wire.TaskFinished(0, ""), OUT_OF_MEMORY],
+        [wire.TaskFinished(1, ""), wire.Exited(0)],
+        [wire.FileEnded("skipped", reason=wire.Reason("second-suite")), wire.TaskFinished(1, ""), wire.Exited(0)],
         [wire.FailedLater("", wire.Reason("failed-in-cleanup", {"error": "boom"}), ""), *CLEAN_END],
     ],
 )
@@ -126,7 +126,7 @@ def test_a_failure_after_the_last_test_is_the_files(ending):
 
 def test_a_failure_that_was_taken_for_a_skip_explains_pytests_status():
     limit = wire.Reason("simulator-limit", {"limit": "HCCL"})
-    ending = [wire.Finished(1, ""), wire.Exited(0)]
+    ending = [wire.TaskFinished(1, ""), wire.Exited(0)]
     assert FILE not in Followed(COLLECTED, *ran(A), *ran(B, "skipped", reason=limit), *ending).outcomes
     assert Followed(wire.FileEnded("skipped", reason=limit), *ending).outcomes == {FILE: "skipped"}
     assert Followed(wire.FileEnded("skipped", reason=limit), *BOTH_PASS, *ending).outcomes[FILE] == "skipped"

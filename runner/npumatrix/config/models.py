@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ByteSize, Field, PrivateAttr, model_valida
 from pydantic.json_schema import SkipJsonSchema
 
 from npumatrix.config.names import is_url
-from npumatrix.config.toml import Table
+from npumatrix.config.toml import TomlTable
 
 SITE_PACKAGES = "site-packages"
 PATCHED = "patched"
@@ -39,7 +39,7 @@ def _with_unit(written: object) -> object:
 Memory = Annotated[ByteSize, Field(gt=0), BeforeValidator(_with_unit, json_schema_input_type=str)]
 
 
-class EnvDefaults(Table):
+class EnvDefaults(TomlTable):
     python: Text = Field("3.11", description="The Python version, or the path of a Python interpreter.")
     device: Literal["auto", "npu", "cpu", "sim"] = Field(
         "auto",
@@ -87,7 +87,7 @@ class EnvDefaults(Table):
     )
 
 
-class WheelBuild(Table):
+class WheelBuild(TomlTable):
     """How to build torch_npu's wheel from a source."""
 
     source: Text = Field(description="The source that holds torch_npu's code.")
@@ -128,7 +128,7 @@ class Env(EnvDefaults):
     )
 
 
-class Chips(Table):
+class Chips(TomlTable):
     wait: Seconds = Field(3600, description="How many seconds to wait for a chip while all chips are in use by others.")
     use_warning: bool = Field(False, description="Whether to also use chips whose health is Warning.")
     idle_memory_mb: Count = Field(
@@ -137,7 +137,7 @@ class Chips(Table):
     )
 
 
-class Source(Table):
+class Source(TomlTable):
     git: Text | None = Field(None, description="The URL or the local path of a git repository.")
     ref: Text | None = Field(None, description="A branch, a tag or a full commit id. The default is HEAD.")
     path: Text | None = Field(
@@ -145,7 +145,7 @@ class Source(Table):
     )
 
 
-class PatchSet(Table):
+class PatchSet(TomlTable):
     origin: Text = Field(
         alias="from",
         description="Where the patches are, as SOURCE:FOLDER. Every *.patch and *.diff file below that folder is used.",
@@ -154,7 +154,7 @@ class PatchSet(Table):
     optional: bool = Field(False, description="If true, it is not an error if the folder is missing or has no patches.")
 
 
-class Surface(Table):
+class Surface(TomlTable):
     """Adds a row for every API in the support docs."""
 
     docs: Text = Field(
@@ -167,7 +167,7 @@ class Surface(Table):
     )
 
 
-class Include(Table):
+class Include(TomlTable):
     """Files that a suite takes from a second source. Each file keeps the path that it has in that source."""
 
     source: Text = Field(description="The source to take the files from.")
@@ -178,7 +178,7 @@ class Include(Table):
     run: bool = Field(True, description="If false, the tests may import these files, but none is run as a test.")
 
 
-class ToleranceKeys(Table):
+class ToleranceKeys(TomlTable):
     rtol: Margin | None = Field(None, description="The relative error that is allowed.")
     atol: Margin | None = Field(None, description="The absolute error that is allowed.")
 
@@ -195,7 +195,7 @@ def _is_auto(written: object) -> bool:
     return written == AUTO
 
 
-class Suite(Table):
+class Suite(TomlTable):
     enabled: bool = Field(True, description="If false, the suite runs only when --suite names it.")
     builtin: Literal["conformance"] | None = Field(
         None, description="The name of a suite that comes with npumatrix. It needs no source, tests or apis."
@@ -307,7 +307,7 @@ class Suite(Table):
         return self.changed_since or self.added_since or ""
 
 
-class Config(Table):
+class Config(TomlTable):
     extends: Text | None = Field(
         None, description="The path of another matrix file to inherit from. The keys of this file override its keys."
     )

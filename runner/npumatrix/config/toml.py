@@ -26,7 +26,7 @@ Key = tuple[str | int, ...]
 _UNION_MEMBER = re.compile(r"(list|literal)\[|constrained-")
 
 
-class Table(BaseModel):
+class TomlTable(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 

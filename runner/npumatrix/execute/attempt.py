@@ -63,7 +63,7 @@ class Attempt:
         self._job = job
         self._round = round_
         self._process = process
-        self._collected: wire.Collected | None = None
+        self._collected: wire.TestsFound | None = None
         self._pytest_status: int | None = None
         self._file_outcomes: set[Outcome] = set()
         self._has_ended_a_test = False
@@ -96,7 +96,7 @@ class Attempt:
             wire.Printed: self._on_printed,
             wire.NeedsFreshProcess: self._on_needs_fresh_process,
             wire.FileEnded: self._on_file_ended,
-            wire.Collected: self._on_collected,
+            wire.TestsFound: self._on_collected,
             wire.TestBegan: self._on_test_began,
             wire.Seen: self._on_seen,
             wire.Failing: self._on_failing,
@@ -106,7 +106,7 @@ class Attempt:
             wire.Poisoned: self._on_poisoned,
             wire.Unresolved: self._on_unresolved,
             wire.InterfaceMissing: self._on_interface_missing,
-            wire.Finished: self._on_finished,
+            wire.TaskFinished: self._on_finished,
             wire.Malformed: self._on_malformed,
             wire.Exited: self._on_exited,
         }
@@ -137,7 +137,7 @@ class Attempt:
         self._pytest_saw_failure |= event.reason is not None and event.reason.code in _FAILURES_TAKEN_FOR_SKIPS
         return [self._about_file(event.outcome, event.phase, self._word(event.reason), event.details)]
 
-    def _on_collected(self, event: wire.Collected) -> Lines:
+    def _on_collected(self, event: wire.TestsFound) -> Lines:
         """Record the file's tests, the first time. Later, account for those that a new process no longer finds."""
         self._collected = event
         lines: Lines = []
@@ -208,7 +208,7 @@ class Attempt:
         message = testing.INTERFACE_MISSING(name=event.name, consequence=event.consequence)
         return [Notice.of(message, self._job.unit.env)]
 
-    def _on_finished(self, event: wire.Finished) -> Lines:
+    def _on_finished(self, event: wire.TaskFinished) -> Lines:
         """Remember that pytest has returned, so that whatever goes wrong now does so at exit."""
         self._pytest_status = event.status
         return []

@@ -58,7 +58,7 @@ def perform(
     finished = None
     with allocation.server() as server:
         for batch in server.perform(request):
-            finished = find(wire.Finished, batch) or finished
+            finished = find(wire.TaskFinished, batch) or finished
             if exited := find(wire.Exited, batch):
                 _log_exit(task, exited, time.monotonic() - started)
                 if finished and exited.status == 0:
@@ -101,7 +101,7 @@ def _failure_of_probe(events: Sequence[wire.Event]) -> str:
         return failure.text
     exited = find(wire.Exited, events)
     assert exited is not None
-    if exited.status != 0 or not find(wire.Finished, events):
+    if exited.status != 0 or not find(wire.TaskFinished, events):
         return describe_ending(exited, _LONGEST_SMALL_TASK)
     return ""
 

@@ -172,7 +172,7 @@ class FileEnded:
 
 
 @dataclass
-class Collected:
+class TestsFound:
     # Every chosen test of the file, and those that this process will report.
     tests: list[str]
     mine: list[str]
@@ -275,7 +275,7 @@ class ApisMissing:
 
 
 @dataclass
-class Finished:
+class TaskFinished:
     """The task is done, and its process is about to exit."""
 
     # pytest's exit status.
@@ -317,7 +317,7 @@ Event = Union[
     Printed,
     NeedsFreshProcess,
     FileEnded,
-    Collected,
+    TestsFound,
     TestBegan,
     Seen,
     Failing,
@@ -330,7 +330,7 @@ Event = Union[
     TorchImported,
     ProbeFailed,
     ApisMissing,
-    Finished,
+    TaskFinished,
     Malformed,
     Exited,
 ]

@@ -58,7 +58,7 @@ class Cases:
 
 def read_into(cases: Cases, path: Path, clean: Callable[[str], str]) -> None:
     """Add a file's tests to `cases`. `clean` is applied to every message."""
-    reader = _Reader(cases, path, clean)
+    reader = _JUnitReader(cases, path, clean)
     # A message may be longer than the parser's usual limit of 10 MB. The stubs ask for handlers that are optional.
     parser = etree.XMLParser(target=reader, huge_tree=True)  # type: ignore[call-overload]
     try:
@@ -77,7 +77,7 @@ def read_into(cases: Cases, path: Path, clean: Callable[[str], str]) -> None:
     reader.finish()
 
 
-class _Reader:
+class _JUnitReader:
     """Follows one file as lxml's parser target, so that no tree is built."""
 
     def __init__(self, cases: Cases, path: Path, clean: Callable[[str], str]) -> None:

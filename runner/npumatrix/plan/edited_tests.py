@@ -19,7 +19,7 @@ _HOOK = re.compile(r"(set_?up|tear_?down)\w*|pytest\w+|__\w+__|load_tests", re.I
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-class _Kind(Enum):
+class _PartKind(Enum):
     TEST = auto()
     # A function, class or variable that matters to those who name it.
     HELPER = auto()
@@ -33,7 +33,7 @@ class _Kind(Enum):
 class _Part:
     """A piece of a file: a statement of the module or of a test class."""
 
-    kind: _Kind
+    kind: _PartKind
     # The test class that holds it, if one does.
     owner: str
     # The names that it defines.
@@ -66,19 +66,19 @@ def edited_tests(before: bytes, after: bytes) -> list[str] | None:
         return None
     if _transfers_to_npu(new_tree) != _transfers_to_npu(old_tree):
         return None
-    old, new = _File(old_tree, before), _File(new_tree, after)
+    old, new = _ParsedFile(old_tree, before), _ParsedFile(new_tree, after)
     changed = _changed_parts(old.parts, new.parts)
     classes_on_one_side = new.bases.keys() ^ old.bases.keys()
     tests: set[str] = set()
     for part in new.with_dependants(changed):
-        if part.kind is _Kind.TEST:
+        if part.kind is _PartKind.TEST:
             tests.update(new.names_of(part))
-        elif part.kind is _Kind.SHARED and part.owner:
+        elif part.kind is _PartKind.SHARED and part.owner:
             tests.update(new.tests_of(part.owner))
-        elif part.kind is _Kind.SHARED:
+        elif part.kind is _PartKind.SHARED:
             return None
         # The line that instantiates a new class does nothing to the others. Any other statement may.
-        if part.kind is _Kind.STATEMENT and part.uses.isdisjoint(classes_on_one_side):
+        if part.kind is _PartKind.STATEMENT and part.uses.isdisjoint(classes_on_one_side):
             return None
     everything = new.all_tests()
     if everything and everything <= tests:
@@ -105,7 +105,7 @@ def _changed_parts(old: list[_Part], new: list[_Part]) -> list[_Part]:
     return old + new
 
 
-class _File:
+class _ParsedFile:
     def __init__(self, tree: ast.Module, source: bytes) -> None:
         self._lines = source.splitlines()
         # Each test class, and the test classes of this file that it inherits from.
@@ -115,7 +115,7 @@ class _File:
     def all_tests(self) -> set[str]:
         found = set()
         for part in self.parts:
-            if part.kind is _Kind.TEST:
+            if part.kind is _PartKind.TEST:
                 found.update(self.names_of(part))
         return found
 
@@ -134,7 +134,7 @@ class _File:
         found = list(changed)
         seen = set(changed)
         for helper in found:  # grows as it is read
-            if helper.kind is not _Kind.HELPER:
+            if helper.kind is not _PartKind.HELPER:
                 continue
             for part in self.parts:
                 if part not in seen and self._uses(part, helper):
@@ -156,7 +156,7 @@ class _File:
             if isinstance(node, ast.ClassDef) and self._holds_tests(node):
                 yield from self._parts_of_class(node, owner)
             elif isinstance(node, ast.If):
-                yield self._part(_Kind.SHARED, owner, (), node.test)
+                yield self._part(_PartKind.SHARED, owner, (), node.test)
                 yield from self._parts_of([*node.body, *node.orelse], owner)
             elif isinstance(node, ast.Try):
                 yield from self._parts_of([*node.body, *node.handlers, *node.orelse, *node.finalbody], owner)
@@ -179,10 +179,10 @@ class _File:
                 inherited |= {base.id, *self.bases[base.id]}
         self.bases[name] = inherited
         header = ast.Tuple([*node.decorator_list, *node.bases, *(keyword.value for keyword in node.keywords)])
-        yield _Part(_Kind.SHARED, name, (), header, ast.dump(header).encode())
+        yield _Part(_PartKind.SHARED, name, (), header, ast.dump(header).encode())
         yield from self._parts_of(node.body, name)
 
-    def _part(self, kind: _Kind, owner: str, names: tuple[str, ...], node: ast.stmt | ast.expr) -> _Part:
+    def _part(self, kind: _PartKind, owner: str, names: tuple[str, ...], node: ast.stmt | ast.expr) -> _Part:
         lines = self._lines[syntax.first_line(node) - 1 : node.end_lineno]
         return _Part(kind, owner, names, node, b"\n".join(lines))
 
@@ -208,22 +208,22 @@ def _names_defined(node: ast.stmt) -> tuple[str, ...]:
     return tuple(target.id for target in targets if isinstance(target, ast.Name))
 
 
-def _kind_of(node: ast.stmt, names: tuple[str, ...], owner: str) -> _Kind:
+def _kind_of(node: ast.stmt, names: tuple[str, ...], owner: str) -> _PartKind:
     if isinstance(node, _Function):
         if _is_test(node):
-            return _Kind.TEST
+            return _PartKind.TEST
         if any("autouse" in ast.dump(decorator) for decorator in node.decorator_list):
-            return _Kind.SHARED
+            return _PartKind.SHARED
     if isinstance(node, ast.ClassDef) and any(map(_may_hold_tests, node.bases)):
-        return _Kind.SHARED  # which tests it inherits from another file is not known here
+        return _PartKind.SHARED  # which tests it inherits from another file is not known here
     if not names:
-        return _Kind.SHARED if owner else _Kind.STATEMENT
+        return _PartKind.SHARED if owner else _PartKind.STATEMENT
     if any(map(_HOOK.fullmatch, names)):
-        return _Kind.SHARED
+        return _PartKind.SHARED
     # `test_x = make_test(...)`
     if owner and not isinstance(node, ast.ClassDef) and names[0].startswith("test_") and _is_call(node):
-        return _Kind.TEST
-    return _Kind.HELPER
+        return _PartKind.TEST
+    return _PartKind.HELPER
 
 
 def _may_hold_tests(base: ast.expr) -> bool:

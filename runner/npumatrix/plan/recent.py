@@ -27,7 +27,7 @@ from npumatrix.subjects import syntax
 Functions = tuple[str, ...]
 
 
-class History:
+class SuiteHistory:
     """What one suite was in one environment, at the ref or date that narrows it."""
 
     def __init__(self, checkouts: Checkouts, suite: Suite, env: str, blueprint: Blueprint, now: float | None) -> None:

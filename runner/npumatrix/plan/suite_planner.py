@@ -105,7 +105,7 @@ class SuitePlanner:
 
         picks = self._pick(tree, is_test, failures, assembled.unfetched)
         picks = {file: pick for file, pick in picks.items() if file not in assembled.not_run}
-        history = recent.History(checkouts, suite, env, assembled.blueprint, now) if suite.since else None
+        history = recent.SuiteHistory(checkouts, suite, env, assembled.blueprint, now) if suite.since else None
         chosen = self._keep_recent(picks, tree, history)
         for file, functions in chosen.items():
             unit = self._unit(file, picks[file], functions, tree, surface)
@@ -181,7 +181,7 @@ class SuitePlanner:
         return {file: pick for file, pick in picks.items() if allowed(file)}
 
     def _keep_recent(
-        self, picks: dict[str, Pick], tree: Checkout, history: recent.History | None
+        self, picks: dict[str, Pick], tree: Checkout, history: recent.SuiteHistory | None
     ) -> dict[str, Functions]:
         """Return the files to run, each with its functions. A file that the user names runs whatever its age."""
         if history is None:

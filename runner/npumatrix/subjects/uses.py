@@ -156,7 +156,7 @@ class FileUses:
         if name not in self.own:
             self.own[name] = Uses()
             self._by_leaf[leaf(name)].append(name)
-        reader = _Reader(self.own[name], self.imports, self._classes, is_global)
+        reader = _UsesReader(self.own[name], self.imports, self._classes, is_global)
         for node in nodes:
             try:
                 reader.visit(node)
@@ -166,7 +166,7 @@ class FileUses:
             self._classes[leaf(name)] = reader.returns
 
 
-class _Reader(ast.NodeVisitor):
+class _UsesReader(ast.NodeVisitor):
     """Reads one definition in the order in which it runs, keeping track of the class of each variable."""
 
     def __init__(self, uses: Uses, imports: dict[str, str], shared: dict[str, str], is_global: bool) -> None:

@@ -125,7 +125,7 @@ def _objects_read(target: Target, read: source.Read, frame: types.FrameType) -> 
         if was_imported and frame.f_globals.get(name, source.UNSEEN) is member:
             return [member]
         return None
-    receiver = source.Scope(frame).value_of(read.receiver)
+    receiver = source.FrameVariables(frame).value_of(read.receiver)
     if receiver is parent:
         # `Tensor.H`, read from the class, computes nothing.
         if member is SET_ON_INSTANCES or hasattr(type(member), "__get__"):

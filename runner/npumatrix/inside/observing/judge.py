@@ -11,9 +11,9 @@ from .fallbacks import Fallback
 from .framework import Torch
 from .index import Index
 from .places import DEVICE, UNKNOWN, Locator
-from .record import Record
+from .record import TestRecord
 from .shielded import shield
-from .subjects import Subjects
+from .subjects import WatchedSubjects
 from .targets import Role, Target
 
 shield(globals())
@@ -36,7 +36,7 @@ class _Nodes(NamedTuple):
 class Judge:
     """Shared by everything that watches one test's body, on every thread."""
 
-    def __init__(self, index: Index, record: Record, subjects: Subjects, root: str) -> None:
+    def __init__(self, index: Index, record: TestRecord, subjects: WatchedSubjects, root: str) -> None:
         self.index = index
         self.record = record
         self.subjects = subjects

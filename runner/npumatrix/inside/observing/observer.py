@@ -18,9 +18,9 @@ from .index import Index
 from .judge import Judge
 from .operators import CASTS, OperatorSpy
 from .places import CPU, DEVICE, Locator
-from .record import Record
+from .record import TestRecord
 from .shielded import IgnoringErrors, shield
-from .subjects import Subjects
+from .subjects import WatchedSubjects
 from .usage import Allocations
 from .watch import Watch
 
@@ -49,7 +49,7 @@ class Observer:
         self._torch: Torch | None = None
         self._allocations: Allocations | None = None
         self._allocated_before: int | None = 0
-        self._record: Record | None = None
+        self._record: TestRecord | None = None
         self._watch: Watch | None = None
         self._body_has_run = False
         if on_device:
@@ -67,7 +67,7 @@ class Observer:
     def begin(self, item: Any, subjects: set[str]) -> None:
         """Start on a test, before its set-up. `subjects` are the APIs that its name, markers or map point to."""
         entry = entry_of(item)
-        self._record = Record(entry, dtype_of(item), self._report)
+        self._record = TestRecord(entry, dtype_of(item), self._report)
         self._body_has_run = False
         self._watch = None
         if not self._enabled:
@@ -75,7 +75,7 @@ class Observer:
         self._find_torch()
         self._allocated_before = self._count_allocations()
         if self._index or entry or subjects or self._home == DEVICE:
-            judge = Judge(self._index, self._record, Subjects(subjects, entry, self._home), self._root)
+            judge = Judge(self._index, self._record, WatchedSubjects(subjects, entry, self._home), self._root)
             self._watch = Watch(judge, _code_of(item), self._prepare)
 
     def body(self) -> AbstractContextManager[None]:

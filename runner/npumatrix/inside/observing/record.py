@@ -53,7 +53,7 @@ class Evidence:
         return self.returned_on
 
 
-class Record:
+class TestRecord:
     """The facts of one test, which `report` sends on whenever a crash would otherwise lose something."""
 
     def __init__(self, entry: tuple[str, ...], dtype: str, report_progress: Callable[[Observation], None]) -> None:

@@ -33,7 +33,7 @@ class Read(NamedTuple):
     name: str
 
 
-class Scope:
+class FrameVariables:
     """The variables of a frame, as they are now."""
 
     def __init__(self, frame: types.FrameType) -> None:
@@ -67,7 +67,7 @@ class Scope:
 
 def arguments_of(function: Any, frame: types.FrameType) -> list[Any]:
     """Return the arguments with which a frame is about to call a C function. Some may be `UNSEEN`."""
-    scope = Scope(frame)
+    scope = FrameVariables(frame)
     calls = []
     for call in _parsed(frame.f_code.co_filename).calls.get(frame.f_lineno, ()):
         if _last_name(call.func) == function.__name__ or scope.value_of(call.func) is function:

@@ -10,7 +10,7 @@ from .shielded import shield
 shield(globals())
 
 
-class Subjects:
+class WatchedSubjects:
     def __init__(self, named: Iterable[str], entry: tuple[str, ...], home: str) -> None:
         """`home` is the place where the run's tests are meant to work."""
         self.apis = {*named, *entry}

@@ -31,7 +31,7 @@ def fatal_sign(text: str) -> str:
     return ""
 
 
-class Output:
+class OutputBuffer:
     """Buffers a process's output, and drops its middle if there is too much.
 
     Cuts fall between lines where they can, because the runner would not recognise half a secret.

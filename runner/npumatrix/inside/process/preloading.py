@@ -22,7 +22,7 @@ _TORCH_PACKAGES = ("torch", "torch_npu")
 
 
 @dataclass
-class Step:
+class NextImport:
     """The next module that a file would import."""
 
     module: str
@@ -40,7 +40,7 @@ class Report:
     rebound: list[str] = field(default_factory=list)
 
 
-def next_step(imports: Sequence[str]) -> Step | None:
+def next_step(imports: Sequence[str]) -> NextImport | None:
     """Return the first of these imports that this process has not done yet, outer packages first."""
     bound_names: set[str] = set()
     for entry in imports:
@@ -49,10 +49,10 @@ def next_step(imports: Sequence[str]) -> Step | None:
         for depth in range(1, len(parts) + 1):
             package = ".".join(parts[:depth])
             if package not in sys.modules:
-                return Step(package, bound_names)
+                return NextImport(package, bound_names)
         if name:
             if _is_unloaded_submodule(sys.modules[module], name):
-                return Step(f"{module}.{name}", bound_names)
+                return NextImport(f"{module}.{name}", bound_names)
             bound_names.add(entry)
     return None
 

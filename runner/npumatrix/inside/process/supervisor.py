@@ -14,7 +14,7 @@ from typing import NoReturn
 from .. import wire
 from ..channel import MESSAGE_LIMIT, RunnerChannel, shorten
 from . import memory, tree
-from .output import Output, fatal_sign
+from .output import OutputBuffer, fatal_sign
 
 _BOOT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot.py")
 _TICK = 0.5
@@ -22,14 +22,14 @@ _LONGEST_EXIT = 60
 # A read of more than this suggests that the task would soon wait for a full pipe.
 _BUSY_PIPE = 16384
 # Each of these events gives the task its whole timeout again.
-_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.Collected, wire.TestEnded)}
+_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.TestsFound, wire.TestEnded)}
 
 
 class Supervisor:
     def __init__(self, request: wire.Request, runner: RunnerChannel) -> None:
         self._request = request
         self._runner = runner
-        self._output = Output()
+        self._output = OutputBuffer()
         self._unread = b""
         self._stacks = b""
         self._unsent: list[bytes] = []
@@ -151,7 +151,7 @@ class Supervisor:
             self._deadline = now + (self._request.patience or self._request.timeout)
         elif kind in _SIGNS_OF_PROGRESS:
             self._deadline = now + self._request.timeout
-        if kind == wire.Finished.__name__:
+        if kind == wire.TaskFinished.__name__:
             self._finished_at = now
             self._deadline = now + min(self._request.timeout, _LONGEST_EXIT) + wire.GRACE_FOR_CHILDREN
         elif kind == wire.Poisoned.__name__:

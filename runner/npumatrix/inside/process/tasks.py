@@ -36,7 +36,7 @@ def perform(request: wire.Request, events: int, stacks_descriptor: int) -> None:
 
     for name, consequence in private.missing.items():
         channel.send(wire.InterfaceMissing(name, consequence))
-    channel.send(wire.Finished(status, departure.libraries()))
+    channel.send(wire.TaskFinished(status, departure.libraries()))
     departure.leave(source_root, request.torn_down)
 
 

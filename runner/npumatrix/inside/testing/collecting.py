@@ -173,7 +173,7 @@ class CollectingPlugin:
         return chosen
 
     def _report(self, found: list[Test], chosen: list[Test], of_all_shards: list[Test]) -> None:
-        collected = wire.Collected(
+        collected = wire.TestsFound(
             tests=list(dict.fromkeys(test.id for test in chosen)),
             mine=[test.id for test in self.mine],
             found=len(found),

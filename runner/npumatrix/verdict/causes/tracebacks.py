@@ -53,13 +53,13 @@ _NOT_CODE = re.compile(r"[\s~^]*$|\s*\.\.\.<\d+ lines>\.\.\.|\s*\[Previous line 
 
 def read(text: str) -> list[Traceback]:
     """Return a text's tracebacks, in the order in which they are written."""
-    reader = _Reader()
+    reader = _TracebackReader()
     for line in text.splitlines():
         reader.take(line)
     return [traceback for traceback in reader.found if traceback.error]
 
 
-class _Reader:
+class _TracebackReader:
     def __init__(self) -> None:
         self.found: list[Traceback] = []
         # The latest error that stands before the first traceback. A cause is written so if it has no frames.

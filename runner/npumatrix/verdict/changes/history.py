@@ -20,7 +20,7 @@ from npumatrix.verdict.changes import baseline
 WINDOW = 30
 
 
-class Past(NamedTuple):
+class EarlierStatus(NamedTuple):
     run: str
     status: str
 
@@ -46,7 +46,7 @@ class History:
         self._has_older = has_older
         # (Environment, test) -> in how many runs it passed only on a retry.
         self.flaky: Counter[tuple[str, str]] = Counter()
-        self._cells: dict[tuple[str, str, str], list[Past]] = defaultdict(list)
+        self._cells: dict[tuple[str, str, str], list[EarlierStatus]] = defaultdict(list)
         for folder in runs:
             if report := read_report(folder):
                 self._add(folder.name, report)
@@ -77,14 +77,14 @@ class History:
             if test.env not in self._columns or self._columns[test.env].device == report.envs[test.env].device:
                 self.flaky[test.env, test.id] += 1
         # One entry for all the cells that have a status, as there may be millions of them.
-        entries = {name: Past(run, name) for name in {cell.status for cell in report.cells}}
+        entries = {name: EarlierStatus(run, name) for name in {cell.status for cell in report.cells}}
         # A run of fewer tests can show that a cell fails, but not that it has recovered.
         can_show_recovery = not status.is_narrower(report.selection, self._selection)
         for cell in report.cells:
             if cell.status == "fail" or (can_show_recovery and cell.status != "n/a"):
                 self._cells[cell.api, cell.env, report.envs[cell.env].device].append(entries[cell.status])
 
-    def of(self, cell: Cell) -> list[Past]:
+    def of(self, cell: Cell) -> list[EarlierStatus]:
         """Return a cell's earlier statuses, oldest first."""
         return self._cells.get((cell.api, cell.env, cell.device), [])
 

@@ -28,7 +28,7 @@ Names = Annotated[list[str], Field(min_length=1)]
 ShortfallKind = Literal["untested", "unproven", "fallback", "raises", "weaker"]
 
 
-class Waiver(toml.Table):
+class Waiver(toml.TomlTable):
     """One `[[waiver]]`, as the user wrote it."""
 
     # Globs for an API's name, and for a test's id.
@@ -96,7 +96,7 @@ class Waiver(toml.Table):
         )
 
 
-class _File(toml.Table):
+class _WaiversFile(toml.TomlTable):
     waiver: list[Waiver] = []
 
 
@@ -109,7 +109,7 @@ def load(file: Path, envs: Collection[str]) -> list[Waiver]:
 
 def read(file: Path) -> list[Waiver]:
     """Read a waivers file, whatever environments it names."""
-    return toml.read(file, _File).waiver
+    return toml.read(file, _WaiversFile).waiver
 
 
 def require_envs(waivers: Sequence[Waiver], envs: Collection[str], file: Path) -> None:
