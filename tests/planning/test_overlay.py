@@ -3,7 +3,7 @@
 import pytest
 
 from npumatrix.config import starter
-from npumatrix.plan.overlay import merge
+from npumatrix.plan.trees.overlay import merge
 from support.project import commit, git
 
 BASE = """\

@@ -6,10 +6,10 @@ from npumatrix.base.cache import Cache
 from npumatrix.config.load import load
 from npumatrix.envs.recipe import Recipe
 from npumatrix.plan import local_work, planner, preview
-from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.past import Past
 from npumatrix.plan.scope import Scope
 from npumatrix.plan.suite_planner import Plan
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import FORMAT, Column, Planned, Selection, Started
 from npumatrix.store.results import now
 

@@ -10,7 +10,7 @@ from npumatrix.base.errors import SetupError
 from npumatrix.inside.private.of_torch_testing import TEST_UTILITIES
 from npumatrix.inside.testing import disabled, selection
 from npumatrix.inside.testing.disabled import DisabledTests
-from npumatrix.plan.disabled import groups_for, read_lists
+from npumatrix.plan.choosing.disabled import groups_for, read_lists
 
 
 def read(lists):

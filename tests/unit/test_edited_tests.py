@@ -1,6 +1,6 @@
 import pytest
 
-from npumatrix.plan.edited_tests import edited_tests
+from npumatrix.plan.choosing.edited_tests import edited_tests
 
 BEFORE = """\
 import unittest

@@ -2,7 +2,7 @@
 
 import pytest
 
-from npumatrix.execute.opening import opening_torch_imports
+from npumatrix.execute.servers.opening import opening_torch_imports
 
 
 @pytest.mark.parametrize(

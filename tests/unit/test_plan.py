@@ -1,6 +1,6 @@
 import pytest
 
-from npumatrix.plan import entries
+from npumatrix.plan.choosing import entries
 
 FILES = ["test/test_a.py", "test/helper.py", "test/jit/test_b.py", "test/jit/c_test.py", "test_top.py"]
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from npumatrix.config.models import Env, Suite
-from npumatrix.execute import more_chips
-from npumatrix.execute.budget import Budget, fair_share
-from npumatrix.execute.parts import even_starts
-from npumatrix.execute.scheduler import Scheduler
+from npumatrix.execute.scheduling import more_chips
+from npumatrix.execute.scheduling.budget import Budget, fair_share
+from npumatrix.execute.scheduling.parts import even_starts
+from npumatrix.execute.scheduling.scheduler import Scheduler
 from npumatrix.plan import past as past_runs
 from npumatrix.plan import shards
 from npumatrix.plan.jobs import Job, JobSetting, Turn

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from npumatrix import messages
-from npumatrix.execute.decoding import decode_line
+from npumatrix.execute.servers.decoding import decode_line
 from npumatrix.inside import wire
 from npumatrix.inside.observing.facts import CallFacts, Observation
 from support.project import ROOT

@@ -7,7 +7,7 @@ from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
 from npumatrix.config.load import load
 from npumatrix.contribute import exporting, workspace
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch
 from support.project import diff

@@ -23,7 +23,7 @@ from npumatrix.config.project import PathLike, Project, optional_path, refuse_em
 from npumatrix.execute.hosts import Host, LocalHost
 from npumatrix.execute.steps import RunObserver, RunOptions, choose_devices
 from npumatrix.plan import preview
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import Event, Selection, Waived
 from npumatrix.store.run import Run
 

@@ -9,7 +9,7 @@ from npumatrix.base.text import counted
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
 from npumatrix.inside.hiding import HIDDEN
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.report import terminal
 from npumatrix.store.results import LATEST
 from npumatrix.store.run import Run

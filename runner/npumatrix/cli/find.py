@@ -9,7 +9,7 @@ from npumatrix.cli import common, overrides
 from npumatrix.config.names import is_api_name
 from npumatrix.config.overrides import with_overrides
 from npumatrix.contribute import usage
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.report import terminal
 
 

@@ -14,7 +14,7 @@ from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
 from npumatrix.contribute import exporting, patch_check, workspace
 from npumatrix.contribute.patch_check import Checked
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.report import terminal, wording
 
 _complete_set = common.completing(lambda config: config.patches)

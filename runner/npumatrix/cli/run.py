@@ -13,7 +13,7 @@ from npumatrix.base import stopping
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import absolute
 from npumatrix.config.project import Project
-from npumatrix.plan import clones
+from npumatrix.plan.trees import clones
 from npumatrix.report.progress import Progress
 from npumatrix.store.events import Selection
 from npumatrix.store.results import LATEST

@@ -16,7 +16,7 @@ from npumatrix.envs import venv
 from npumatrix.envs.recipe import Recipe
 from npumatrix.inside import patterns
 from npumatrix.messages import planning as messages
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources import git, patching, snapshots
 from npumatrix.sources.blueprint import Blueprint
 from npumatrix.sources.diffs import Patch, PatchError

@@ -15,7 +15,7 @@ from npumatrix.base.errors import UsageError
 from npumatrix.contribute import usage
 from npumatrix.envs import venv
 from npumatrix.inside import look_up
-from npumatrix.plan.entries import is_test_file
+from npumatrix.plan.choosing.entries import is_test_file
 from npumatrix.subjects import plumbing, syntax
 
 log = logging.getLogger(__name__)

@@ -14,9 +14,9 @@ from npumatrix.envs.base import Environment, Launch
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.hosts import LocalHost
 from npumatrix.execute.steps import choose_devices
-from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.plan.scope import Scope
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import Event, Log, Notice, Selection
 
 

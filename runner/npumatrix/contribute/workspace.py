@@ -15,8 +15,8 @@ from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError, UsageError, require_known
 from npumatrix.base.text import counted, slug
 from npumatrix.config.models import SITE_PACKAGES, Config
-from npumatrix.plan import assembly
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.trees import assembly
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources import checkout, patching, snapshots
 from npumatrix.sources.blueprint import Blueprint
 from npumatrix.sources.diffs import Patch

@@ -10,7 +10,7 @@ from pathlib import Path
 from npumatrix.base import files
 from npumatrix.devices import Chip
 from npumatrix.envs.base import Environment, Launch
-from npumatrix.execute.server import Server, Servers
+from npumatrix.execute.servers.server import Server, Servers
 from npumatrix.execute.shares import MachineShare
 from npumatrix.plan.jobs import JobSetting
 

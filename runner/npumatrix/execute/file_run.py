@@ -12,14 +12,15 @@ from npumatrix.base import files, redaction
 from npumatrix.base.errors import SetupError, StoppedError, message_of
 from npumatrix.base.redaction import Redactor
 from npumatrix.base.text import counted
-from npumatrix.execute import fixed_ports, tasks
+from npumatrix.execute import fixed_ports
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.attempt import Attempt, Round
-from npumatrix.execute.forking import WITH_TORCH
 from npumatrix.execute.machine import Machine
+from npumatrix.execute.servers import tasks
+from npumatrix.execute.servers.forking import WITH_TORCH
 from npumatrix.inside import wire
 from npumatrix.messages import Message, testing
-from npumatrix.plan.disabled import groups_for
+from npumatrix.plan.choosing.disabled import groups_for
 from npumatrix.plan.jobs import Job
 from npumatrix.sources.diffs import PatchError
 from npumatrix.store.events import Blocked, Ended, Event, Log, Phase, Process

@@ -17,10 +17,11 @@ from npumatrix.devices import Chip, ChipPool
 from npumatrix.envs import venv, wheel_build
 from npumatrix.envs.base import Environment
 from npumatrix.envs.recipe import Recipe
-from npumatrix.execute import description, tasks
+from npumatrix.execute import description
 from npumatrix.execute.allocation import Allocation
-from npumatrix.execute.forking import WITH_TORCH, Forking
-from npumatrix.execute.server import Servers
+from npumatrix.execute.servers import tasks
+from npumatrix.execute.servers.forking import WITH_TORCH, Forking
+from npumatrix.execute.servers.server import Servers
 from npumatrix.execute.shares import MachineShare
 from npumatrix.inside.process.capacity import Capacity
 from npumatrix.messages import devices as messages

@@ -17,14 +17,14 @@ from npumatrix.base.text import printable
 from npumatrix.config.models import version_of
 from npumatrix.envs.recipe import Recipe
 from npumatrix.execute import disabled_review, resume
-from npumatrix.execute.budget import Budget
 from npumatrix.execute.hosts import Host, reported_device
-from npumatrix.execute.scheduler import Scheduler
+from npumatrix.execute.scheduling.budget import Budget
+from npumatrix.execute.scheduling.scheduler import Scheduler
 from npumatrix.plan import past, shards
-from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.jobs import Job
 from npumatrix.plan.planner import Planner
 from npumatrix.plan.scope import Scope
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import Column, Event, LeftOut, Planned, Selection, Waived
 from npumatrix.store.recorder import Header, Recorder, scrubbed
 from npumatrix.store.results import Results

@@ -1,4 +1,4 @@
-"""What a pattern means, wherever one names APIs or tests. Patterns for paths are in `plan/entries.py`.
+"""What a pattern means, wherever one names APIs or tests. Patterns for paths are in `plan/choosing/entries.py`.
 
 `*` matches any text, and `?` any one character. Square brackets match themselves, as they must in `test_x[float64]`.
 Unless they stand where a test's parameters do, they also match one of a set of characters, as in `conv[123]d`.

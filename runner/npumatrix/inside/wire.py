@@ -2,7 +2,7 @@
 
 Down go a `Request`, as a line on the server's standard input, and its task, as a file. Up come events, as lines of JSON
 that name their class in "kind". Only the runner checks what it receives, because only that side can have been
-disturbed by a test: see `execute/decoding.py`.
+disturbed by a test: see `execute/servers/decoding.py`.
 """
 
 from __future__ import annotations

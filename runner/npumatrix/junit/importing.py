@@ -14,7 +14,7 @@ from npumatrix.config.models import Config, Suite
 from npumatrix.junit import ids as junit_ids
 from npumatrix.junit.properties import About
 from npumatrix.junit.reader import Cases, merge_cases, read_into
-from npumatrix.plan import entries
+from npumatrix.plan.choosing import entries
 from npumatrix.store.events import (
     Column,
     Ended,

@@ -9,10 +9,11 @@ from npumatrix.base.text import slug
 from npumatrix.config import starter
 from npumatrix.config.models import PATCHED, SITE_PACKAGES, Source, Suite
 from npumatrix.config.names import is_api_name
-from npumatrix.plan import clones, entries
-from npumatrix.plan.overlay import Overlay
-from npumatrix.plan.python_files import PythonFiles
+from npumatrix.plan.choosing import entries
+from npumatrix.plan.choosing.python_files import PythonFiles
 from npumatrix.plan.scope import Scope, matching
+from npumatrix.plan.trees import clones
+from npumatrix.plan.trees.overlay import Overlay
 from npumatrix.sources import git
 from npumatrix.sources.diffs import PATCH_SUFFIXES, Patch
 

@@ -14,12 +14,12 @@ from npumatrix.config.models import BUILTIN_SOURCE
 from npumatrix.envs.recipe import Recipe, portable
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
-from npumatrix.plan import unmatched
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.choosing import unmatched
 from npumatrix.plan.past import Past
 from npumatrix.plan.scope import Pair, Scope
 from npumatrix.plan.suite_planner import Plan, SuitePlanner
 from npumatrix.plan.surface import Surfaces
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import Planned, Started
 
 # Local work shares one interpreter lock. A remote source mostly waits, and must not take the thread of another.

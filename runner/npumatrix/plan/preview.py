@@ -14,9 +14,9 @@ from npumatrix.envs.recipe import Recipe
 from npumatrix.messages import planning as messages
 from npumatrix.plan import past as past_runs
 from npumatrix.plan import shards
-from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.planner import Planner
 from npumatrix.plan.scope import Pair, Scope
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import FORMAT, Blocked, Column, Key, Notice, Planned, Started, Unit
 from npumatrix.store.results import now
 

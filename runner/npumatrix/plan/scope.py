@@ -8,7 +8,7 @@ from npumatrix.base.errors import UsageError, require_known, suggestion
 from npumatrix.config.models import Config, Suite, Surface
 from npumatrix.config.overrides import envs_of_wheels, with_overrides
 from npumatrix.inside import patterns
-from npumatrix.plan.overlay import Overlay
+from npumatrix.plan.trees.overlay import Overlay
 from npumatrix.store.events import Result, Selection, SuitePlan
 
 # An environment and a suite.

@@ -14,16 +14,17 @@ from npumatrix.envs.recipe import Recipe
 from npumatrix.inside.linking import mentioned_in
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
-from npumatrix.plan import assembly, entries, lists, recent, requirements
-from npumatrix.plan.checkouts import Checkouts
-from npumatrix.plan.disabled import read_lists
-from npumatrix.plan.entries import Pick
+from npumatrix.plan.choosing import entries, lists, recent
+from npumatrix.plan.choosing.disabled import read_lists
+from npumatrix.plan.choosing.entries import Pick
+from npumatrix.plan.choosing.python_files import PythonFiles
+from npumatrix.plan.choosing.recent import Functions
 from npumatrix.plan.jobs import Job, JobSetting
 from npumatrix.plan.past import Past
-from npumatrix.plan.patch_failures import PatchFailures
-from npumatrix.plan.python_files import PythonFiles
-from npumatrix.plan.recent import Functions
 from npumatrix.plan.scope import Scope, matching
+from npumatrix.plan.trees import assembly, requirements
+from npumatrix.plan.trees.checkouts import Checkouts
+from npumatrix.plan.trees.patch_failures import PatchFailures
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import PatchError
 from npumatrix.store.events import Blocked, Notice, Outcome, PatchRecord, Phase, Unit

@@ -4,8 +4,8 @@ from npumatrix.base import tools
 from npumatrix.base.errors import SetupError
 from npumatrix.config.models import split_location
 from npumatrix.messages import planning as messages
-from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.scope import Scope, matching
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources.blueprint import Blueprint
 from npumatrix.store.events import Claim, Notice
 from npumatrix.support_docs import pages

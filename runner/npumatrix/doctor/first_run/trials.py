@@ -12,9 +12,9 @@ from typing import Any
 from npumatrix.base import files, stopping
 from npumatrix.base.text import last_lines
 from npumatrix.doctor.first_run.findings import Transcript
-from npumatrix.execute import tasks
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.attempt import Attempt, Round
+from npumatrix.execute.servers import tasks
 from npumatrix.inside import wire
 from npumatrix.plan.jobs import Job
 from npumatrix.store.events import Log, Process, Result, Unit

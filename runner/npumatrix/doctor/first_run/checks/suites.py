@@ -14,8 +14,8 @@ from npumatrix.doctor.first_run.findings import Answer, CannotCheckError
 from npumatrix.doctor.first_run.matrix import BUNDLED_SUITES, UPSTREAM_SUITE
 from npumatrix.execute.hosts import LocalHost
 from npumatrix.execute.steps import RunOptions
-from npumatrix.plan.checkouts import Checkouts
 from npumatrix.plan.scope import Scope
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.report import terminal
 from npumatrix.store.events import Selection
 from npumatrix.store.results import Results

@@ -12,9 +12,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from npumatrix.execute import more_chips
-from npumatrix.execute.budget import Budget
 from npumatrix.execute.hosts import Host
+from npumatrix.execute.scheduling import more_chips
+from npumatrix.execute.scheduling.budget import Budget
 from npumatrix.inside.wire import FEWEST_TESTS_IN_PART, MOST_PARTS
 from npumatrix.plan.jobs import FilePart, Job
 from npumatrix.plan.past import FilePast, choice_of_tests, starting_at

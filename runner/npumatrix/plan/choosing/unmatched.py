@@ -8,10 +8,11 @@ from npumatrix.config.models import PATCHED, Suite
 from npumatrix.messages import planning as messages
 from npumatrix.messages import results as run_messages
 from npumatrix.messages import signoff as signoff_messages
-from npumatrix.plan import assembly, entries
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.choosing import entries
 from npumatrix.plan.scope import Pair, Scope
 from npumatrix.plan.suite_planner import Plan
+from npumatrix.plan.trees import assembly
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources.diffs import targets_of
 from npumatrix.store.events import Notice, Started
 from npumatrix.store.run import unmatched_notice

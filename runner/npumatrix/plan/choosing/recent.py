@@ -13,9 +13,9 @@ from npumatrix.base.errors import SetupError
 from npumatrix.config.models import PATCHED, Suite
 from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import planning as messages
-from npumatrix.plan.checkouts import Checkouts
-from npumatrix.plan.edited_tests import edited_tests
+from npumatrix.plan.choosing.edited_tests import edited_tests
 from npumatrix.plan.past import FilePast
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources import git, snapshots
 from npumatrix.sources.blueprint import Blueprint, Part
 from npumatrix.sources.checkout import Checkout

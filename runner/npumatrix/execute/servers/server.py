@@ -13,7 +13,7 @@ from npumatrix.base import stopping
 from npumatrix.base.errors import SetupError
 from npumatrix.base.text import last_lines
 from npumatrix.envs.base import INSIDE, Environment, Launch
-from npumatrix.execute.decoding import decode_line
+from npumatrix.execute.servers.decoding import decode_line
 from npumatrix.inside import wire
 from npumatrix.inside.channel import shorten
 from npumatrix.inside.process.capacity import Capacity

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tomli
 
-from npumatrix.plan import entries
+from npumatrix.plan.choosing import entries
 
 # The files that pytest takes its settings from, in its order, each with the sections that count.
 _SETTINGS = {

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
-from npumatrix.plan.entries import IsTest
+from npumatrix.plan.choosing.entries import IsTest
 from npumatrix.sources import patching
 from npumatrix.sources.checkout import Checkout
 

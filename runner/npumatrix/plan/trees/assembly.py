@@ -8,8 +8,8 @@ from npumatrix.base.text import counted
 from npumatrix.config.models import PATCHED, Include, Suite
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
-from npumatrix.plan import entries, lists
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.choosing import entries, lists
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources.blueprint import Blueprint, Part
 from npumatrix.sources.diffs import targets_of
 

@@ -12,8 +12,8 @@ from npumatrix.config.models import BUILTIN_SOURCE, Config, split_location
 from npumatrix.config.names import is_url
 from npumatrix.config.project import Project
 from npumatrix.messages import planning as messages
-from npumatrix.plan import clones, overlay
-from npumatrix.plan.overlay import Overlay
+from npumatrix.plan.trees import clones, overlay
+from npumatrix.plan.trees.overlay import Overlay
 from npumatrix.sources import checkout, snapshots, submodules
 from npumatrix.sources.blueprint import Blueprint, Part
 from npumatrix.sources.checkout import Checkout
@@ -23,7 +23,7 @@ from npumatrix.sources.snapshots import Snapshot
 from npumatrix.store.events import SourceRecord
 
 # Its files import torch, so the runner knows it only as a folder.
-_CONFORMANCE = Path(__file__).parent.parent / "conformance"
+_CONFORMANCE = Path(__file__).parents[2] / "conformance"
 
 
 class Checkouts:

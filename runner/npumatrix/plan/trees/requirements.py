@@ -13,7 +13,7 @@ from npumatrix.base.errors import SetupError
 from npumatrix.config.models import Suite, split_location
 from npumatrix.envs.recipe import Need, Recipe
 from npumatrix.messages import devices as messages
-from npumatrix.plan.checkouts import Checkouts
+from npumatrix.plan.trees.checkouts import Checkouts
 
 _USUAL_PLACES = (
     "test/requirements.txt",

@@ -5,9 +5,9 @@ import sys
 
 from npumatrix.base import tools
 from npumatrix.base.text import last_lines
-from npumatrix.execute import tasks
 from npumatrix.execute.allocation import Allocation
-from npumatrix.execute.opening import opening_torch_imports
+from npumatrix.execute.servers import tasks
+from npumatrix.execute.servers.opening import opening_torch_imports
 from npumatrix.messages import testing
 from npumatrix.store.events import Notice
 from npumatrix.store.recorder import Emit

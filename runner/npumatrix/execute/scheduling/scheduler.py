@@ -12,9 +12,9 @@ from dataclasses import replace
 
 from npumatrix.base import stopping
 from npumatrix.base.errors import StoppedError
-from npumatrix.execute.budget import Budget
 from npumatrix.execute.hosts import Host
-from npumatrix.execute.parts import FileWork, Stage, Step
+from npumatrix.execute.scheduling.budget import Budget
+from npumatrix.execute.scheduling.parts import FileWork, Stage, Step
 from npumatrix.plan.jobs import Demand, Job
 from npumatrix.plan.past import Past
 from npumatrix.store.recorder import Emit

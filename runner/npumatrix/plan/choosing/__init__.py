@@ -1,0 +1,1 @@
+"""Which of a suite's files and tests run."""

@@ -1,0 +1,1 @@
+"""What a suite runs in: its sources, put together and patched, and the packages that they need."""
