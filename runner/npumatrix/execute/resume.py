@@ -20,7 +20,10 @@ def unfinished(jobs: Sequence[Job], run: Run) -> list[Job]:
         if state is None:
             left.append(job)
         elif not state.complete:
-            left.append(replace(job, done=frozenset(state.results)))
+            passed = tuple(
+                test for test in state.results.values() if test.outcome == "passed" and test.checks is not None
+            )
+            left.append(replace(job, done=frozenset(state.results), passed=passed))
     return left
 
 

@@ -10,7 +10,7 @@ from npumatrix.config.models import Env, Suite
 from npumatrix.envs.recipe import Recipe
 from npumatrix.inside.testing.disabled import DisabledGroup
 from npumatrix.sources.diffs import Patch
-from npumatrix.store.events import Device, Selection, Unit
+from npumatrix.store.events import Device, Result, Selection, Unit
 
 
 class Demand(NamedTuple):
@@ -117,6 +117,8 @@ class Job:
     whole: bool = True
     # The tests that already have a result.
     done: frozenset[str] = frozenset()
+    # Those of them that passed, and that the value check may still have to run again.
+    passed: tuple[Result, ...] = ()
     slice: Slice = field(default_factory=Slice)
     part: FilePart = FilePart()
     turn: Turn | None = None

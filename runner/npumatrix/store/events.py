@@ -16,6 +16,7 @@ FORMAT = 1
 Device = Literal["npu", "cpu", "sim"]
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "crashed", "timeout", "not-run"]
 Phase = Literal["setup", "call", "teardown", "environment", "source", "patch", "collection", "exit", "interrupted"]
+Check = Literal["noticed", "unnoticed", "no-values", "unspecified", "inconclusive"]
 Key = tuple[str, str, str]
 
 TEST_PHASES = frozenset({"setup", "call", "teardown"})
@@ -295,6 +296,8 @@ class Result(FileLine):
     fallbacks: tuple[str, ...] = ()
     downcast: bool = False
     comparison: Comparison | None = None
+    # API -> what running the test again with that API's results spoiled showed. None if the test is not held to that.
+    checks: dict[str, Check] | None = None
     # How it ended on the attempts before this one.
     earlier: tuple[Outcome, ...] = ()
 
@@ -315,6 +318,14 @@ class Result(FileLine):
     def crashed_before_passing(self) -> bool:
         """Whether it passed only on a retry, after it had crashed or hung."""
         return self.outcome == "passed" and not CRASHES.isdisjoint(self.earlier)
+
+
+class Checked(FileLine):
+    """A passing test has been run again, to see whether it would notice a wrong result of an API."""
+
+    id: str
+    api: str
+    check: Check
 
 
 class Paused(FileLine):
@@ -396,6 +407,7 @@ Event = (
     | Collected
     | Began
     | Result
+    | Checked
     | Paused
     | LeftOut
     | Ended

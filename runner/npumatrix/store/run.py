@@ -18,6 +18,7 @@ from npumatrix.store.events import (
     CRASHES,
     Began,
     Blocked,
+    Checked,
     Collected,
     Ended,
     Event,
@@ -212,6 +213,8 @@ class Run:
             case Result():
                 state.add(event)
                 state.running.discard(event.id)
+            case Checked() if result := state.results.get(event.id):
+                result.checks = {**(result.checks or {}), event.api: event.check}
             case Began():
                 state.running.add(event.id)
             case Collected():

@@ -196,7 +196,7 @@ class FileWork:
             identities=record.collected.identities if record.collected else earlier.part.identities,
             divide_above=_LONG_PART_SECONDS if self._may_divide else None,
         )
-        return replace(earlier, part=part, done=frozenset(), turn=None)
+        return replace(earlier, part=part, done=frozenset(), passed=(), turn=None)
 
     def _next_number(self) -> int:
         with self._lock:
