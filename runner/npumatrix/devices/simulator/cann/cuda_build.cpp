@@ -16,12 +16,22 @@ using Names = std::unordered_set<std::string>;
 const char* const ALL_OPTIONS = "_ZZN3c1016CachingAllocator26AcceleratorAllocatorConfig14getMutableKeysB5cxx11EvE4keys";
 const char* const CUDA_OPTIONS = "_ZZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig7getKeysB5cxx11EvE4keys";
 
+// The first of those functions itself. Where libc10 exports it, as 2.14's does, its variable is hidden.
+const char* const GET_ALL_OPTIONS = "_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig14getMutableKeysB5cxx11Ev";
+
+Names* find_all_options(void* library) {
+    if (auto get = reinterpret_cast<Names& (*)()>(dlsym(library, GET_ALL_OPTIONS))) {
+        return &get();
+    }
+    return static_cast<Names*>(dlsym(library, ALL_OPTIONS));
+}
+
 __attribute__((constructor)) void forget_cuda_allocator_options() {
     void* cuda = dlopen("libc10_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
     if (cuda == nullptr) {
         return;
     }
-    auto* all = static_cast<Names*>(dlsym(cuda, ALL_OPTIONS));
+    Names* all = find_all_options(cuda);
     auto* of_cuda = static_cast<const Names*>(dlsym(cuda, CUDA_OPTIONS));
     if (all == nullptr || of_cuda == nullptr) {
         return;
