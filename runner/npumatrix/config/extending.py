@@ -18,6 +18,7 @@ from npumatrix.config.toml import Document, Key
 
 # The keys that hold paths, where "*" is any name, and how to tell a path from the key's other forms.
 _PATH_KEYS: dict[tuple[str, ...], Callable[[str], bool]] = {
+    ("cann", "set_env"): bool,
     ("defaults", "set_env"): bool,
     ("defaults", "packages"): is_local_package,
     ("defaults", "python"): lambda python: "/" in python,

@@ -128,6 +128,10 @@ class Env(EnvDefaults):
     )
 
 
+class CannSettings(TomlTable):
+    set_env: list[Text] = Field([], description="The scripts to source, in every environment that names none.")
+
+
 class Chips(TomlTable):
     wait: Seconds = Field(3600, description="How many seconds to wait for a chip while all chips are in use by others.")
     use_warning: bool = Field(False, description="Whether to also use chips whose health is Warning.")
@@ -313,6 +317,7 @@ class Config(TomlTable):
     )
     without: list[Text] = Field([], description='The inherited tables to remove, such as "suite" or "env.2.9.0".')
     defaults: EnvDefaults = Field(EnvDefaults(), description="The settings that every environment inherits.")
+    cann: CannSettings = Field(CannSettings(), description="Where CANN is installed.")
     chips: Chips = Field(Chips(), description="Which chips a run may use, and how long it waits for one.")
     env: dict[str, Env] = Field(min_length=1, description="The environments, by name. Each is one column of the table.")
     source: dict[str, Source] = Field({}, description="The repositories and folders with tests or patches, by name.")
@@ -325,7 +330,7 @@ class Config(TomlTable):
 
     def model_post_init(self, context: Any) -> None:
         """Let each environment inherit the defaults."""
-        inherited = dict(self.defaults)
+        inherited = dict(self.defaults) | {"set_env": self.defaults.set_env or self.cann.set_env}
         for name, env in self.env.items():
             own = {key: getattr(env, key) for key in env.model_fields_set}
             own["vars"] = self.defaults.vars | env.vars
