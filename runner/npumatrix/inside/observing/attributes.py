@@ -32,8 +32,8 @@ class AttributeWatch:
         for target in targets:
             if target.role is Role.ATTRIBUTE:
                 by_place.setdefault((id(target.owner), target.callee.name), []).append(target)
-            elif _is_run_by_a_sign(target):
-                self._spy(target.owner, target.callee.__name__, _forwarder(target.callee))
+            elif is_run_by_a_sign(target):
+                self._spy(target.owner, target.callee.__name__, forwarder(target.callee))
         for same in by_place.values():
             self._watch_attribute(same)
         if self._traced:
@@ -174,14 +174,14 @@ def _note_reading(judge: Judge, targets: list[Target], ending: Ending) -> None:
     judge.note_ending(judge.note_entry(targets, Caller.TEST), ending, inspected=True)
 
 
-def _is_run_by_a_sign(target: Target) -> bool:
+def is_run_by_a_sign(target: Target) -> bool:
     """Return whether a target is a C method such as Tensor.__and__, which `a & b` calls from C."""
     if type(target.callee) is not types.MethodDescriptorType or target.role is not Role.WORKS:
         return False
     return isinstance(target.owner, type) and target.callee.__name__.endswith("__")
 
 
-def _forwarder(method: Any) -> Callable[..., Any]:
+def forwarder(method: Any) -> Callable[..., Any]:
     """Return a function that calls a C method from Python, where the profile hook sees it."""
 
     def forward(*arguments: Any, **keywords: Any) -> Any:
