@@ -20,8 +20,6 @@ Place = Literal["device", "cpu", "named", "nowhere", "meta", "stub", "unknown"]
 class CallFacts:
     """All that one test was seen to do with one API."""
 
-    # The best device on which it was seen: "npu", "cpu" or "".
-    device: str = ""
     # The test's own code called it, rather than a library on the way.
     direct: bool = False
     # Where calls returned, and where they raised.
