@@ -15,6 +15,7 @@ from npumatrix.base.text import counted
 from npumatrix.execute import fixed_ports
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.attempt import Attempt, Round
+from npumatrix.execute.lost_chips import ProcessFailures, SecondChances
 from npumatrix.execute.machine import Machine
 from npumatrix.execute.servers import tasks
 from npumatrix.execute.servers.forking import WITH_TORCH
@@ -88,6 +89,10 @@ class _FileRun:
         self._round: Round | None = Round(only, identities=job.part.identities, patience=patience)
         # Why its processes are not forked, once there is a reason.
         self._why_fresh = "" if job.setting.suite.fork else "its suite has fork = false"
+        self._has_lost_chips = False
+        self._second_chances = SecondChances()
+        # What comes after the tests that a dead chip has made it run again.
+        self._put_off: list[Round] = []
         self._failed: list[str] = []
         self._restarts = 0
         self._timeouts = 0
@@ -105,11 +110,43 @@ class _FileRun:
 
     def _run_while_healthy(self, allocation: Allocation) -> None:
         """Run processes until the job is done, or until it needs other chips."""
-        while self._round:
-            attempt = self._run_process(allocation, self._round)
-            self._round = self._next_round(self._round, attempt)
-            if attempt.suspicion and not self._machine.check_chips(allocation, attempt.suspicion, self._emit):
+        # Whatever killed the last chip may have killed these too, and the test would then take the blame.
+        if self._has_lost_chips and not self._are_sound(allocation, "another chip has died"):
+            return
+        while last := self._round:
+            failures = ProcessFailures(last)
+            try:
+                attempt = self._run_process(allocation, last, failures)
+                suspicion = attempt.suspicion or failures.suspicion
+                self._has_lost_chips = bool(suspicion) and not self._are_sound(allocation, suspicion)
+            except Exception:
+                self._emit(failures.held)
+                raise
+            if self._has_lost_chips:
+                self._round = self._round_after_losing_chips(last, attempt, failures)
                 return
+            self._emit(failures.held)
+            self._round = self._next_round(last, attempt) or self._take_put_off()
+
+    def _are_sound(self, allocation: Allocation, suspicion: str) -> bool:
+        return self._machine.check_chips(allocation, suspicion, self._emit)
+
+    def _take_put_off(self) -> Round | None:
+        return self._put_off.pop() if self._put_off else None
+
+    def _round_after_losing_chips(self, last: Round, attempt: Attempt, failures: ProcessFailures) -> Round | None:
+        lines, again = self._second_chances.withdraw(failures)
+        self._emit(lines)
+        if self._job.unit.file in again:
+            self.note_in_log("the chip has died, so the file starts again on another")
+            return last
+        attempt.failed.clear()  # a retry of one that stands could kill a third chip
+        following = self._next_round(last, attempt)
+        if not again:
+            return following or self._take_put_off()
+        self._put_off += filter(None, [following])
+        self.note_in_log(f"the chip has died, so another runs {counted(len(again), 'test')} again")
+        return Round(tuple(again), last.attempt, attempt.identities)
 
     def _next_round(self, last: Round, attempt: Attempt) -> Round | None:
         self._failed += attempt.failed
@@ -147,7 +184,7 @@ class _FileRun:
             return testing.TOO_MANY_RESTARTS(count=self._restarts)
         return None
 
-    def _run_process(self, allocation: Allocation, round_: Round) -> Attempt:
+    def _run_process(self, allocation: Allocation, round_: Round, failures: ProcessFailures) -> Attempt:
         job, machine = self._job, self._machine
         preload = self._preload(allocation)
         chips = tuple(chip.physical for chip in allocation.chips)
@@ -160,7 +197,7 @@ class _FileRun:
                 for batch in tasks.perform(
                     allocation, task, folder, preload, job.setting.timeout, patience=round_.patience
                 ):
-                    self._emit([line for event in batch for line in attempt.translate(event)])
+                    self._emit([line for event in batch for line in failures.sift(attempt.translate(event))])
             except StoppedError:
                 self._emit(attempt.cut_short())
                 raise
@@ -178,7 +215,7 @@ class _FileRun:
 
     def _task(self, allocation: Allocation, round_: Round, folder: Path) -> wire.RunTests:
         job, setting, suite = self._job, self._job.setting, self._job.setting.suite
-        is_retry = round_.attempt > 1
+        is_retry = round_.attempt > 1 or self._second_chances.includes(round_)
         return wire.RunTests(
             root=str(setting.root),
             work=str(folder),

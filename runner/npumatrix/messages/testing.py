@@ -15,6 +15,9 @@ SIMULATOR_LIMIT = Template("simulator-limit", "the simulator cannot do this: {li
 IMPORTS_TORCH_NPU = Template("imports-torch-npu", "imports torch_npu, and this is a CPU run")
 NEEDS_SOURCE_BUILD = Template("needs-source-build", "needs {part}, which only a source build of PyTorch has")
 
+# Why it is an expected failure, although pytest saw a pass.
+EXPECTED_TO_FAIL = Template("expected-to-fail", "its test framework took a failure as expected: {error}")
+
 # Why it failed, although pytest saw no failure.
 LATE_DEVICE_ERROR = Template("late-device-error", "the device reported an error after the test returned: {error}")
 FAILED_IN_THREAD = Template("failed-in-thread", "a thread of the test failed: {error}")
@@ -54,6 +57,9 @@ NOT_COLLECTED_AGAIN = Template(
 NOT_REACHED = Template("not-reached", "a new process did not get as far as this test")
 TOO_MANY_RESTARTS = Template("too-many-restarts", "the file was given up after its process was replaced {count} times")
 TOO_MANY_TIMEOUTS = Template("too-many-timeouts", "the file was given up after {count} of its tests had timed out")
+CHIP_LOST = Template(
+    "chip-lost", "chip {chips} of {host} died while this ran, and it has not been run again on a sound chip: {failure}"
+)
 MALFORMED_EVENT = Template("malformed-event", "the test process sent something that npumatrix cannot read: {text}")
 INTERNAL_ERROR = Template("internal-error", "an internal error of npumatrix, with its traceback in debug.log: {error}")
 
@@ -65,6 +71,10 @@ DISABLED_NAME_NO_TEST = Template(
 
 # Warnings and problems of the run.
 INTERFACE_MISSING = Template("interface-missing", "{name} is missing in this environment, so {consequence}")
+FAILURES_WITHDRAWN = Template(
+    "failures-withdrawn", "{file}: what failed on chip {chips} of {host} does not count, as that chip died: {tests}"
+)
+KILLS_CHIPS = Template("kills-chips", "{test} failed on two chips, and each of them died. Its failure stands")
 FORKING_FAILED = Template("forking-failed", "files start in fresh processes, as forking failed: {failure}")
 FIXED_PORT = Template(
     "fixed-port",

@@ -6,6 +6,7 @@ Types are followed just far enough for tests: through imports, constructors, ass
 
 import ast
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,14 @@ FACTORIES = {
     "torch.export.export": "torch.export.ExportedProgram",
 }
 
+# Stand for the class of a value that is no tensor. The first may hold tensors, as a list does. The second comes from
+# another library, as does all that it holds or returns.
+_PLAIN, _FOREIGN = "builtins.Plain", "builtins.Foreign"
+# What these packages return may be a tensor.
+_GIVE_TENSORS = re.compile(r"(\w*torch\w*|copy|pickle|functools|itertools|operator|random|typing)\.|.*[tT]ensor")
+_LOGGER = re.compile(r"(?i).*logger")
+_LITERALS = (ast.Constant, ast.JoinedStr, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.ListComp, ast.DictComp)
+
 
 @dataclass
 class Uses:
@@ -38,8 +47,10 @@ class Uses:
     members: dict[str, int] = field(default_factory=dict)
     # Attributes of any object, whether or not its class is known.
     attributes: dict[str, int] = field(default_factory=dict)
-    # Of those, the ones whose object's class is not known.
+    # Of those, the ones whose object's class is not known, and may be Tensor.
     untyped: dict[str, int] = field(default_factory=dict)
+    # The ones whose object may be torch's at all.
+    maybe_torchs: set[str] = field(default_factory=set)
     # The last parts of those names and attributes that are called or subclassed, and not only read.
     called: set[str] = field(default_factory=set)
     # The file's own functions, classes and constants.
@@ -50,6 +61,7 @@ class Uses:
         self.members = other.members | self.members
         self.attributes = other.attributes | self.attributes
         self.untyped = other.untyped | self.untyped
+        self.maybe_torchs |= other.maybe_torchs
         self.called |= other.called
         self.helpers |= other.helpers
 
@@ -59,6 +71,19 @@ class Uses:
         if name in self.attributes or is_special(name):
             return True
         return any(name in used.split(".") for used in self.names)
+
+    def has_only_namesakes_of(self, api: str) -> bool:
+        """Return whether the code uses the name of one of torch's APIs, but only on others' objects and modules."""
+        name = leaf(api)
+        if not api.startswith("torch") or name in self.maybe_torchs or name in self.helpers:
+            return False
+        used = [used for used in self.names if name in used.split(".")]
+        return bool(used or name in self.attributes) and all(map(_is_foreign, used))
+
+
+def _is_foreign(maker: str) -> bool:
+    """Return whether a class or function is another library's, and unlikely to give a tensor."""
+    return maker not in ("", _PLAIN) and not _GIVE_TENSORS.match(maker)
 
 
 @functools.cache
@@ -135,11 +160,11 @@ class FileUses:
 
     def _note_base_classes(self, tree: ast.Module) -> None:
         for name, node in self.definitions.items():
-            if (
-                isinstance(node, ast.ClassDef)
-                and node.bases
-                and (base := syntax.dotted_name(node.bases[0], self.imports))
-            ):
+            if not isinstance(node, ast.ClassDef):
+                continue
+            if not node.bases:
+                self._classes[leaf(name)] = _PLAIN
+            elif base := syntax.dotted_name(node.bases[0], self.imports):
                 self._classes[leaf(name)] = base
 
     def _read_statements(self, body: list[ast.stmt], prefix: str) -> None:
@@ -220,6 +245,8 @@ class _UsesReader(ast.NodeVisitor):
         if node.bases and (base := syntax.dotted_name(node.bases[0], self._aliases)):
             self._locals[node.name] = base
             self._uses.called.add(leaf(base))
+        elif not node.bases:
+            self._locals[node.name] = _PLAIN
 
     def visit_Return(self, node: ast.Return) -> None:
         self.generic_visit(node)
@@ -232,8 +259,12 @@ class _UsesReader(ast.NodeVisitor):
             return
         self._uses.attributes.setdefault(attribute, line)
         owner_class = self._class_of(owner)
-        if owner_class:
+        if owner_class not in ("", _PLAIN, _FOREIGN):
             self._uses.members.setdefault(f"{owner_class}.{attribute}", line)
+        is_logger = _LOGGER.fullmatch(getattr(owner, "id", "") or getattr(owner, "attr", ""))
+        if is_logger or owner_class == _PLAIN or _is_foreign(owner_class):
+            return
+        self._uses.maybe_torchs.add(attribute)
         if not is_class(owner_class):
             self._uses.untyped.setdefault(attribute, line)
 
@@ -254,9 +285,13 @@ class _UsesReader(ast.NodeVisitor):
                 return self._locals.get(name, self._shared.get(name, ""))
             case ast.Attribute(value=owner, attr=attribute) if _is_self(owner):
                 return self._shared.get(attribute, "")
+            case ast.Attribute(value=owner):
+                return _FOREIGN if _is_foreign(self._class_of(owner)) else ""
             case ast.Call(func=function):
                 return self._class_of_result(function)
-        return ""
+            case ast.Constant(value=None):
+                return ""  # a placeholder
+        return _PLAIN if isinstance(node, _LITERALS) else ""
 
     def _class_of_result(self, function: ast.expr) -> str:
         if name := syntax.dotted_name(function, self._aliases):
@@ -264,10 +299,14 @@ class _UsesReader(ast.NodeVisitor):
             return FACTORIES.get(name, name)
         match function:
             case ast.Attribute(value=owner, attr="to" | "npu" | "cuda" | "cpu" | "eval" | "train" | "half" | "float"):
-                return self._class_of(owner)
+                moved = self._class_of(owner)
+                # What can be moved so is a tensor or a module, whichever helper made it.
+                return "" if moved == _FOREIGN or (_is_foreign(moved) and not is_class(moved)) else moved
             case ast.Name(id=name) if name in self._locals and not is_class(name):
                 return ""  # a variable that holds a module, whose result is no module
-        return self._class_of(function)
+        made_by = self._class_of(function)
+        # A method of the file's own class, or its instance when called, may give anything.
+        return "" if made_by == _PLAIN and not is_class(getattr(function, "id", "")) else made_by
 
 
 def _is_self(node: ast.expr) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from .callers import Caller
@@ -10,9 +10,10 @@ from .calls import Ending
 from .fallbacks import Fallback
 from .framework import Torch
 from .index import Index
-from .places import DEVICE, UNKNOWN, Locator
+from .places import DEVICE, Locator
 from .record import TestRecord
 from .shielded import shield
+from .source import names_given_to_c, names_handed_on
 from .subjects import WatchedSubjects
 from .targets import Role, Target
 
@@ -43,6 +44,8 @@ class Judge:
         self.root = root
         self.locator = Locator(None)
         self.is_over = False
+        self._file = ""
+        self._handed_on: frozenset[str] = frozenset()
         self._nodes: list[_Nodes] = []
         self._followed: list[Target] = []
         self._reports_other_apis = not subjects.apis or len(index) <= _LONG_LIST
@@ -50,6 +53,21 @@ class Judge:
     @property
     def torch(self) -> Torch | None:
         return self.locator.torch
+
+    def note_function(self, code: CodeType) -> None:
+        """Learn from the test's own function which APIs it may have others call."""
+        self._file, self._handed_on = code.co_filename, names_handed_on(code)
+
+    def doubt_raises(self, *, of_subjects: bool, of_others: bool) -> None:
+        """Keep an API from having only raised, if the hook may have missed a call that returned."""
+        for api, evidence in self.record.calls.copy().items():
+            if evidence.raised_on and not evidence.returned_on:
+                was_unwatched = of_subjects if api in self.subjects.apis else of_others
+                evidence.may_have_returned |= was_unwatched or self._is_called_from_c(api)
+
+    def _is_called_from_c(self, api: str) -> bool:
+        is_in_c = any(type(target.callee) is not FunctionType for target in self.index.targets_of(api))
+        return is_in_c and _leaf(api) in names_given_to_c(self._file)
 
     def close(self) -> None:
         self.is_over = True
@@ -88,9 +106,11 @@ class Judge:
                 if is_subject or self._reports_other_apis:
                     is_news |= is_first or (caller is Caller.TEST and not evidence.direct)
                 evidence.direct |= caller is Caller.TEST
-            elif is_first:
+            elif evidence.raised_on or (not evidence.direct and _leaf(target.api) in self._handed_on):
+                followed.append(target)  # The library may be a wrapper to which the test has handed it.
+            else:
                 # A library has called it on the way. That can only ever give the grade `exercised`.
-                evidence.built_on.add(UNKNOWN)
+                evidence.may_have_returned = True
         if is_news:
             self.record.report()
         return followed
@@ -121,7 +141,9 @@ class Judge:
             evidence.inspections += inspected
             if ending.raised:
                 seen_on = evidence.raised_on
+                evidence.work_raised |= target.role is not Role.BUILDS
             elif not inspected:
+                evidence.may_have_returned |= target.role is not Role.BUILDS
                 continue
             elif ending.made:
                 # torch.vmap(f) does its work only when the function that it returns is called.
@@ -138,7 +160,7 @@ class Judge:
 
     def note_unfinished(self, targets: list[Target]) -> None:
         for target in targets:
-            self.record.evidence(target.api).built_on.add(UNKNOWN)
+            self.record.evidence(target.api).may_have_returned = True
 
     def note_nodes(self, targets: list[Target], first: int) -> None:
         """Remember the autograd nodes that a call has recorded, since a fallback in one of them is the call's."""
@@ -182,6 +204,10 @@ class Judge:
     def _follow(self, target: Target) -> None:
         self.index.add(target)
         self._followed.append(target)
+
+
+def _leaf(api: str) -> str:
+    return api.rpartition(".")[2]
 
 
 def _spelling(name: str) -> str:

@@ -26,6 +26,10 @@ class Evidence:
     raised_on: set[str] = field(default_factory=set)
     # Where it returned an object that does the work later. See `Role.BUILDS`.
     built_on: set[str] = field(default_factory=set)
+    # Its work has raised, and not only its constructor.
+    work_raised: bool = False
+    # Some of its calls may have ended unseen.
+    may_have_returned: bool = False
     fallbacks: set[str] = field(default_factory=set)
     backward_fallbacks: set[str] = field(default_factory=set)
     downcast: bool = False
@@ -44,8 +48,11 @@ class Evidence:
 
     def _places_of_returns(self) -> set[str]:
         """Return where the API's work returned or, failing that, where it was built."""
-        if not self.returned_on and not self.raised_on:
-            return self.built_on
+        if not self.returned_on:
+            if self.built_on and not self.raised_on:
+                return self.built_on
+            may_have_worked = self.may_have_returned or (self.built_on and not self.work_raised)
+            return {UNKNOWN} if may_have_worked else set()
         # torch.autocast("cpu") is told its place when it is built, and entering it shows none.
         known = self.built_on - {UNKNOWN}
         if self.returned_on == {NOWHERE} and known:

@@ -9,9 +9,11 @@ import ast
 import ctypes
 import functools
 import linecache
+import re
 import sys
 import types
 from collections.abc import Iterator
+from dis import findlinestarts
 from inspect import CO_OPTIMIZED, getattr_static
 from typing import Any, NamedTuple
 
@@ -24,6 +26,9 @@ UNSEEN: Any = object()
 _NEVER_RUN = (types.FunctionType, types.BuiltinFunctionType, staticmethod, classmethod)
 # Expressions whose value holds nothing but the values of their parts.
 _MADE_OF_PARTS = (ast.Tuple, ast.List, ast.Set, ast.Dict, ast.Starred, ast.UnaryOp, ast.BinOp, ast.Compare)
+_ATTRIBUTE_AS_ARGUMENT = re.compile(r"\.(\w+)\s*[,)]")
+_GIVEN_TO_C = re.compile(r"""\b(?:partial|map|starmap|reduce|accumulate|methodcaller)\(\s*["']?(?:\w+\.)*(\w+)""")
+_ESCAPE = re.compile(r"\\[^\n{]")
 
 
 class Read(NamedTuple):
@@ -94,6 +99,20 @@ def reads_at(frame: types.FrameType) -> list[Read]:
     return _parsed(frame.f_code.co_filename).reads.get(frame.f_lineno, [])
 
 
+@functools.lru_cache(maxsize=32)
+def names_handed_on(code: types.CodeType) -> frozenset[str]:
+    """Return the names of the attributes that a function passes to others, as in `gradcheck(torch.sin, x)`."""
+    last = max(line or 0 for _, line in findlinestarts(code))
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
+    return frozenset(_ATTRIBUTE_AS_ARGUMENT.findall("".join(lines)))
+
+
+@functools.lru_cache(maxsize=32)
+def names_given_to_c(file: str) -> frozenset[str]:
+    """Return the names of the functions that a file has C code call for it, as in `map(torch.sin, tensors)`."""
+    return frozenset(_GIVEN_TO_C.findall("".join(linecache.getlines(file))))
+
+
 def stored_attribute(holder: Any, name: str) -> Any:
     if holder is UNSEEN:
         return UNSEEN
@@ -145,7 +164,8 @@ class _Lines(NamedTuple):
 def _parsed(file: str) -> _Lines:
     lines = _Lines({}, {})
     try:
-        tree = ast.parse("".join(linecache.getlines(file)))
+        # Parsing warns of each invalid escape, and the test may be counting its warnings.
+        tree = ast.parse(_ESCAPE.sub("__", "".join(linecache.getlines(file))))
     except (SyntaxError, ValueError):
         return lines
     for node, is_certain in _walk(tree, True):

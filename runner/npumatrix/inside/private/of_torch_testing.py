@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from . import report_missing
 
 TEST_UTILITIES = "torch.testing._internal.common_utils"
+_OPERATOR_INFO = "torch.testing._internal.opinfo.core"
 # Each platform that a disabled test may name, and the flag that torch looks at for it.
 _PLATFORM_FLAGS = {
     "mac": "IS_MACOS",
@@ -49,3 +51,21 @@ def suffix_remover() -> Callable[[str], str] | None:
     if utilities and remover is None:
         report_missing(f"{TEST_UTILITIES}.remove_device_and_dtype_suffixes", "disabled tests are matched by our rule")
     return remover
+
+
+def on_failing_sample(notice: Callable[[str], None]) -> None:
+    """From now on, call `notice` with the name of each `XFailRule` that is applied to one of a test's samples.
+
+    Such a rule is a framework's expected failure, although it is an `assertRaises` within the test's own function.
+    """
+    rule_class = getattr(sys.modules.get(_OPERATOR_INFO), "XFailRule", None)
+    if rule_class is None:
+        return
+    original = getattr(rule_class.get_context, "__wrapped__", rule_class.get_context)
+
+    def get_context(rule: Any, test_case: object) -> object:
+        notice(str(rule.name))
+        return original(rule, test_case)
+
+    vars(get_context)["__wrapped__"] = original
+    rule_class.get_context = get_context

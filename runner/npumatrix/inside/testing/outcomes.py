@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Callable
+import unittest
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -12,8 +14,10 @@ import pytest
 
 from .. import wire
 from ..channel import beginning, shorten
+from ..observing.shielded import IgnoringErrors
 from ..private import of_pytest, of_python
 from . import imports, source_build, statements
+from .expected_failures import CaughtFailures
 from .limits import SimulatorLimits, simulator_limit
 
 # Paths read better from the source's root, or from site-packages, than from the job's folder.
@@ -47,6 +51,33 @@ class Tally:
         self._announced = 0
         self._seconds = 0.0
         self._was_rerun = False
+        self._body_raised = ""
+
+    @contextmanager
+    def following(self, body: Callable[[], object]) -> Iterator[None]:
+        """Run a test's body in this context, to learn of the failures that a framework hides from pytest."""
+        __tracebackhide__ = True
+        caught = CaughtFailures(body)
+        self._body_raised = ""
+        try:
+            with caught:
+                yield
+        except BaseException as error:
+            self._body_raised = _summary_of(error)
+            raise
+        for rule in caught.rules:
+            self.add("xfailed", "call", "", wire.Reason("expected-to-fail", {"error": rule}))
+        for failure in caught.errors:
+            self._add_caught(failure)
+
+    def _add_caught(self, error: BaseException) -> None:
+        if isinstance(error, (unittest.SkipTest, pytest.skip.Exception)):
+            self.add("skipped", "call", str(error))
+        elif reason := reason_to_skip(error):
+            self.add("skipped", "call", "", reason)
+        else:
+            summary, _, details = describe_exception(error).partition("\n\n")
+            self.add("xfailed", "call", details, wire.Reason("expected-to-fail", {"error": summary}))
 
     def add_report(self, report: Any) -> None:
         self._seconds += report.duration
@@ -71,6 +102,8 @@ class Tally:
             self.add("xfailed", phase, report.wasxfail or "expected failure")
         elif report.skipped:
             self.add("skipped", phase, subtest + skip_reason(report))
+        elif phase == "call" and self._body_raised:  # a plug-in or a base class has made a pass of it
+            self.add("xfailed", phase, "", wire.Reason("expected-to-fail", {"error": self._body_raised}))
         elif phase == "call" and expected_to_fail:
             self.add("passed", phase, "passed, though marked xfail")
         elif phase == "call":
@@ -124,11 +157,13 @@ class Tally:
             return wire.TestEnded(test, "error", "setup", wire.Reason("body-never-ran"))
         worst_first = sorted(self._findings, key=lambda finding: -wire.OUTCOMES_BEST_FIRST.index(finding.outcome))
         worst = worst_first[0]
+        # An error in the teardown must not hide that the test itself failed.
+        has_failed = any(finding.is_failure and finding.phase == "call" for finding in worst_first)
         messages = dict.fromkeys(finding.message for finding in worst_first if finding.message)
         return wire.TestEnded(
             test,
             worst.outcome,
-            worst.phase,
+            "call" if has_failed else worst.phase,
             worst.reason,
             details=_joined(list(messages)),
             seconds=seconds,
@@ -184,9 +219,15 @@ def describe(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 def describe_exception(error: BaseException) -> str:
     """Return an exception's own first line, then its traceback."""
-    summary = f"{type(error).__name__}: {error}".removesuffix(": ").partition("\n")[0]
     details = statements.spelled_out("".join(traceback.format_exception(type(error), error, error.__traceback__)))
-    return shorten(f"{beginning(summary, _LONGEST_SUMMARY)}\n\n{details}")
+    return shorten(f"{_summary_of(error)}\n\n{details}")
+
+
+def _summary_of(error: BaseException) -> str:
+    summary = type(error).__name__
+    with IgnoringErrors():  # its __str__ is the test's code
+        summary = f"{summary}: {error}".removesuffix(": ")
+    return beginning(summary.partition("\n")[0], _LONGEST_SUMMARY)
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-import time
+
+# Bound now, since a fixture may replace it in `time`.
+from time import monotonic
 
 import pytest
 
@@ -20,7 +22,7 @@ class TurnPlugin:
     def __init__(self, task: wire.RunTests, channel: Channel) -> None:
         self._task = task
         self._channel = channel
-        self._made_at = self._last_end = time.monotonic()
+        self._made_at = self._last_end = monotonic()
         self._start_up = 0.0
         self._done = 0
         self._seconds = 0.0
@@ -29,11 +31,11 @@ class TurnPlugin:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._items = session.items
-        self._last_end = time.monotonic()
+        self._last_end = monotonic()
         self._start_up = self._last_end - self._made_at
 
     def pytest_runtest_logfinish(self) -> None:
-        now = time.monotonic()
+        now = monotonic()
         seconds, self._last_end = now - self._last_end, now
         self._done += 1
         self._seconds += seconds
