@@ -50,6 +50,7 @@ def finish(facts: EnvironmentFacts, recipe: Recipe, site: SitePackages, pip: Pip
     version = facts.version_of("torch-npu")
     if not version:
         return facts
+    _drop_cuda_check_of_torchvision(site)
     return replace(
         facts,
         torch_npu_commit=_commit(site),
@@ -65,6 +66,13 @@ def _repair(repair: _Repair, site: SitePackages) -> bool:
         return False
     site.write(repair.file, content.replace(repair.broken, repair.fixed))
     return True
+
+
+def _drop_cuda_check_of_torchvision(site: SitePackages) -> None:
+    """Let torchvision's ordinary build load as its CPU build does. It rejects the CUDA that transfer_to_npu claims."""
+    file, check = "torchvision/extension.py", b"\n_check_cuda_version()\n"
+    if (content := site.read(file)) and check in content:
+        site.write(file, content.replace(check, b"\n"))
 
 
 def _commit(site: SitePackages) -> str:

@@ -17,13 +17,11 @@ def unfinished(jobs: Sequence[Job], run: Run) -> list[Job]:
     left = []
     for job in jobs:
         state = run.files.get(job.unit.key)
-        if state is None:
-            left.append(job)
-        elif not state.complete:
-            passed = tuple(
-                test for test in state.results.values() if test.outcome == "passed" and test.checks is not None
-            )
-            left.append(replace(job, done=frozenset(state.results), passed=passed))
+        results = state.results.values() if state else ()
+        done = [test for test in results if test.code != testing.CHIP_LOST.code]
+        if state is None or not state.complete or len(done) < len(results):
+            passed = tuple(test for test in done if test.outcome == "passed" and test.checks is not None)
+            left.append(replace(job, done=frozenset(test.id for test in done), passed=passed))
     return left
 
 

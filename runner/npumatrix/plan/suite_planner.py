@@ -11,7 +11,6 @@ from npumatrix.base import files
 from npumatrix.base.errors import SetupError, message_of, suggestion
 from npumatrix.config.models import PATCHED, SITE_PACKAGES
 from npumatrix.envs.recipe import Recipe
-from npumatrix.inside.linking import mentioned_in
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
 from npumatrix.plan.choosing import entries, lists, recent
@@ -28,6 +27,7 @@ from npumatrix.plan.trees.patch_failures import PatchFailures
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import PatchError
 from npumatrix.store.events import Blocked, Notice, Outcome, PatchRecord, Phase, Unit
+from npumatrix.subjects.mentions import mentioned_in
 
 # Such a file names its APIs by markers, or makes its tests from torch's databases. Only collecting it tells which.
 _NAMES_APIS_WHEN_COLLECTED = re.compile(r"mark\.api\b|\b(op|module|optim)_db\b|@(ops|modules|optims)\(")

@@ -123,6 +123,9 @@ class FileState:
 
 def combine(earlier: Result, later: Result) -> Result:
     """Return one result for two of the same test. A pass on a retry is flaky. Otherwise the worse result stands."""
+    # A failure on a chip that died is withdrawn, and the withdrawal stands only until the test is run again.
+    if testing.CHIP_LOST.code in (earlier.code, later.code):
+        return later
     is_retry = later.attempt > earlier.attempt
     outcomes_before = earlier.earlier
     if is_retry:
