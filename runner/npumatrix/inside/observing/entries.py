@@ -9,7 +9,7 @@ from typing import Any
 
 from ..private.of_torch import GENERATED_PARAMETERS
 from .names import class_member, find
-from .shielded import shield
+from .shielded import IgnoringErrors, shield
 
 shield(globals())
 
@@ -17,8 +17,9 @@ shield(globals())
 def entry_of(item: Any) -> tuple[str, ...]:
     """Return the APIs of a test's entry, the main one first. It is empty for a test that was not generated from one."""
     for value in _parameters(item).values():
-        if apis := _apis_of(value):
-            return apis
+        with IgnoringErrors():  # A test may have an OpInfo of its own, which only shares the name.
+            if apis := _apis_of(value):
+                return apis
     return ()
 
 

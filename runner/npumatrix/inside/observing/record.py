@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import cast
 
+from . import blind_spots
 from .facts import CallFacts, Observation, Place
 from .places import NOWHERE, UNKNOWN
-from .shielded import shield
+from .shielded import IgnoringErrors, shield
 
 shield(globals())
 
@@ -82,6 +83,10 @@ class TestRecord:
         """Keep the first reason, which the later ones usually follow from."""
         if not self.blind_spot:
             self.blind_spot = reason
+
+    def catching_faults(self) -> IgnoringErrors:
+        """Return a context in which an error of the observer's becomes a blind spot, and does not reach the test."""
+        return IgnoringErrors(lambda kind: self.add_blind_spot(blind_spots.FAULT.format(error=kind.__name__)))
 
     def add_downcast(self, apis: Iterable[str]) -> None:
         self.downcast = True

@@ -6,6 +6,7 @@ For the same reason, the modules of this package import functions by name, not t
 from __future__ import annotations
 
 import builtins
+from collections.abc import Callable
 
 # Copied before any test runs.
 _BUILTINS = vars(builtins).copy()
@@ -22,8 +23,15 @@ shield(globals())
 class IgnoringErrors:
     """Does what `contextlib.suppress(Exception)` does, without relying on the shared built-in functions."""
 
+    def __init__(self, notice: Callable[[type[Exception]], None] | None = None) -> None:
+        self._notice = notice
+
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
-        return kind is not None and issubclass(kind, Exception)
+        if kind is None or not issubclass(kind, Exception):
+            return False
+        if self._notice:
+            self._notice(kind)
+        return True
