@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,6 +17,7 @@ from npumatrix.plan.jobs import Job
 from npumatrix.store.events import (
     Began,
     Call,
+    Checked,
     Collected,
     Comparison,
     Event,
@@ -51,6 +52,8 @@ class Round:
     identities: dict[str, str] = field(default_factory=dict)
     # Seconds, fewer than the timeout, after which a test is put off to a later part of the file.
     patience: float | None = None
+    # "check" only runs `only` again for the value check, and "exit" only shows how a process of those tests ends.
+    purpose: Literal["tests", "check", "exit"] = "tests"
 
 
 class Attempt:
@@ -75,6 +78,9 @@ class Attempt:
         self._running = ""
         self._failures: list[str] = []
         self._seen = Observation()
+        self._ran: list[str] = []
+        self._has_begun_reruns = False
+        self._rerun: wire.RerunBegan | None = None
 
         # The tests that still have no result, in order.
         self.remaining = dict.fromkeys(round_.only)
@@ -90,6 +96,8 @@ class Attempt:
         self.suspicion = ""
         # APIs that are in no module that the tests loaded.
         self.unresolved: list[str] = []
+        # The round that would show whether what went wrong after its tests was their doing, or that of their reruns.
+        self.exit_in_doubt: Round | None = None
 
         self._handlers: dict[type, Callable[[Any], Lines]] = {
             wire.Preloaded: self._on_preloaded,
@@ -103,6 +111,9 @@ class Attempt:
             wire.TestEnded: self._on_test_ended,
             wire.FailedLater: self._on_failed_later,
             wire.HandedBack: self._on_handed_back,
+            wire.ReadyToCheck: lambda _: [],
+            wire.RerunBegan: self._on_rerun_began,
+            wire.RerunsEnded: self._on_reruns_ended,
             wire.Poisoned: self._on_poisoned,
             wire.Unresolved: self._on_unresolved,
             wire.InterfaceMissing: self._on_interface_missing,
@@ -113,10 +124,33 @@ class Attempt:
 
     def translate(self, event: wire.Event) -> Iterator[Event | Log]:
         """Yield the journal lines and log text for one event."""
+        gives_results = self._gives_results(event)
+        failed = self.failed.copy() if self._has_begun_reruns else self.failed
         try:
-            yield from self._handlers.get(type(event), self._on_unexpected)(event)
+            lines = self._handlers.get(type(event), self._on_unexpected)(event)
         except (msgspec.ValidationError, KeyError) as error:  # a value that the journal has no place for
-            yield from self._on_malformed(wire.Malformed(f"{type(event).__name__}: {error}"))
+            lines = self._on_malformed(wire.Malformed(f"{type(event).__name__}: {error}"))
+        self.failed = failed
+        for line in lines:
+            if not isinstance(line, Result | Began | Collected):
+                yield line
+            elif self._has_begun_reruns and isinstance(line, Result) and line.troubled:
+                yield from self._doubt_the_exit(line.message)
+            elif gives_results:
+                yield line
+
+    def _gives_results(self, event: wire.Event) -> bool:
+        if self._round.purpose == "exit":
+            has_run_all = self._collected is not None and not self.remaining
+            return has_run_all or isinstance(event, wire.FailedLater)
+        return self._round.purpose == "tests"
+
+    def _doubt_the_exit(self, what: str) -> Lines:
+        """Record nothing of what has gone wrong, and have another process find out whether it does without reruns."""
+        if self._ran:
+            self.exit_in_doubt = Round(tuple(self._ran), self._round.attempt, self.identities, purpose="exit")
+        headline = what.partition("\n")[0]
+        return [Log(self._process.log, f"\n[npumatrix] not counted, as the value check had begun: {headline}\n")]
 
     def _on_preloaded(self, event: wire.Preloaded) -> Lines:
         """Note what the process was forked from."""
@@ -150,12 +184,13 @@ class Attempt:
             lines.append(collected)
         for test in self.remaining.keys() - set(event.mine):
             lines.append(self.give_up(test, testing.NOT_COLLECTED_AGAIN()))
-        self.remaining = dict.fromkeys(event.mine)
+        self.remaining = {} if self._round.purpose == "check" else dict.fromkeys(event.mine)
         return lines
 
     def _on_test_began(self, event: wire.TestBegan) -> Lines:
         """Record which test runs, so that it takes the blame if the process dies."""
         self._running = event.id
+        self._ran.append(event.id)
         self._failures = []
         self._seen = Observation()
         return [Began(*self._job.unit.key, event.id)]
@@ -193,6 +228,18 @@ class Attempt:
         self.handed_back = True
         return []
 
+    def _on_rerun_began(self, event: wire.RerunBegan) -> Lines:
+        """Remember what is being checked, for the case that the process dies of it."""
+        self._has_begun_reruns = True
+        self._rerun = event
+        return []
+
+    def _on_reruns_ended(self, event: wire.RerunsEnded) -> Lines:
+        """Record whether a test noticed that an API's results were spoiled."""
+        self._rerun = None
+        note = Log(self._process.log, f"\n[npumatrix] value check of {event.api} in {event.id}: {event.check}")
+        return [Checked(*self._job.unit.key, event.id, event.api, event.check), note]
+
     def _on_poisoned(self, event: wire.Poisoned) -> Lines:
         """Remember to check the chip. The exit that follows is no further fault."""
         self.suspicion = event.why
@@ -225,6 +272,8 @@ class Attempt:
     def _on_exited(self, event: wire.Exited) -> Lines:
         """Blame an abnormal end on the running test, or else on the file."""
         self.peak_memory = event.memory.peak
+        if self._has_begun_reruns and (event.status != 0 or self._pytest_status is None):
+            return self._died_after_reruns(event)
         if self.needs_fresh or event.cause == "poisoned":
             return []
         if self._may_have_inherited_memory(event):
@@ -244,6 +293,13 @@ class Attempt:
         if not self._has_ended_a_test and not self.handed_back:
             for test in list(self.remaining):
                 lines.append(self.give_up(test, testing.NOT_REACHED()))
+        return lines
+
+    def _died_after_reruns(self, exited: wire.Exited) -> Lines:
+        self.suspicion = self.suspicion or "a test process ended abnormally"
+        lines = self._doubt_the_exit(f"the process ended with status {exited.status} ({exited.cause})")
+        if rerun := self._rerun:
+            lines += self._on_reruns_ended(wire.RerunsEnded(rerun.id, rerun.api, "inconclusive"))
         return lines
 
     def _may_have_inherited_memory(self, exited: wire.Exited) -> bool:
@@ -288,7 +344,7 @@ class Attempt:
 
     def cut_short(self) -> Lines:
         """Return what must be recorded of a process that is ended from outside: a failure that its test has had."""
-        if not (self._running and self._failures):
+        if not (self._running and self._failures) or self._round.purpose != "tests":
             return []
         return [self._about_test(self._running, "failed", "call", None, "\n\n".join(self._failures), self._seen)]
 

@@ -20,6 +20,10 @@ TestOutcome = Literal["passed", "xfailed", "skipped", "failed", "error"]
 TestPhase = Literal["setup", "call", "teardown", "patch"]
 # "memory": the task passed its own limit. "host-memory": it was within that, but the host was about to run out.
 ExitCause = Literal["exit", "timeout", "memory", "host-memory", "poisoned", "lost"]
+# Whether a passing test would notice a wrong result of an API: see docs/proof.md.
+Check = Literal["noticed", "unnoticed", "no-values", "unspecified", "inconclusive"]
+# The file in a task's folder with which the runner answers `ReadyToCheck`.
+CHECKS_FILE = "checks.json"
 # Starts each line that a server writes, and is followed by the number of the request that the line belongs to.
 LINE_MARK = b"npumatrix "
 # A file with fewer tests than this is never shared among shards.
@@ -110,6 +114,18 @@ class RunTests(Task):
     # It hands back its remaining tests after `turn` seconds, or once they are expected to take over `divide_above`.
     turn: float | None = None
     divide_above: float | None = None
+    # After its tests, it asks which to run again with spoiled results. A process may be there for that alone.
+    check_values: bool = False
+    run_tests: bool = True
+
+
+@dataclass
+class CheckValues(Task):
+    """For each API, run these tests again in turn, until one notices that its results are spoiled."""
+
+    tests: dict[str, list[str]]
+    # Test id -> the time limit of each of its reruns.
+    seconds: dict[str, float]
 
 
 @dataclass
@@ -236,6 +252,28 @@ class HandedBack:
 
 
 @dataclass
+class ReadyToCheck:
+    """Every test has its result, and the process waits for `CheckValues`."""
+
+
+@dataclass
+class RerunBegan:
+    """From the first of these on, whatever goes wrong in the process may be the doing of a rerun."""
+
+    id: str
+    api: str
+    # Its time limit.
+    seconds: float
+
+
+@dataclass
+class RerunsEnded:
+    id: str
+    api: str
+    check: Check
+
+
+@dataclass
 class Poisoned:
     """The process can no longer be trusted to compute. Its supervisor ends it."""
 
@@ -324,6 +362,9 @@ Event = Union[
     TestEnded,
     FailedLater,
     HandedBack,
+    ReadyToCheck,
+    RerunBegan,
+    RerunsEnded,
     Poisoned,
     Unresolved,
     InterfaceMissing,

@@ -90,12 +90,13 @@ class RayHost:
 
     def _run_somewhere(self, job: Job, emit: Emit) -> None:
         """Run a job on some node. If that node is lost, its unfinished tests move to another."""
-        done = set(job.done)
+        done = dict.fromkeys(job.done) | {result.id: result for result in job.passed}
         failure = ""
         for _ in range(_MOST_LOSSES):
             try:
                 with self._placed(job) as node:
-                    failure = self._run_on(node, replace(job, done=frozenset(done)), done, emit)
+                    passed = tuple(result for result in done.values() if result and result.checks is not None)
+                    failure = self._run_on(node, replace(job, done=frozenset(done), passed=passed), done, emit)
             except SetupError as error:
                 failure = f"{error}\n{failure}".strip()
                 break
@@ -104,14 +105,14 @@ class RayHost:
             emit([Notice.of(testing.RAY_NODE_LOST(node=node[:8]))])
         emit([Blocked(*job.unit.key, "error", "environment", failure)])
 
-    def _run_on(self, node: str, job: Job, done: set[str], emit: Emit) -> str:
+    def _run_on(self, node: str, job: Job, done: dict[str, Result | None], emit: Emit) -> str:
         """Run a job on a node, adding to `done` as its tests end. Return how the node was lost, if it was."""
         actor, settled = self._actor(node), False
         try:
             for reference in actor.run.remote(job, self._parcels(job)):
                 batch = ray.get(reference)
                 emit(batch)
-                done.update(line.id for line in batch if isinstance(line, Result))
+                done.update((line.id, line) for line in batch if isinstance(line, Result))
                 settled |= any(isinstance(line, Ended | Blocked) for line in batch)
         except RayError as error:
             stopping.check_not_stopping()

@@ -93,6 +93,13 @@ def take_subtests(item: Any, add_subtest: Callable[..., None], add_skip: Callabl
     item.failfast = False
 
 
+def run_unreported(item: pytest.Item) -> list[pytest.TestReport]:
+    """Set a test up, run it, and tear everything down. Why private: the public hook tells every plug-in the outcome."""
+    from _pytest.runner import runtestprotocol
+
+    return runtestprotocol(item, log=False, nextitem=None)
+
+
 def on_expected_exception(notice: Callable[[BaseException], None]) -> None:
     """Call `notice` with each exception that `pytest.raises` accepts. Why private: as for `assertRaises`."""
     import pytest

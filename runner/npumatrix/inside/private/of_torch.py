@@ -37,7 +37,7 @@ class Internals:
     """torch's private functions under plain names. Use `Internals.of`, which checks that all of them exist."""
 
     def __init__(self, torch: ModuleType) -> None:
-        find = functools.partial(_find, torch)
+        find = functools.partial(find_in, torch)
         # Subclasses and modes under test must not see the observer's questions.
         self.without_torch_function = find("_C.DisableTorchFunction")
         # A subclass may override `device`, `dtype` or `cpu`; the C class's own always tell the truth.
@@ -102,7 +102,7 @@ def is_operator(function: Any) -> bool:
     return function.__qualname__.startswith("_VariableFunctionsClass.") or function.__module__ in _OPERATOR_MODULES
 
 
-def _find(torch: ModuleType, path: str) -> Any:
+def find_in(torch: ModuleType, path: str) -> Any:
     try:
         return functools.reduce(getattr, path.split("."), torch)
     except AttributeError:

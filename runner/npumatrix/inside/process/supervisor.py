@@ -22,7 +22,7 @@ _LONGEST_EXIT = 60
 # A read of more than this suggests that the task would soon wait for a full pipe.
 _BUSY_PIPE = 16384
 # Each of these events gives the task its whole timeout again.
-_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.TestsFound, wire.TestEnded)}
+_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.TestsFound, wire.TestEnded, wire.RerunsEnded)}
 
 
 class Supervisor:
@@ -149,6 +149,8 @@ class Supervisor:
         now = time.monotonic()
         if kind == wire.TestBegan.__name__:
             self._deadline = now + (self._request.patience or self._request.timeout)
+        elif kind == wire.RerunBegan.__name__:
+            self._deadline = now + event["seconds"]
         elif kind in _SIGNS_OF_PROGRESS:
             self._deadline = now + self._request.timeout
         if kind == wire.TaskFinished.__name__:

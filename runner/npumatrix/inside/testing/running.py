@@ -7,6 +7,8 @@ import inspect
 import signal
 import sys
 from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -43,6 +45,7 @@ class RunningPlugin:
         self._tally = Tally(self._announce, self._limits)
         self._is_in_body = False
         self._expected_device_error = False
+        self._rerun: AbstractContextManager[None] | None = None
 
     def pytest_addhooks(self, pluginmanager: pytest.PytestPluginManager) -> None:
         pluginmanager.register(self._late)
@@ -92,6 +95,29 @@ class RunningPlugin:
         self._channel.send(result)
         self._leave_if_poisoned(late_error, result)
         return handled
+
+    def run_again(
+        self, test: Test, around_body: AbstractContextManager[None], on_failure: Callable[[str], None]
+    ) -> None:
+        """Run a test that already has its result. Nobody but `on_failure` hears how that goes."""
+        assert test.item is not None
+        again = replace(test, id=f"{test.id} (again)")  # what the test itself has left behind is still its own
+        self._late.begin(again)
+        tally = self._tally = Tally(on_failure, self._limits)
+        self._expected_device_error = False
+        self._rerun = around_body
+        of_pytest.take_subtests(test.item, tally.add_subtest, tally.add_skipped_subtest)
+
+        for report in of_pytest.run_unreported(test.item):
+            tally.add_report(report)
+
+        late_error = self._add_late_device_error()
+        for details, why in self._late.end(again):
+            tally.add("failed", "call", details, why)
+        result = tally.result(again.id)
+        if result.outcome in ("failed", "error"):
+            on_failure(result.details)
+        self._leave_if_poisoned(late_error, result)
 
     def _add_late_device_error(self) -> str:
         """Wait for the device. Operators run asynchronously, so their errors would otherwise hit some later test."""
@@ -146,9 +172,9 @@ class RunningPlugin:
         function = pyfuncitem.obj
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             # A plug-in runs it, or pytest reports that none does.
-            assert self._observer is not None
-            with self._observer.body():
+            with self._around_body():
                 return (yield)
+            return True
 
         @functools.wraps(function)
         def call_body(**arguments: object) -> object:
@@ -161,15 +187,19 @@ class RunningPlugin:
         finally:
             pyfuncitem.obj = function
 
+    def _around_body(self) -> AbstractContextManager[None]:
+        assert self._observer is not None
+        return self._rerun or self._observer.body()
+
     def _call_body(self, body: Callable[[], object]) -> object:
         """Call a test's own function under the observer, and check what it returns."""
         __tracebackhide__ = True
         if self._is_in_body:  # the test runs other test cases inside its own
             return body()
-        assert self._observer is not None
         self._is_in_body = True
+        returned = None
         try:
-            with self._observer.body():
+            with self._around_body():
                 returned = body()
         except BaseException:
             self._limits.note_failure_of_body()

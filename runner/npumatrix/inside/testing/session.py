@@ -11,6 +11,7 @@ import pytest
 
 from .. import wire
 from ..channel import Channel
+from ..checking.plugin import CheckingPlugin
 from ..private import of_pytest, of_torch_testing
 from ..process import stacks
 from .collecting import CollectingPlugin
@@ -54,7 +55,10 @@ def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
         loaded = LoadedTests()
         plugins.append(ScriptPlugin(path, style.script, loaded, channel))
     collecting = CollectingPlugin(task, channel, loaded)
-    plugins += [collecting, RunningPlugin(task, channel, collecting), TurnPlugin(task, channel)]
+    running = RunningPlugin(task, channel, collecting)
+    plugins += [collecting, running, TurnPlugin(task, channel)]
+    if task.check_values:
+        plugins.append(CheckingPlugin(task, channel, collecting, running))
     if forked:
         freshness = FreshnessPlugin(task.root, channel)
         freshness.start_watching()
