@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+
 from support import real
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("value-check")]
@@ -144,7 +145,8 @@ def dies_of(how, result, expected):
 @about("torch.exp2")
 def test_inconclusive_crash(): dies_of(lambda: os.kill(os.getpid(), signal.SIGKILL), torch.exp2(npu()), cpu().exp2())
 @about("torch.expm1")
-def test_unnoticed_but_spoils_the_exit(): dies_of(lambda: atexit.register(os._exit, 7), torch.expm1(npu()), cpu().expm1())
+def test_unnoticed_but_spoils_the_exit():
+    dies_of(lambda: atexit.register(os._exit, 7), torch.expm1(npu()), cpu().expm1())
 @about("torch.log2")
 def test_noticed_after_the_crash(): same(torch.log2)
 """

@@ -10,7 +10,6 @@ import msgspec
 from npumatrix import devices
 from npumatrix.execute.endings import how_it_ended, last_traces
 from npumatrix.inside import wire
-from npumatrix.inside.linking import mentioned_in
 from npumatrix.inside.observing.facts import Observation
 from npumatrix.messages import Message, catalogue, testing
 from npumatrix.plan.jobs import Job
@@ -28,6 +27,7 @@ from npumatrix.store.events import (
     Process,
     Result,
 )
+from npumatrix.subjects.mentions import mentioned_in
 
 log = logging.getLogger(__name__)
 

@@ -37,6 +37,7 @@ class ValueCheck:
         # API -> test -> finding.
         self._findings: dict[str, dict[str, wire.Check]] = defaultdict(dict)
         self._exits_in_doubt: list[Round] = []
+        self._identities = job.part.identities
         self._further_processes = 0
         self._has_progressed = True
         for result in job.passed:
@@ -68,12 +69,13 @@ class ValueCheck:
         }
         files.write(folder / wire.CHECKS_FILE, wire.encode(wire.CheckValues(tests, seconds)))
 
-    def next_round(self, last: Attempt, planned: Round | None) -> Round | None:
-        """Return the round that the job's tests call for or, once there is none, one that the check does."""
-        if last.exit_in_doubt:
-            self._exits_in_doubt.append(last.exit_in_doubt)
-        if planned:
-            return planned
+    def note_exit(self, attempt: Attempt) -> None:
+        self._identities = attempt.identities
+        if attempt.exit_in_doubt:
+            self._exits_in_doubt.append(attempt.exit_in_doubt)
+
+    def next_round(self) -> Round | None:
+        """Return a round that the check still calls for, once the job's tests call for none."""
         if self._exits_in_doubt:
             return self._exits_in_doubt.pop(0)
         untried = sorted({test for tests in self._untried().values() for test in tests})
@@ -81,7 +83,7 @@ class ValueCheck:
             return None
         self._further_processes += 1
         self._has_progressed = False
-        return Round(tuple(untried), identities=last.identities, purpose="check")
+        return Round(tuple(untried), identities=self._identities, purpose="check")
 
     def _add(self, result: Result) -> None:
         # An API that fell back is not proven, whatever its tests notice.

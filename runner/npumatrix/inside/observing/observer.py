@@ -61,7 +61,8 @@ class Observer:
         """The APIs that were not among the loaded modules. They may be missing, or only never imported."""
         if not self._enabled:
             return []
-        self._index.refresh()
+        with IgnoringErrors():
+            self._index.refresh()
         return sorted(self._index.unresolved)
 
     def begin(self, item: Any, subjects: set[str]) -> None:
@@ -72,11 +73,12 @@ class Observer:
         self._watch = None
         if not self._enabled:
             return
-        self._find_torch()
-        self._allocated_before = self._count_allocations()
-        if self._index or entry or subjects or self._home == DEVICE:
-            judge = Judge(self._index, self._record, WatchedSubjects(subjects, entry, self._home), self._root)
-            self._watch = Watch(judge, _code_of(item), self._prepare)
+        with self._record.catching_faults():
+            self._find_torch()
+            self._allocated_before = self._count_allocations()
+            if self._index or entry or subjects or self._home == DEVICE:
+                judge = Judge(self._index, self._record, WatchedSubjects(subjects, entry, self._home), self._root)
+                self._watch = Watch(judge, _code_of(item), self._prepare)
 
     def body(self) -> AbstractContextManager[None]:
         """Return the context for a test's own function. Only the first watches: a test may run others inside it."""
@@ -90,7 +92,8 @@ class Observer:
         assert self._record is not None
         observation = self._record.observation()
         if self._enabled and self._home == DEVICE:
-            observation.used_device = self._used_device(observation)
+            with IgnoringErrors():
+                observation.used_device = self._used_device(observation)
         self._record = self._watch = None
         return observation
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 from collections.abc import Callable
+from functools import partial
 from sys import getprofile, modules
 from threading import get_ident
 from types import CodeType, FrameType
@@ -48,14 +48,18 @@ class Watch:
         self._resume()
 
     def __exit__(self, *_: object) -> None:
-        self.stop()
+        with self._judge.record.catching_faults():
+            self.stop()
 
     def stop(self) -> None:
-        self._tracker.finish()
+        record, tracker = self._judge.record, self._tracker
+        sees_subjects = tracker.holds_the_hook and not record.blind_spot
+        sees_others = sees_subjects and tracker.watches_every_api
+        tracker.finish()
         self._remove_helpers()
         _set_profile_of_new_threads(None)
         self._judge.close()
-        record = self._judge.record
+        self._judge.doubt_raises(of_subjects=not sees_subjects, of_others=not sees_others)
         for api in sorted(self._judge.subjects.apis.difference(record.calls, record.entry[1:])):
             if self._judge.index.is_invisible(api):
                 record.add_blind_spot(blind_spots.INVISIBLE.format(api=api))
@@ -79,13 +83,13 @@ class Watch:
         return tracker.open_apis() + judge.unwatched_apis_behind(fallback)
 
     def _resume(self) -> None:
-        try:
+        with self._judge.record.catching_faults():
             self._install_hooks()
-        except Exception as error:  # It would otherwise fail the test.
-            self._judge.record.add_blind_spot(blind_spots.FAULT.format(error=type(error).__name__))
 
     def _install_hooks(self) -> None:
         self._prepare(self._judge)
+        if self._code:
+            self._judge.note_function(self._code)
         if self._judge.torch and self._judge.torch.lacks_an_interface:
             self._judge.record.add_blind_spot(blind_spots.INTERFACE_MISSING)
             self._tracker.finish()
@@ -123,7 +127,7 @@ class Watch:
 
         def wrapper(*arguments: Any, **keywords: Any) -> Any:
             __tracebackhide__ = True
-            call = functools.partial(function, *arguments, **keywords)
+            call = partial(function, *arguments, **keywords)
             if get_ident() == self._thread and self._tracker.holds_the_hook:
                 return run(call)
             return call()

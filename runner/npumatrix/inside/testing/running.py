@@ -18,8 +18,8 @@ from ..channel import Channel, shorten
 from ..device import chip
 from ..observing.facts import Comparison, Observation
 from ..observing.observer import Observer
+from ..observing.shielded import IgnoringErrors
 from ..private import of_pytest, of_python
-from ..process.output import fatal_sign
 from .collecting import CollectingPlugin
 from .late import LateFailuresPlugin, unseen_failure
 from .limits import SimulatorLimits, simulator_limit
@@ -27,8 +27,6 @@ from .outcomes import Tally, describe, reason_to_skip
 from .selection import Test
 
 Wrapper = Generator[None, Any, Any]
-# How torch_npu words an error of CANN's runtime or of its own task queue.
-_SIGNS_OF_DEVICE_ERROR = ("ERR00100", "error code is", "The Inner error is reported")
 
 
 class RunningPlugin:
@@ -125,7 +123,7 @@ class RunningPlugin:
             return ""
         error = self._checkup.late_error()
         # A device keeps repeating an error that the test has already met.
-        if error and not self._expected_device_error and not self._tally.has_met(_is_device_error):
+        if error and not self._expected_device_error and not self._tally.has_met(chip.is_device_error):
             self._tally.add("failed", "call", *unseen_failure("late-device-error", shorten(error)))
         return error
 
@@ -153,8 +151,9 @@ class RunningPlugin:
             signal.pause()  # until the supervisor ends this process
 
     def _note_expected(self, error: BaseException) -> None:
-        if isinstance(error, RuntimeError) and _is_device_error(str(error)):
-            self._expected_device_error = True
+        with IgnoringErrors():  # its __str__ is the test's code
+            if isinstance(error, RuntimeError) and chip.is_device_error(str(error)):
+                self._expected_device_error = True
 
     def _begin_observing(self, test: Test) -> None:
         assert self._observer is not None
@@ -199,7 +198,7 @@ class RunningPlugin:
         self._is_in_body = True
         returned = None
         try:
-            with self._around_body():
+            with self._tally.following(body), self._around_body():
                 returned = body()
         except BaseException:
             self._limits.note_failure_of_body()
@@ -251,12 +250,9 @@ class RunningPlugin:
             self._channel.send(wire.Seen(observation))
 
 
-def _is_device_error(message: str) -> bool:
-    return bool(fatal_sign(message)) or any(sign in message for sign in _SIGNS_OF_DEVICE_ERROR)
-
-
 def _is_false(returned: Any) -> bool:
     """Whether a test returned False, or the false result of comparing arrays, where it should have asserted."""
-    if "bool" in str(getattr(returned, "dtype", "")):
-        return not returned.all()
+    with IgnoringErrors():  # it may be a mock, or a tensor without values
+        if "bool" in str(getattr(returned, "dtype", "")):
+            return not returned.all()
     return returned is False

@@ -16,6 +16,7 @@ from ..private import of_pytest, of_torch_testing
 from ..process import stacks
 from .collecting import CollectingPlugin
 from .freshness import FreshnessPlugin
+from .global_state import GlobalStatePlugin
 from .loaded_tests import LoadedTests
 from .running import RunningPlugin
 from .script import ScriptPlugin
@@ -56,7 +57,7 @@ def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
         plugins.append(ScriptPlugin(path, style.script, loaded, channel))
     collecting = CollectingPlugin(task, channel, loaded)
     running = RunningPlugin(task, channel, collecting)
-    plugins += [collecting, running, TurnPlugin(task, channel)]
+    plugins += [collecting, running, TurnPlugin(task, channel), GlobalStatePlugin()]
     if task.check_values:
         plugins.append(CheckingPlugin(task, channel, collecting, running))
     if forked:
