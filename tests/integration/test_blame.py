@@ -104,13 +104,13 @@ def test_a_new_process_runs_the_parameters_that_are_left(project):
 
 def test_ids_that_change_between_the_parts_of_a_file_are_named_as_the_cause(project):
     source = """
-        import os, time, pytest
-        @pytest.mark.parametrize("p", [f"{i}-{os.getpid()}" for i in range(4)])
-        def test_p(p): time.sleep(1.5)
+        import os, pytest
+        @pytest.mark.parametrize("p", [f"{i}-{os.getpid()}" for i in range(100)])
+        def test_p(p): pass
     """
     project.suite({"test_a.py": source})
-    project.run("-j2")
-    assert "ids differ from process to process" in project.run("-j2", expect=3).stdout
+    shards = [project.run("--shard", f"{number}/2").folder for number in (1, 2)]
+    assert "ids differ from process to process" in project.call("merge", *shards, expect=3).stdout
 
 
 def test_a_file_of_hanging_tests_is_given_up(project):

@@ -30,12 +30,12 @@ def processes(project):
 
 
 def test_a_long_file_is_shared_at_once_and_in_the_same_way_the_next_night(project):
-    project.suite({"test_long.py": slow(128, 0.25)})
-    assert set(project.run("-j8").outcomes.values()) == {"passed"}
+    project.suite({"test_long.py": slow(256, 0.5)})
+    assert set(project.run("-j16").outcomes.values()) == {"passed"}
     first = processes(project)
     assert len(first) > 2
-    assert [name for part in first for name in part] == [f"t{number:03}" for number in range(128)]
-    project.run("-j8")
+    assert [name for part in first for name in part] == [f"t{number:03}" for number in range(256)]
+    project.run("-j16")
     assert processes(project) == first
 
 

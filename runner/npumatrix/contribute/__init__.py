@@ -1,1 +1,1 @@
-"""A contributor's tools around a run: finding tests, checking and exporting patches, checking the support docs."""
+"""A contributor's tools around a run: finding tests, and checking and exporting patches."""

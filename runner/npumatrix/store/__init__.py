@@ -1,1 +1,1 @@
-"""The journal of what happened, the run that is read from it, and JUnit in and out."""
+"""The journal of what happened, and the run that is read from it."""
