@@ -19,6 +19,7 @@ from npumatrix.execute.lost_chips import ProcessFailures, SecondChances
 from npumatrix.execute.machine import Machine
 from npumatrix.execute.servers import tasks
 from npumatrix.execute.servers.forking import WITH_TORCH
+from npumatrix.execute.value_check import ValueCheck
 from npumatrix.inside import wire
 from npumatrix.messages import Message, testing
 from npumatrix.plan.choosing.disabled import groups_for
@@ -93,6 +94,7 @@ class _FileRun:
         self._second_chances = SecondChances()
         # What comes after the tests that a dead chip has made it run again.
         self._put_off: list[Round] = []
+        self._check = ValueCheck(job)
         self._failed: list[str] = []
         self._restarts = 0
         self._timeouts = 0
@@ -132,7 +134,7 @@ class _FileRun:
         return self._machine.check_chips(allocation, suspicion, self._emit)
 
     def _take_put_off(self) -> Round | None:
-        return self._put_off.pop() if self._put_off else None
+        return self._put_off.pop() if self._put_off else self._check.next_round()
 
     def _round_after_losing_chips(self, last: Round, attempt: Attempt, failures: ProcessFailures) -> Round | None:
         lines, again = self._second_chances.withdraw(failures)
@@ -156,6 +158,8 @@ class _FileRun:
             self._why_fresh = attempt.needs_fresh
             self.note_in_log(f"starting again in a fresh process: {attempt.needs_fresh}")
             return last
+        if last.purpose != "tests":
+            return None
         if limit := self._limit_reached():
             self.note_in_log(limit.text)
             self._emit([attempt.give_up(test, limit) for test in list(attempt.remaining)])
@@ -197,13 +201,17 @@ class _FileRun:
                 for batch in tasks.perform(
                     allocation, task, folder, preload, job.setting.timeout, patience=round_.patience
                 ):
-                    self._emit([line for event in batch for line in failures.sift(attempt.translate(event))])
+                    lines = [line for event in batch for line in failures.sift(attempt.translate(event))]
+                    self._check.follow(lines)
+                    self._emit(lines)
+                    self._check.answer(batch, folder)
             except StoppedError:
                 self._emit(attempt.cut_short())
                 raise
             if attempt.failed or attempt.suspicion:
                 self._keep_cann_logs(folder / "log")
         self._seconds += time.monotonic() - started
+        self._check.note_exit(attempt)
         machine.look_up(allocation, attempt.unresolved, preload[: len(WITH_TORCH)], self._emit)
         return attempt
 
@@ -215,7 +223,7 @@ class _FileRun:
 
     def _task(self, allocation: Allocation, round_: Round, folder: Path) -> wire.RunTests:
         job, setting, suite = self._job, self._job.setting, self._job.setting.suite
-        is_retry = round_.attempt > 1 or self._second_chances.includes(round_)
+        is_retry = round_.attempt > 1 or round_.purpose != "tests" or self._second_chances.includes(round_)
         return wire.RunTests(
             root=str(setting.root),
             work=str(folder),
@@ -235,6 +243,8 @@ class _FileRun:
             failed_before=list(job.part.failed_before),
             turn=job.turn.seconds if job.turn and not is_retry else None,
             divide_above=None if is_retry else job.part.divide_above,
+            check_values=self._check.is_wanted(round_),
+            run_tests=round_.purpose != "check",
             done=sorted(job.done),
             only=list(round_.only),
             identities=round_.identities,
