@@ -187,26 +187,30 @@ def _autocast_depth(torch: Any) -> GlobalSetting:
 
 
 def _current_chip(torch_npu: Any, torch: Any) -> GlobalSetting:
-    # Unlike `current_device`, this only reads a variable, which is -1 until a chip has been chosen.
-    chosen, choose = torch_npu._C._npu_getLocalDevice, torch_npu._C._npu_setDevice
+    c, is_started = torch_npu._C, torch_npu.npu.is_initialized
+    # Unlike `current_device`, neither of the first two sets a chip up. They give -1 until one has been chosen.
+    in_use, chosen, choose = c._npu_getLocalDevice, c._npu_getDeviceWithoutSet, c._npu_setDevice
     stream = _current_stream(torch_npu, torch)
+
+    def read() -> int:
+        return max(0, chosen()) if is_started() or in_use() >= 0 else 0
 
     def write(chip: int) -> None:
         if stream.read():  # each chip has a current stream of its own
             stream.write(None)
         choose(chip)
 
-    return GlobalSetting("current chip", lambda: max(0, chosen()), write, 0)
+    return GlobalSetting("current chip", read, write, 0)
 
 
 def _current_stream(torch_npu: Any, torch: Any) -> GlobalSetting:
     """Its value is None for the current chip's default stream."""
     c, is_started = torch_npu._C, torch_npu.npu.is_initialized
-    chosen, current, default = c._npu_getLocalDevice, c._npu_getCurrentStream, c._npu_getDefaultStream
-    set_stream = c._npu_setStream
+    in_use, chosen = c._npu_getLocalDevice, c._npu_getDeviceWithoutSet
+    current, default, set_stream = c._npu_getCurrentStream, c._npu_getDefaultStream, c._npu_setStream
 
     def read() -> tuple[int, int, int] | None:
-        if not is_started() or chosen() < 0:
+        if not is_started() or in_use() < 0 or in_use() != chosen():
             return None
         stream = current(chosen())
         return None if stream == default(chosen()) else stream
