@@ -4,28 +4,34 @@ torch_npu warns of each such operator only once, and not at all if told to be qu
 copying the operator's tensors with aten::_to_cpu, which nothing else uses. A Python kernel for that operator is
 therefore called for each fallback, on whatever thread it happens, and costs nothing at any other time. The operator's
 name is read from the C++ stack, where torch's exported function for it is still running.
+
+Some of torch_npu's own kernels also compute on the CPU, after a plain `.cpu()`. Those copies are seen in the same way:
+see `private/of_dispatcher.py`.
 """
 
 from __future__ import annotations
 
-import ctypes
 import re
 from collections.abc import Callable
 from sys import _getframe
 from types import FrameType
 from typing import Any, NamedTuple
 
+from ..private.of_dispatcher import CopiesInKernels
 from ..private.of_torch import Internals
 from .framework import Torch
+from .native_stack import NativeStack
 from .shielded import IgnoringErrors, shield
 
 shield(globals())
 
-_MOST_FRAMES = 96
-# at::_ops::add_out::call, as the linker spells it: each name follows its length.
-_OPERATOR_SYMBOL = re.compile(r"_ZN2at4_ops(\d+)(\w+)")
-_INTERPRETER = "_PyEval_EvalFrameDefault"
 _UNNAMED = "an unnamed operator"
+# Operators whose very job is to bring values to the host.
+_MOVERS = frozenset(
+    {"to", "_to_copy", "_to_cpu", "copy_", "_copy_from", "_copy_from_and_resize", "_local_scalar_dense"}
+)
+# The schemas of operators that read a vector of integers on the host to know how to compute: sizes, or a status.
+_READS_INTEGERS = re.compile(r"Tensor\S* \w*(size|shape|length|len|offset|repeat|split|count)s?\b|linalg|svd")
 
 
 class Fallback(NamedTuple):
@@ -46,11 +52,12 @@ class FallbackDetector:
         self._torch = torch
         self._internals = internals
         self._notify = notify
-        self._stack = _NativeStack()
+        self._stack = NativeStack()
         self._operators: dict[str, str] = {}
         self._multiply = internals.multiply
         internals.hide_from_dynamo(FallbackDetector._copy_all_to_cpu.__code__)
         internals.intercept_fallbacks(self._copy_all_to_cpu)
+        self._copies = CopiesInKernels.intercept(torch.module, internals, self._note_copy, self._wrap)
 
     def _copy_all_to_cpu(self, tensors: list[Any]) -> list[Any]:
         copies = []
@@ -58,7 +65,7 @@ class FallbackDetector:
             # The test's operator must go on, whatever becomes of the report.
             with IgnoringErrors():
                 if self._is_from_the_device(tensors):
-                    self._notify(self._describe(_getframe().f_back))
+                    self._notify(self._describe(self._named(self._stack.behind_fallback()), _getframe().f_back))
             for tensor in tensors:
                 if isinstance(tensor, self._torch.tensor_class):
                     copies.append(self._internals.copy_to_cpu(tensor))
@@ -81,17 +88,42 @@ class FallbackDetector:
         """
         return self._multiply(False, False, out=number).fill_(number)
 
-    def _describe(self, frame: FrameType | None) -> Fallback:
+    def _note_copy(self, tensor: Any, frame: FrameType | None) -> None:
+        """Report a copy to the host if a kernel makes it in order to compute there."""
+        assert self._copies is not None
+        if frame and frame.f_code is FallbackDetector._copy_all_to_cpu.__code__:
+            return
+        with self._torch.quietly():
+            if tensor.numel() < 2:
+                return
+            may_be_sizes = tensor.dim() == 1 and self._torch.dtype_name(tensor) in ("torch.int64", "torch.int32")
+        # A mode's handler runs within an operator as a Python kernel does, but is the test's own code.
+        symbols = self._stack.behind_copy(python_is_kernel=not self._copies.is_in_mode_handler())
+        if symbols is None:
+            return
+        fallback = self._describe(self._named(symbols), frame)
+        if fallback.operator == _UNNAMED or _short_name(fallback.operator) in _MOVERS:
+            return
+        if not (may_be_sizes and _READS_INTEGERS.search(self._copies.schema_of(fallback.operator))):
+            self._notify(fallback)
+
+    def _named(self, symbols: list[str]) -> list[str]:
+        """Return the dispatcher's names for operators that the C++ stack has named."""
         if not self._operators:
             for name in self._internals.operator_names():
                 if name.startswith("aten::"):
                     self._operators[name.removeprefix("aten::").replace(".", "_")] = name
-        running = [self._operators[name] for name in self._stack.operators() if name in self._operators]
+        return [self._operators[symbol] for symbol in symbols if symbol in self._operators]
+
+    def _describe(self, running: list[str], frame: FrameType | None) -> Fallback:
         node = self._internals.running_node()
         if not running:
             return Fallback(_operator_called_in(frame), "", frame, node)
-        called = running[-1].removeprefix("aten::").partition(".")[0]
-        return Fallback(running[0], called, frame, node)
+        return Fallback(running[0], _short_name(running[-1]), frame, node)
+
+
+def _short_name(operator: str) -> str:
+    return operator.removeprefix("aten::").partition(".")[0]
 
 
 def _operator_called_in(frame: FrameType | None) -> str:
@@ -102,48 +134,3 @@ def _operator_called_in(frame: FrameType | None) -> str:
     if not name:
         return _UNNAMED
     return f"{namespace}::{name.removesuffix('.default')}"
-
-
-class _SymbolInfo(ctypes.Structure):
-    """Dl_info of <dlfcn.h>."""
-
-    _fields_ = (
-        ("file", ctypes.c_char_p),
-        ("base", ctypes.c_void_p),
-        ("name", ctypes.c_char_p),
-        ("address", ctypes.c_void_p),
-    )
-
-
-class _NativeStack:
-    """Reads the calling thread's C++ stack through the C library."""
-
-    def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None)
-        # Naming an address means searching all of libtorch's symbols, which takes a millisecond.
-        self._names: dict[int, str] = {}
-
-    def operators(self) -> list[str]:
-        """Return the operators that led to aten::_to_cpu since Python last ran, innermost first."""
-        addresses = (ctypes.c_void_p * _MOST_FRAMES)()
-        count = self._libc.backtrace(addresses, _MOST_FRAMES)
-        operators: list[str] = []
-        left_python = False
-        for address in addresses[:count]:
-            symbol = self._name_of(address or 0)
-            if symbol == _INTERPRETER and left_python:
-                break
-            match = _OPERATOR_SYMBOL.match(symbol)
-            if match or "cpu_fallback" in symbol:
-                left_python = True
-            if match and (name := match[2][: int(match[1])]) != "_to_cpu":
-                operators.append(name)
-        return operators
-
-    def _name_of(self, address: int) -> str:
-        if address not in self._names:
-            info = _SymbolInfo()
-            # A return address may lie just past the end of its function.
-            self._libc.dladdr(ctypes.c_void_p(address - 1), ctypes.byref(info))
-            self._names[address] = (info.name or b"").decode()
-        return self._names[address]
