@@ -199,17 +199,17 @@ def test_a_chip_that_stays_bad_leaves_the_pool(project, ascend, toy_pair):
     source = """
         import os, pathlib, torch, torch_npu
         def test_breaks_it():
+            torch.ones(2, device="npu")
             pathlib.Path(os.environ["STAND_IN_STATE"], "broken-" + os.environ["ASCEND_RT_VISIBLE_DEVICES"]).touch()
-            assert torch.ones(2, device="npu").sum().item() == 2
         def test_after(): assert torch.ones(2, device="npu").sum().item() == 2
     """
     toy_suite(project, toy_pair, {"test_a.py": source})
-    run = project.run(expect=1)
-    assert [(line["outcome"], line["chips"]) for line in run.lines] == [("failed", [0]), ("passed", [1])]
+    run = project.run()
+    assert [(line["outcome"], line["chips"]) for line in run.lines] == [("passed", [0]), ("passed", [1])]
     assert "left the pool" in run.report["warnings"][0]
 
     run = project.run(expect=3)
-    assert run.outcomes == {"test_breaks_it": "failed", "test_after": "error"}
+    assert run.outcomes == {"test_breaks_it": "passed", "test_after": "error"}
     assert "computed a wrong result" in project.run(expect=3).stdout
 
 

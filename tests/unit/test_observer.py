@@ -18,6 +18,7 @@ from npumatrix.inside import private
 from npumatrix.inside.observing.observer import Observer
 from npumatrix.inside.observing.targets import missing
 from npumatrix.inside.observing.tracker import CALLS_WATCHED_FOR_EVERY_API
+from support import toy_torch
 
 # The observer follows plain attributes with a tracer of its own.
 pytestmark = pytest.mark.unmeasured
@@ -61,6 +62,7 @@ def first(): pass
 def second(): pass
 def outer(): Script().shape; first()
 def divide(by): return 1 / by
+def apply(function, value): return function(value)
 
 @contextlib.contextmanager
 def refusing():
@@ -186,6 +188,47 @@ def test_a_raise_is_seen_however_late_it_comes(lib):
 
     call = observe(body, ["lib.divide"]).calls["lib.divide"]
     assert (call.returned_on, call.raised_on) == (("nowhere",), ("nowhere",))
+
+
+def fail_to_divide(lib):
+    with pytest.raises(ZeroDivisionError):
+        lib.divide(0)
+
+
+def test_a_call_that_a_wrapper_makes_for_the_test_is_followed(lib):
+    def body():
+        lib.apply(lib.divide, 2)
+        fail_to_divide(lib)
+
+    assert observe(body, others=["lib.divide"]).calls["lib.divide"].returned_on == ("nowhere",)
+
+
+def test_an_api_has_not_only_raised_if_a_return_may_have_been_missed(lib):
+    def too_late():
+        fail_to_divide(lib)
+        outlast_the_hook()
+        lib.divide(2)
+
+    def called_from_c():
+        assert list(map(math.sqrt, [4])) == [2]
+        with pytest.raises(ValueError, match=r"math domain|nonnegative"):
+            math.sqrt(-1)
+
+    assert observe(lambda: fail_to_divide(lib), others=["lib.divide"]).calls["lib.divide"].returned_on == ()
+    assert observe(too_late, others=["lib.divide"]).calls["lib.divide"].returned_on == ("unknown",)
+    assert observe(called_from_c, ["math.sqrt"]).calls["math.sqrt"].returned_on == ("unknown",)
+
+
+def test_an_error_of_the_observers_is_a_blind_spot(lib):
+    with mock.patch("npumatrix.inside.observing.judge.Judge.close", side_effect=KeyError):
+        assert observe(lib.first, ["lib.first"]).blind_spot == "the observer failed: KeyError"
+
+
+def test_a_stand_in_for_torch_npu_does_not_disturb_the_observer(lib, monkeypatch):
+    monkeypatch.setattr(toy_torch, "npu", types.SimpleNamespace(is_available=lambda: False))
+    monkeypatch.setitem(sys.modules, "torch", toy_torch)
+    observation = observe(lib.first, ["lib.first"], on_device=True)
+    assert (list(observation.calls), observation.blind_spot) == (["lib.first"], "")
 
 
 def test_a_context_manager_that_cannot_be_entered_only_raises(lib):
