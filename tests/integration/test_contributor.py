@@ -144,7 +144,10 @@ def test_docs_check_reports_a_missing_entry(project, checkout):
 def test_a_file_runs_with_no_suite_written_for_it(project):
     project.matrix("[env.one]\n")
     project.write("any/test_a.py", "import math\ndef test_sqrt(): math.sqrt(4)\ndef test_other(): pass\n")
-    assert project.run("any/test_a.py", "--api", "math.sqrt").column() == {"math.sqrt": "pass", "any/test_a.py": "pass"}
+    assert project.run("any/test_a.py", "--api", "math.sqrt").column() == {
+        "math.sqrt": "pass",
+        "any/test_a.py": "unproven",
+    }
     assert project.run("any/test_a.py::test_other", "--api", "math.sqrt").column("proof") == {
         "math.sqrt": "not-observed"
     }

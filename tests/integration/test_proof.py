@@ -119,7 +119,11 @@ def test_links_record_how_they_were_made(project, suite):
         "test_call_module": {"lib.Transformer.call_module": "name"},
         "test_call_module_plain": {"lib.Tracer.call_module": "name"},
     }
-    assert [run.column()[row] for row in ("lib.Script.to", "lib.Script.xpu", "test_a.py")] == ["pass", "skip", "pass"]
+    assert [run.column()[row] for row in ("lib.Script.to", "lib.Script.xpu", "test_a.py")] == [
+        "pass",
+        "skip",
+        "unproven",
+    ]
     assert "observed" in project.call("explain", "lib._helper", "--env", "one").stdout
     assert 'Did you mean "lib._helper"' in project.call("explain", "lib.helper", expect=2).stderr
     assert "test_double_falls_back_to_float" not in project.run("--api", "*.to").tests

@@ -147,9 +147,8 @@ def test_the_bundled_tests_prove_the_default_matrix_and_its_nine_refusals(tmp_pa
     project = Project(tmp_path_factory.mktemp("default") / "my project", real.variables(tmp_path_factory))
     project.call("init")
     run = project.run("--env", real.NEWEST, "--device", "sim", "--suite", "bundled", "--suite", "bundled-patched")
-    cells = [cell for cell in run.cells.values() if cell["status"] == "pass"]
-    assert len(cells) == 26
-    assert [cell["unsupported"] for cell in cells if cell["proof"] not in ("sim", "called")] == [True] * 9
+    statuses = [cell["status"] for cell in run.cells.values()]
+    assert (statuses.count("pass"), statuses.count("unsupported"), statuses.count("unproven")) == (17, 9, 0)
 
 
 def test_the_real_wheel_imports_on_the_stand_in_host_and_the_probe_refuses_it(tmp_path_factory, ascend):

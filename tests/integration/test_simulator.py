@@ -337,7 +337,9 @@ def test_the_built_wheel_runs_the_bundled_suites_from_outside_the_checkout(tmp_p
     chosen = f"--env {real.OLDEST} --env {real.NEWEST} --suite bundled --suite bundled-patched"
     run = project.sh(f"{command} init && {command} run --device sim {chosen}")
     assert {line["outcome"] for line in run.lines} == {"passed"}
-    assert {(cell["env"], cell["status"]) for cell in run.cells.values()} == {(pair, "pass") for pair in real.PAIRS}
+    assert {(cell["env"], cell["status"]) for cell in run.cells.values()} == {
+        (pair, status) for pair in real.PAIRS for status in ("pass", "unsupported")
+    }
 
 
 def test_a_bad_fault_is_refused_before_anything_is_built(project, own_cache):

@@ -24,7 +24,7 @@ def test_each_environment_gets_its_own_branch_and_an_absent_file_is_no_error(pro
     project.write("repo/test/test_a.py", FAILING)
     run = project.run()
     assert run.statuses["test/test_new.py", "one"] == "untested"
-    assert run.statuses["test/test_new.py", "two"] == "pass"
+    assert run.statuses["test/test_new.py", "two"] == "unproven"
     assert [source["commit"] for source in run.report["sources"]] == [
         git(project.root / "repo", "rev-parse", b) for b in ("v-one", "v-two")
     ]
@@ -58,7 +58,7 @@ def test_a_missing_branch_is_an_error_for_its_environment_only(project):
     git(project.root / "repo", "branch", "--move", "v-one", "v-once")
     run = project.run(expect=3)
     assert 'Did you mean "v-once"?' in run.stdout
-    assert (run.statuses["test/test_a.py", "one"], run.statuses["test/test_a.py", "two"]) == ("error", "pass")
+    assert (run.statuses["test/test_a.py", "one"], run.statuses["test/test_a.py", "two"]) == ("error", "unproven")
 
 
 def test_tests_cannot_write_to_the_users_folder_another_column_or_the_next_run(project):

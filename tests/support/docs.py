@@ -69,10 +69,21 @@ class Checkout:
         self._capsys = capsys
 
     def record(
-        self, results, *, device="npu", chips="8 × 910B3", torch="2.7.1", simulated=False, subjects=(), **selection
+        self,
+        results,
+        *,
+        device="npu",
+        chips="8 × 910B3",
+        torch="2.7.1",
+        simulated=False,
+        subjects=(),
+        unsupported=(),
+        **selection,
     ):
         """Make the journal of a run with these results."""
-        suites = {"main": events.SuitePlan(("2.7.1",), observe=True, infers_apis=bool(subjects))}
+        suites = {
+            "main": events.SuitePlan(("2.7.1",), observe=True, infers_apis=bool(subjects), unsupported=unsupported)
+        }
         columns = {"2.7.1": events.Column(device, torch=torch)}
         host = events.HostFacts("host", "Linux", "x86_64", chips, simulated=simulated)
         lines = [

@@ -105,7 +105,7 @@ def test_a_test_that_leaves_the_device_shows_though_another_still_proves_its_api
 def test_the_simulator_does_not_stand_in_for_an_npu(night):
     on_npu, simulated = night([neg(call("device"))]), night([neg(call("device"))], device="sim")
     assert ("one", NEG, "npu", "sim") in diff(on_npu, simulated).by_key["lost_proof"]
-    assert diff(simulated, on_npu).exit_status == 0
+    assert diff(simulated, night([neg(call("device"))])).exit_status == 0
 
 
 def test_a_lost_environment_is_a_regression_unless_waived(night, waivers):

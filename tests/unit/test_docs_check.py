@@ -56,11 +56,7 @@ def test_a_wrong_gradient_is_reported_apart(checkout):
         ("✔", ordinary(API), []),
         ("✔", ordinary(API, "failed"), ["listed as supported, but its tests fail"]),
         ("✔", ordinary(API, "skipped"), []),
-        (
-            "✔",
-            ordinary(API, returned_on=(), raised_on=("device",)),
-            ["listed as supported, but its tests only show it raising"],
-        ),
+        ("✔", ordinary(API, returned_on=(), raised_on=("device",)), []),
         (
             "✔",
             ordinary(API, fallbacks=("aten::cosh",)),
@@ -75,6 +71,12 @@ def test_a_wrong_gradient_is_reported_apart(checkout):
 )
 def test_each_kind_of_result_is_told_apart(checkout, mark, results, expected):
     assert problems(checkout, section(API, mark), results) == expected
+
+
+def test_a_declared_refusal_contradicts_a_tick(checkout):
+    results = ordinary(API, returned_on=(), raised_on=("device",))
+    expected = ["listed as supported, but its tests only show it raising"]
+    assert problems(checkout, section(API), results, unsupported=(API,)) == expected
 
 
 def test_a_fallback_that_has_its_note_is_no_problem(checkout):

@@ -40,7 +40,7 @@ def test_a_list_gains_what_works_loses_what_does_not_and_keeps_what_was_not_meas
         ("✘", ordinary(API), "✔"),
         ("&#10007;", ordinary(API), "&#10004;"),
         ("✔", ordinary(API, "failed"), "✘"),
-        ("✔", ordinary(API, returned_on=(), raised_on=("device",)), "✘"),
+        ("✔", ordinary(API, returned_on=(), raised_on=("device",)), "✔"),
         ("✔", compared(API, float32="fail", float16="unsupported"), "✘"),
         ("✔", ordinary(API, "failed") + ordinary(API), "✔"),
         ("✔", ordinary(API, "skipped"), "✔"),
@@ -51,6 +51,11 @@ def test_a_list_gains_what_works_loses_what_does_not_and_keeps_what_was_not_meas
 )
 def test_only_the_mark_of_the_measured_hardware_changes(checkout, before, results, after):
     assert written(checkout, section(API, before, a3=before), results) == section(API, after, a3=before)
+
+
+def test_a_declared_refusal_is_written(checkout):
+    results = ordinary(API, returned_on=(), raised_on=("device",))
+    assert written(checkout, section(API), results, unsupported=(API,)) == section(API, "✘")
 
 
 @pytest.mark.parametrize(

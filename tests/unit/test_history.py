@@ -18,7 +18,7 @@ NEG = "torch.neg"
 @pytest.fixture
 def night(tmp_path):
     def record(outcome, phase="call", **options):
-        return Nights(tmp_path)([result("test_neg", outcome, marks=(NEG,), phase=phase)], **options)
+        return Nights(tmp_path)([result("test_neg", outcome, [NEG], marks=(NEG,), phase=phase)], **options)
 
     return record
 
@@ -30,6 +30,19 @@ def failing_since(report, window=30):
 def test_a_streak_starts_after_the_last_pass(night):
     _, _, first, _, today = map(night, ["failed", "passed", "failed", "skipped", "failed"])
     assert failing_since(today) == first.id
+
+
+def test_what_an_earlier_release_called_a_pass_is_read_by_its_proof(night):
+    report = night("passed", suite={"observe": False}).folder / "report.json"
+    report.write_text(report.read_text().replace('"status": "unproven"', '"status": "pass"'))
+    today = night("passed", suite={"observe": False})
+    assert [past.status for past in History.before(today.stored).of(today.table.rows[NEG]["one"])] == ["unproven"]
+
+
+def test_an_unproven_night_ends_a_streak(night):
+    night("failed")
+    night("passed", suite={"observe": False})
+    assert failing_since(night("failed")) == ""
 
 
 def test_a_run_in_which_the_test_could_not_run_is_never_named(night):

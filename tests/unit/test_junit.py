@@ -44,7 +44,12 @@ def varied_run():
     """Every kind of result, and every fact that a cell is judged by."""
     fell_back = {"torch.abs": call("device", fallbacks=("aten::abs",), downcast=True)}
     tests = [
-        result("TestOps::test_neg", calls=["torch.neg"], used_device=True),
+        result("TestOps::test_neg", calls=["torch.neg"], used_device=True, checks={"torch.neg": "noticed"}),
+        result("test_cosh", calls=["torch.cosh"], marks=("torch.cosh",), checks={"torch.cosh": "unnoticed"}),
+        result("test_sinh", calls=["torch.sinh"], marks=("torch.sinh",), checks={}),
+        result("test_log", "error", marks=("torch.log",), phase="setup"),
+        result("test_half", "failed", ["torch.neg"], message="AssertionError"),
+        result("test_neg[cpu]", "failed", {"torch.neg": call("cpu")}),
         result("test_abs", calls=fell_back, fallbacks=("aten::abs",), downcast=True),
         result("test_cos", calls={}, used_device=False),
         result("test_sin", calls={"torch.sin": call(raised="device")}, blind_spot="a profiler"),
@@ -89,7 +94,7 @@ def test_our_junit_is_valid_against_jenkins_schema(schema, varied_run):
 
 def test_our_junit_imports_back_to_the_same_table(tmp_path, varied_run):
     def cells(run):
-        names = ("api", "status", "proof", "grade", "dtypes", "counts", "disabled", "recovered_crashes", "unsupported")
+        names = ("api", "status", "proof", "grade", "dtypes", "counts", "disabled", "recovered_crashes", "word")
         return [[getattr(cell, name) for name in names] for cell in Table(run).cells]
 
     assert cells(imported(tmp_path, one=written(varied_run))) == cells(varied_run)
@@ -107,6 +112,42 @@ def test_our_junit_says_and_keeps_that_it_was_simulated(tmp_path, options):
     xml = written(run_of([result("test_a")], **options))
     assert 'name="one (simulated) test_a.py"' in xml
     assert imported(tmp_path, one=xml).header.columns["one"].device == "sim"
+
+
+@pytest.mark.parametrize(
+    ("column", "shown"),
+    [
+        (Column("npu", "venv"), "one"),
+        (Column("npu", "venv", "2.7.1"), "one (torch 2.7.1)"),
+        (Column("sim", "venv", "2.7.1"), "one (torch 2.7.1, simulated)"),
+        (Column("cpu", "venv"), "one (CPU)"),
+    ],
+)
+def test_a_classname_tells_the_column_and_is_imported_without_it(tmp_path, column, shown):
+    run = run_of([result("T::test_a")])
+    run.header.columns["one"] = column
+    again = imported(tmp_path, one=written(run))
+    assert [test.id for test in again.tests] == ["test_a.py::T::test_a"]
+    for xml in (written(run), written(again)):
+        assert etree.fromstring(xml.encode()).xpath("//testcase/@classname") == [f"{shown}.test_a.T"]
+
+
+def test_another_tool_s_results_are_not_said_to_be_the_cpu_s(tmp_path):
+    assert 'classname="one (imported).test_a.T"' in written(imported(tmp_path, one=suite_of("test_a.T")))
+
+
+@pytest.mark.parametrize(
+    ("bodies", "phase"),
+    [
+        (['<error message="failed on setup with &quot;OSError&quot;"/>'], "setup"),
+        (['<error message="failed on teardown with &quot;OSError&quot;"/>'], "teardown"),
+        (["<failure/>", '<error message="failed on teardown with &quot;OSError&quot;"/>'], "call"),
+        (['<error message="OSError"/>'], "call"),
+    ],
+)
+def test_pytest_s_errors_outside_a_test_s_body_keep_their_phase(tmp_path, bodies, phase):
+    cases = "".join(case("test_a.T", body=body) for body in bodies)
+    assert [test.phase for test in imported(tmp_path, one=f"<testsuite>{cases}</testsuite>").tests] == [phase]
 
 
 def test_text_stays_text():

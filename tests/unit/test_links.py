@@ -2,8 +2,9 @@
 
 import pytest
 
-from npumatrix.inside.linking import Names, mentioned_in
+from npumatrix.inside.linking import Names
 from npumatrix.store.events import Linked, Missing
+from npumatrix.subjects.mentions import mentioned_in
 from npumatrix.verdict.cells.links import link_all, to_record
 from support.tables import FILE, call, result, run_of, table_of
 

@@ -40,6 +40,17 @@ def as_written(run, name):
     return (STORED / "results" / run / name).read_text()
 
 
+def report_in_todays_words(run):
+    """`status` was "pass" wherever the tests had passed, which was so for one unproven cell."""
+    report = json.loads(as_written(run, "report.json"))
+    [cell] = [cell for cell in report["cells"] if cell["label"] == "pass (CPU only)"]
+    cell |= {"status": "unproven", "label": "CPU only"}
+    for totals in (report["summary"]["one"], report["summary"]["one"]["modules"]["torch.Tensor"]):
+        totals["statuses"]["pass"] -= 1
+        totals["statuses"]["unproven"] = 1
+    return report
+
+
 def cut_down_to(old, new):
     """`new` without the fields that were added since `old` was written."""
     if isinstance(old, dict):
@@ -54,7 +65,7 @@ def test_a_journal_gives_the_reports_that_it_gave_then(stored, command, run):
     folder = stored / "results" / run
     for name in ("report.json", "tests.jsonl"):
         (folder / name).unlink()
-    report = json.loads(as_written(run, "report.json"))
+    report = report_in_todays_words(run)
     command("report", run, expect=report["exit_status"])
 
     assert cut_down_to(report, json.loads((folder / "report.json").read_text())) == report
@@ -113,7 +124,5 @@ def test_its_junit_imports_to_the_same_table(command):
     command("import", "one=bundle/junit/one.xml", expect=3)
     imported = npumatrix.load_run()
     assert imported.id not in RUNS
-    expected = [
-        (cell["api"], cell["status"], cell["proof"]) for cell in json.loads(as_written(FIRST, "report.json"))["cells"]
-    ]
+    expected = [(cell["api"], cell["status"], cell["proof"]) for cell in report_in_todays_words(FIRST)["cells"]]
     assert [(cell.api, cell.status, cell.proof) for cell in imported.cells] == expected

@@ -58,7 +58,8 @@ def test_a_simulated_column_says_so(form):
 @every_form
 def test_a_fallback_is_shown_with_its_operator(form):
     report = RENDERERS[form](sin_table(seen=call("device", fallbacks=("aten::sin.out",))))
-    assert "pass (fallback)" in report
+    assert "fallback" in report
+    assert "pass (" not in report
     assert "aten::sin.out" in report
 
 
@@ -86,7 +87,7 @@ def test_conformance_failures_are_grouped_under_their_suspect(form):
     tests = []
     for api, aspect in (("torch.sin", "gradient"), ("torch.mul", "forward")):
         comparison = Comparison(aspect, "wrong", ("aten::mul",))
-        tests.append(result(f"test[{api}]", "failed", marks=(api,), dtype="float16", comparison=comparison))
+        tests.append(result(f"test[{api}]", "failed", [api], marks=(api,), dtype="float16", comparison=comparison))
     expected = "aten::mul (float16) on one: 1 API wrong, 1 more only in the gradient: torch.mul, torch.sin"
     assert expected in RENDERERS[form](table_of(tests))
 
@@ -125,6 +126,8 @@ def test_the_summary_counts_each_version_and_module(large_table):
     assert summary["grades"] == {"compared": 0, "tested": 1000, "exercised": 0, "none": 2000}
     assert summary["modules"]["torch.module7"]["statuses"] == {
         "pass": 18,
+        "unproven": 0,
+        "unsupported": 0,
         "fail": 2,
         "error": 0,
         "skip": 0,

@@ -76,6 +76,9 @@ def test_a_proven_committed_complete_run_is_signed_off(night):
         ([about(ABS, "test_x", seen=call("cpu", raised="device"))], "raises"),
         ([about(ABS, "test_x", seen=call("cpu"))], "unproven"),
         ([about(ABS, "test_x", seen=call("meta"))], "unproven"),
+        ([about(ABS, "test_x", checks={ABS: "unnoticed"})], "unchecked"),
+        ([about(NEG, "test_x", "error", phase="setup")], "not-passing"),
+        ([about(NEG, "test_x[cpu]", "failed", call("cpu"))], "cpu-copy"),
     ],
 )
 def test_a_cell_that_falls_short_refuses_unless_waived(night, waivers, tests, code):

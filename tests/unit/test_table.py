@@ -6,6 +6,7 @@ from npumatrix.report.wording import label
 from npumatrix.store.events import Call, Claim, Comparison
 from npumatrix.verdict.cells import totals
 from npumatrix.verdict.cells.gaps import gaps
+from npumatrix.verdict.cells.judging import without
 from support.tables import FILE, ON_DEVICE, call, result, table_of
 
 API = "torch.sin"
@@ -33,21 +34,21 @@ def cell_of(*tests, **options):
         ("npu", [call("device"), call(raised="device")], "npu", "pass"),
         ("npu", [call("nowhere")], "called", "pass"),
         ("npu", [call("named"), call(raised="device")], "called", "pass"),
-        ("npu", [call("cpu")], "cpu", "pass (CPU only)"),
-        ("npu", [call("cpu"), call("nowhere")], "cpu", "pass (CPU only)"),
-        ("npu", [call(raised="cpu")], "cpu", "pass (CPU only)"),
+        ("npu", [call("cpu")], "cpu", "CPU only"),
+        ("npu", [call("cpu"), call("nowhere")], "cpu", "CPU only"),
+        ("npu", [call(raised="cpu")], "cpu", "CPU only"),
         ("cpu", [call("cpu")], "cpu", "pass"),
-        ("npu", [FELL_BACK, call("device")], "fallback", "pass (fallback)"),
-        ("npu", [call("device", backward_fallbacks=("aten::cos",))], "fallback", "pass (fallback)"),
+        ("npu", [FELL_BACK, call("device")], "fallback", "fallback"),
+        ("npu", [call("device", backward_fallbacks=("aten::cos",))], "fallback", "fallback"),
         ("npu", [call(raised="device")], "raises", "raises"),
         ("npu", [call("cpu", raised="device")], "raises", "raises"),
         ("npu", [call("nowhere"), call(raised="device")], "raises", "raises"),
         ("npu", [call(raised="nowhere")], "raises", "raises"),
         ("cpu", [call(raised="cpu")], "raises", "raises"),
-        ("npu", [call("meta")], "not-observed", "pass (unproven)"),
-        ("npu", [call("stub")], "not-observed", "pass (unproven)"),
-        ("npu", [call("unknown")], "not-observed", "pass (unproven)"),
-        ("npu", [None], "not-observed", "pass (unproven)"),
+        ("npu", [call("meta")], "not-observed", "unproven"),
+        ("npu", [call("stub")], "not-observed", "unproven"),
+        ("npu", [call("unknown")], "not-observed", "unproven"),
+        ("npu", [None], "not-observed", "unproven"),
         ("npu", [call("device", downcast=True)], "npu", "pass (downcast)"),
         # The first release recorded no places.
         ("npu", [Call(device="npu")], "npu", "pass"),
@@ -56,7 +57,7 @@ def cell_of(*tests, **options):
 )
 def test_proof(device, calls, proof, shown):
     cell = cell_of(*(about(f"test_{place}", seen=seen) for place, seen in enumerate(calls)), device=device)
-    assert (cell.status, cell.proof, label(cell)) == ("pass", proof, shown)
+    assert (cell.status, cell.proof, label(cell)) == ("pass" if "pass" in shown else "unproven", proof, shown)
 
 
 def test_a_fallback_names_its_operator():
@@ -73,7 +74,7 @@ def test_a_failing_test_proves_nothing():
 
 def test_a_declared_refusal_reads_unsupported_and_is_not_proven():
     cell = cell_of(about(seen=call(raised="device")), unsupported=(API,))
-    assert (label(cell), cell.proof, cell.proven) == ("unsupported", "raises", False)
+    assert (label(cell), cell.status, cell.proof, cell.proven) == ("unsupported", "unsupported", "raises", False)
 
 
 def test_a_declaration_that_no_longer_holds_is_a_warning():
@@ -118,14 +119,15 @@ def test_a_retry_hides_nothing(first, shown):
 @pytest.mark.parametrize(
     ("facts", "shown"),
     [
-        ({}, "pass (no API)"),
-        ({"used_device": True}, "pass (no API) (NPU used)"),
-        ({"used_device": False}, "pass (no API) (NPU unused)"),
-        ({"used_device": True, "fallbacks": ("aten::i0",)}, "pass (no API) (fallback)"),
+        ({}, "ran (no API)"),
+        ({"used_device": True}, "ran (no API) (NPU used)"),
+        ({"used_device": False}, "ran (no API) (NPU unused)"),
+        ({"used_device": True, "fallbacks": ("aten::i0",)}, "ran (no API) (fallback)"),
     ],
 )
 def test_a_file_s_row_says_whether_the_npu_did_any_work(facts, shown):
-    assert label(table_of([result("test_x", **facts)]).rows[FILE]["one"]) == shown
+    cell = table_of([result("test_x", **facts)]).rows[FILE]["one"]
+    assert (label(cell), cell.status, cell.proven) == (shown, "unproven", False)
 
 
 def test_dtypes_get_a_verdict_each_and_gradients_their_own():
@@ -148,13 +150,44 @@ def test_an_api_with_no_working_dtype_is_no_pass():
     assert (label(cell), cell.proof) == ("skip (no dtype)", None)
 
 
+def test_refusing_every_dtype_as_declared_is_unsupported():
+    cell = cell_of(compared("int8", "unsupported", "skipped"), unsupported=(API,))
+    assert (cell.status, label(cell)) == ("unsupported", "unsupported (no dtype)")
+
+
+def test_a_dtype_passes_only_if_its_own_test_proves_it():
+    cell = cell_of(
+        about("test_a", dtype="float32", checks={API: "noticed"}),
+        about("test_b", dtype="float32", seen=call(raised="device")),
+        about("test_c", dtype="bool", seen=call(raised="device")),
+        about("test_d", dtype="int8", seen=call("cpu")),
+        about("test_e", dtype="float16", checks={API: "unnoticed"}),
+    )
+    assert cell.dtypes == {"float32": "pass", "bool": "unproven", "int8": "unproven", "float16": "unproven"}
+    assert cell_of(about(dtype="float32"), observe=False).dtypes == {"float32": "unproven"}
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        about("test_y", seen=None),
+        about("test_y", seen=call("unknown")),
+        about("test_y", seen=call(raised="device"), blind_spot="a profiler took the hook away"),
+        result("test_y", calls=[API], marks=("torch.cos",)),
+    ],
+)
+def test_an_api_reads_raises_only_if_no_call_can_have_returned(other):
+    raises = about(seen=call(raised="device"))
+    assert (label(cell_of(raises)), label(cell_of(raises, other))) == ("raises", "unproven")
+
+
 def test_a_check_of_shapes_alone_is_not_a_comparison():
     assert cell_of(compared("float32", "shape")).grade == "tested"
 
 
 def test_a_cell_can_be_judged_without_some_of_its_tests():
     cell = cell_of(about("test_a"), failing := about("test_b", "failed"))
-    assert (cell.without([failing]).status, cell.status) == ("pass", "fail")
+    assert (without(cell, [failing]).status, cell.status) == ("pass", "fail")
 
 
 @pytest.fixture

@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npumatrix.report.wording import LEGEND, label
+from npumatrix.messages.translation import speaking, tr
+from npumatrix.report.wording import LEGEND, label, legend
 from npumatrix.store.events import Claim, Comparison
 from npumatrix.verdict.cells import words
-from npumatrix.verdict.cells.cell import Cell, Circumstances, judge
+from npumatrix.verdict.cells.cell import Cell, Circumstances
+from npumatrix.verdict.cells.judging import judge
 from npumatrix.verdict.cells.words import Word
 from support.tables import FILE, call, result, table_of
 
@@ -36,8 +38,10 @@ WORKED = about(seen=call("device"))
         ([about(seen=call("device", fallbacks=("aten::sin",)))], {}, words.FALLBACK, True),
         ([about(seen=call(raised="device"))], {}, words.RAISES, True),
         ([about(seen=call(raised="device"))], DECLARED, words.UNSUPPORTED, False),
-        ([WORKED, about("not-run"), about("failed")], {}, words.FAILED, True),
-        ([about(seen=call(raised="device")), about("crashed")], DECLARED, words.FAILED, True),
+        ([WORKED, about("not-run"), about("failed", call("device"))], {}, words.FAILED, True),
+        ([WORKED, about("failed")], {}, words.NOT_REACHED, True),
+        ([about(seen=call("device"), checks={API: "unnoticed"})], {}, words.UNCHECKED, True),
+        ([about(seen=call(raised="device")), about("crashed", call())], DECLARED, words.FAILED, True),
         ([WORKED, about("not-run")], {}, words.COULD_NOT_RUN, True),
         ([about("xfailed")], {}, words.SKIPPED, True),
         ([about("skipped")], DECLARED, words.SKIPPED, True),
@@ -78,20 +82,23 @@ def test_the_word_of_a_file(facts, word, blocks):
     ],
 )
 def test_a_cell_with_no_test_says_why(circumstances, status, grade, reason):
-    cell = Cell(API, "one", "npu")
-    judge(cell, circumstances)
+    cell = Cell(API, "one", "npu", circumstances=circumstances)
+    judge(cell)
     assert (cell.status, cell.grade, reason in cell.reason) == (status, grade, True)
 
 
 PLACES = st.lists(st.sampled_from(["device", "cpu", "named", "nowhere", "meta", "stub", "unknown"]), max_size=2)
-CALLS = st.builds(call, PLACES.map(" ".join), PLACES.map(" ".join), fallbacks=st.sampled_from([(), (), ("aten::sin",)]))
+# In the first release's runs, a call with no place at all had returned with no tensor involved.
+CALLS = st.builds(
+    call, PLACES.map(" ".join), PLACES.map(" ".join), fallbacks=st.sampled_from([(), (), ("aten::sin",)])
+).filter(lambda seen: seen.returned_on or seen.raised_on)
 OUTCOMES = st.sampled_from(["passed"] * 5 + ["failed", "error", "skipped", "xfailed", "crashed", "timeout", "not-run"])
 
 
 @given(st.lists(st.builds(about, OUTCOMES, st.none() | CALLS), max_size=3), st.booleans())
 def test_green_takes_a_pass_that_returned_and_nothing_against_it(tests, watched):
-    cell = Cell(API, "one", "npu", tests=tests)
-    judge(cell, Circumstances(watched=watched, expected=True))
+    cell = Cell(API, "one", "npu", tests=tests, circumstances=Circumstances(["main"] * watched, expected=True))
+    judge(cell)
     assert cell.word.is_red == any(test.troubled for test in tests)
     if cell.word.is_green:
         calls = [test.calls[API] for test in tests if test.outcome == "passed" and test.calls]
@@ -100,11 +107,15 @@ def test_green_takes_a_pass_that_returned_and_nothing_against_it(tests, watched)
         assert not any(seen.fallbacks for seen in calls)
 
 
-def test_only_a_proven_api_is_green_and_only_it_reads_as_a_plain_pass():
+def test_only_a_proven_api_is_green_and_only_it_has_the_word_pass():
     assert [word for word in EVERY_WORD if word.is_green] == [words.PROVEN]
     cells = [Cell(API, "one", "npu", is_file=word.name.startswith("file"), word=word) for word in EVERY_WORD]
-    assert [cell.word for cell in cells if label(cell) == "pass"] == [words.PROVEN]
+    assert [cell.word for cell in cells if "pass" in label(cell) + cell.status] == [words.PROVEN]
+    with speaking("zh"):
+        assert [cell.word for cell in cells if tr("pass") in label(cell)] == [words.PROVEN]
 
 
-def test_every_mark_is_in_the_legend():
-    assert {word.mark for word in EVERY_WORD} - {""} <= LEGEND.keys()
+@pytest.mark.parametrize("word", EVERY_WORD, ids=lambda word: word.name)
+def test_the_legend_explains_every_mark_and_every_unproven_word(word):
+    assert not word.mark or legend(word.mark)
+    assert word.status != "unproven" or word.name.startswith("file") or word.text in LEGEND

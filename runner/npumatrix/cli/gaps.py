@@ -42,8 +42,8 @@ def command(
 ) -> None:
     """List the documented APIs that have no test.
 
-    The APIs are grouped by module. Those that are tested on only some branches are listed too. The run's matrix must
-    have a [surface] table.
+    The APIs are grouped by module. Those that are tested on only some branches are listed too, and so are those whose
+    tests do not notice a wrong result. The run's matrix must have a [surface] table.
 
     RUN is a run's id, its folder, "latest" (the default) or "previous".
     """

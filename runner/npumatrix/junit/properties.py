@@ -31,6 +31,8 @@ class About(Struct, omit_defaults=True):
     wanted_apis: tuple[str, ...] = ()
     units: list[Unit] = []
     surface: dict[str, Claim] = {}
+    # What stands before each classname, to tell the column.
+    class_prefix: str = ""
 
 
 class _Corrections(Struct, omit_defaults=True, gc=False):

@@ -19,7 +19,7 @@ from npumatrix.inside.channel import MESSAGE_LIMIT, shorten
 from npumatrix.junit.properties import ABOUT, COPIED_FIELDS, EXTRAS, About, Extras
 from npumatrix.messages import Message
 from npumatrix.messages import results as messages
-from npumatrix.store.events import Outcome, Result
+from npumatrix.store.events import Outcome, Phase, Result
 from npumatrix.store.run import combine
 
 # How many pieces of an element's text are kept before it is shortened.
@@ -30,6 +30,8 @@ _FIXTURE = re.compile(r"((?:setUp|tearDown)(?:Class|Module)) \((.+)\)")
 _NOT_RUN = {"notrun", "disabled", "skipped", "suppressed", "ignored", "pending"}
 _OUTCOMES: dict[str, Outcome] = {"failure": "failed", "error": "error", "skipped": "skipped"}
 _STATED: dict[str, Outcome] = {"fail": "failed", "failed": "failed", "failure": "failed", "error": "error"}
+# How pytest begins the summary of an error outside a test's body.
+_PHASES: dict[str, Phase] = {"failed on setup": "setup", "failed on teardown": "teardown"}
 # A failed attempt: Surefire's of a test that then passed, and the one that PyTorch's conftest.py writes for any.
 _ATTEMPTS = ("flakyFailure", "flakyError", "rerun")
 
@@ -88,6 +90,7 @@ class _JUnitReader:
         # What is known of the whole file.
         self._has_root = False
         self._is_ours = False
+        self._class_prefix = ""
         self._cases_seen = 0
         self._claims_failures = False
         self._shows_failures = False
@@ -139,6 +142,7 @@ class _JUnitReader:
         )
         self._cases.problems += map(Message, about.problems)
         self._is_ours = True
+        self._class_prefix = about.class_prefix
 
     def _mismatch(self, cause: str) -> UsageError:
         return UsageError(f"{self._path}: {cause}. Import it as an environment of its own.")
@@ -197,6 +201,7 @@ class _JUnitReader:
                 name = subtest[1]
             elif fixture := _FIXTURE.fullmatch(name):
                 name, classname = fixture[1], fixture[2]
+                self._case.phase = "setup" if name.startswith("setUp") else "teardown"
         self._name = name
         file = attributes.get("file", "")
         # unittest-xml-reporting may leave the file out of a subtest's case.
@@ -210,6 +215,7 @@ class _JUnitReader:
     def _home(self, classname: str, file: str) -> Home:
         if self._is_ours:
             innermost = self._suites[-1][0] if self._suites else {}
+            classname = classname.removeprefix(self._class_prefix)
             return Home((), classname, innermost.get("file", ""), innermost.get("package", ""))
         suites = []
         for attributes, _ in self._suites:
@@ -271,19 +277,21 @@ class _JUnitReader:
             case.flaky, case.message = case.outcome == "passed", case.message or message
             self._was_rerun |= tag == "rerun"
         else:
-            self._add_outcome(case, tag, message)
+            self._add_outcome(case, tag, message, summary)
             if summary in ("collection failure", "collection skipped") and not self._is_ours:
                 self._give_case_to_its_file()
 
-    def _add_outcome(self, case: Result, tag: str, message: str) -> None:
+    def _add_outcome(self, case: Result, tag: str, message: str, summary: str) -> None:
         outcome = _OUTCOMES[tag]
         if tag == "skipped" and "xfail" in self._detail.get("type", "").lower():
             outcome = "xfailed"
         # A test that failed, and then skipped itself on the rerun, has still failed.
         if tag == "skipped" and self._was_rerun and case.outcome == "passed":
             case.outcome, case.flaky = "failed", False
-        detail = Result("", "", "", "", outcome, message, seconds=case.seconds)
-        self._case = detail if case.outcome == "passed" else combine(case, detail)
+        detail = Result("", "", "", "", outcome, message, case.phase, case.seconds)
+        if tag == "error":
+            detail.phase = _PHASES.get(summary.partition(" with ")[0], case.phase)
+        self._case = detail if case.outcome == "passed" else _combine(case, detail)
 
     def _give_case_to_its_file(self) -> None:
         """Make the open case its file's result. pytest writes a file that it cannot collect as a case of that name."""
@@ -307,9 +315,17 @@ class _JUnitReader:
 
 def merge_cases(earlier: Result, later: Result) -> Result:
     """Return one result for two cases of the same test. JUnit does not say which came last, so the worse stands."""
-    merged = combine(earlier, replace(later, attempt=earlier.attempt))
+    merged = _combine(earlier, replace(later, attempt=earlier.attempt))
     merged.flaky = merged.outcome == "passed" and (earlier.flaky or later.flaky)
     return merged
+
+
+def _combine(earlier: Result, later: Result) -> Result:
+    combined = combine(earlier, later)
+    # An error in the teardown is the worse outcome, but must not hide that the test itself failed.
+    if any(each.failed and each.phase == "call" for each in (earlier, later)):
+        combined.phase = "call"
+    return combined
 
 
 def _apply_stated_outcome(case: Result, attributes: Attributes) -> None:

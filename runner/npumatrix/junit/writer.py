@@ -4,6 +4,7 @@ It is written a test case at a time, so that a million results never sit in one 
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
     from lxml.etree._serializer import _IncrementalFileWriter
 
 _SHOWN_BY_ELEMENT = ("passed", "failed", "skipped", "error")
+_NOT_AN_NPU = {"sim": "simulated", "cpu": "CPU"}
+# An environment may also name a file or a URL.
+_VERSION = re.compile(r"\d[\w.+]*")
 
 _copied_fields = attrgetter(*COPIED_FIELDS)
 _NOTHING_TO_COPY = _copied_fields(Extras())
@@ -36,22 +40,35 @@ _NOTHING_TO_COPY = _copied_fields(Extras())
 def write_junit(stream: BinaryIO, run: Run, env: str, banner: str, tested: str = "") -> None:
     """Write one environment's file. `banner` says what the run is evidence of, and `tested` which code it tested."""
     tests = [test for test in run.tests if test.env == env]
-    # Most viewers show the names of suites, and nothing above them.
-    column = f"{env} (simulated)" if proof.device_of(run, env) == "sim" else env
+    # Some viewers show the names of suites and nothing above them, and others only a test's class and name.
+    column = printable(_name_of_column(run, env))
+    # Jenkins takes all up to the last dot for a package.
+    class_prefix = f"{column}."
     with etree.xmlfile(stream, encoding="utf-8") as xml:
         xml.write_declaration()
         with xml.element("testsuites", name=printable(f"{env}: {banner}")):
-            xml.write("\n", _about(run, env, tested), "\n")
+            xml.write("\n", _about(run, env, tested, class_prefix), "\n")
             for (suite, file), grouped in groupby(tests, attrgetter("suite", "file")):
                 of_file = list(grouped)
                 with xml.element("testsuite", _attributes_of_suite(column, suite, file, of_file)):
                     for test in of_file:
                         xml.write("\n")
-                        _write_testcase(xml, test)
+                        _write_testcase(xml, test, class_prefix)
                 xml.write("\n")
 
 
-def _about(run: Run, env: str, tested: str) -> "Element":
+def _name_of_column(run: Run, env: str) -> str:
+    """Name a column with its version, and with what it ran on unless that was an NPU."""
+    torch = run.header.columns[env].torch
+    remarks = [f"torch {torch}"] if _VERSION.fullmatch(torch) and torch not in env else []
+    if proof.is_device_unknown(run, env):
+        remarks.append("imported")
+    elif device := _NOT_AN_NPU.get(proof.device_of(run, env)):
+        remarks.append(device)
+    return f"{env} ({', '.join(remarks)})" if remarks else env
+
+
+def _about(run: Run, env: str, tested: str, class_prefix: str) -> "Element":
     """Return the first <testsuite>: what the column ran on, and an error for each reason why it is incomplete."""
     header = run.header
     about = About(
@@ -62,6 +79,7 @@ def _about(run: Run, env: str, tested: str) -> "Element":
         wanted_apis=header.selection.apis,
         units=[replace(state.unit, selectors=()) for state in run.files.values() if state.unit.env == env],
         surface=run.plan.surface.get(env, {}) if run.plan else {},
+        class_prefix=class_prefix,
     )
     count = str(len(about.problems))
     suite = _element("testsuite", name=ABOUT, tests=count, failures="0", errors=count)
@@ -72,7 +90,7 @@ def _about(run: Run, env: str, tested: str) -> "Element":
     properties.append(_element("property", name=ABOUT, value=_as_json(about)))
     # Other readers of this file must not see an incomplete run as green.
     for number, problem in enumerate(about.problems, 1):
-        case = etree.SubElement(suite, "testcase", classname=ABOUT, name=f"complete run {number}")
+        case = etree.SubElement(suite, "testcase", classname=class_prefix + ABOUT, name=f"complete run {number}")
         case.append(_element("error", message=problem))
     return suite
 
@@ -106,11 +124,15 @@ def _attributes_of_suite(column: str, suite: str, file: str, tests: Sequence[Res
     }
 
 
-def _write_testcase(xml: "_IncrementalFileWriter", test: Result) -> None:
+def _write_testcase(xml: "_IncrementalFileWriter", test: Result, class_prefix: str) -> None:
     parts = TestId.parse(test.id)
     home, name = ("", parts.file) if parts.is_file else ("::".join([parts.file, *parts.classes]), parts.name)
     classname, shows_id = _classname(test.file, home)
-    attributes = {"classname": classname, "name": printable(name + parts.parameters), "time": f"{test.seconds:.3f}"}
+    attributes = {
+        "classname": class_prefix + classname,
+        "name": printable(name + parts.parameters),
+        "time": f"{test.seconds:.3f}",
+    }
     outcome = None if test.outcome in _SHOWN_BY_ELEMENT else test.outcome
     copied = _copied_fields(test)
     with xml.element("testcase", attributes):

@@ -32,11 +32,11 @@ SEVERAL = Several("several", "; ")
 _TERMS = (
     # A cell's status, and a dtype's verdict
     *(tr_later("pass"), tr_later("fail"), tr_later("error"), tr_later("skip"), tr_later("untested"), tr_later("n/a")),
-    *(tr_later("unsupported"), tr_later("downcast"), tr_later("not measured")),
+    *(tr_later("unproven"), tr_later("unsupported"), tr_later("downcast"), tr_later("not measured")),
     # Grades and proofs
     *(tr_later("compared"), tr_later("tested"), tr_later("exercised"), tr_later("none")),
     *(tr_later("npu"), tr_later("sim"), tr_later("cpu"), tr_later("called"), tr_later("fallback")),
-    *(tr_later("raises"), tr_later("not-observed")),
+    *(tr_later("raises"), tr_later("not-observed"), tr_later("unchecked")),
     # What became of a test
     *(tr_later("passed"), tr_later("failed"), tr_later("skipped"), tr_later("xfailed"), tr_later("not-run")),
     *(tr_later("crashed"), tr_later("timeout"), tr_later("flaky"), tr_later("disabled"), tr_later("deselected")),

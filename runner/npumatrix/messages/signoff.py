@@ -78,12 +78,14 @@ CELL_WAIVED = Template("signoff-cell-waived", "{api} on {env} ({reasons}), by: {
 FAILS = Template("signoff-fail", "{status}: {reason}", terms=("status",))
 NOT_PASSING = Template("signoff-not-passing", "{status}: {reason}", terms=("status",))
 NOT_OBSERVED = Template("signoff-not-observed", "it was not observed")
-UNPROVEN = Template("signoff-unproven", "pass without proof on the NPU: {reason}")
+UNPROVEN = Template("signoff-unproven", "unproven on the NPU: {reason}")
+UNCHECKED = Template("signoff-unchecked", "unchecked: {reason}")
 FALLBACK = Template("signoff-fallback", "fallback to the CPU in {operators}")
 UNDECLARED_REFUSAL = Template("signoff-raises", "it only raises, and no suite declares it `unsupported`")
 EXPECTED_FAILURES = Template("signoff-xfailed", "{count} (xfailed)")
 DISABLED_TESTS = Template("signoff-disabled", "{count}")
 MOSTLY_SKIPPED = Template("signoff-mostly-skipped", "more skips than passes ({skips} to {passes})")
+CPU_COPY_FAILED = Template("signoff-cpu-copy", "{test} failed on the CPU: {error}")
 CRASHED_FIRST = Template("signoff-crashed-first", "{test} {message}")
 
 # Against the last release

@@ -15,14 +15,13 @@ from npumatrix.verdict.causes.grouping import Cause
 from npumatrix.verdict.causes.suspects import Suspect, suspects
 from npumatrix.verdict.cells import totals
 from npumatrix.verdict.cells.table import Cell, Table
-from npumatrix.verdict.cells.totals import GRADES, Totals
+from npumatrix.verdict.cells.totals import GRADES, STATUSES, Totals
 from npumatrix.verdict.waivers import review
 
 Row = dict[str, Cell]
 
 # A table of up to this many rows is shown whole.
 _SMALL_TABLE = 60
-_NOT_PASSING = ("fail", "error", "skip", "untested")
 # On the scale of `Word.urgency`.
 _URGENCY_OF_KNOWN, _URGENCY_OF_FLAKY = 1, 4
 
@@ -100,12 +99,12 @@ class Contents:
 
     @cached_property
     def notes(self) -> list[str]:
-        """Why cells pass with a caveat, or were skipped."""
+        """Why cells are not proven, have a caveat, or were skipped."""
         return _as_notes(wording.reasons(self.table))
 
     @cached_property
     def caveats(self) -> list[str]:
-        """The notes on passes alone."""
+        """The notes on the cells whose tests passed."""
         return _as_notes(wording.caveats(self.table))
 
     @cached_property
@@ -185,9 +184,9 @@ class Contents:
         rows = []
         for heading, counts in zip(self.headings, by_env.values(), strict=True):
             by_grade = [counts.grades[grade] for grade in GRADES]
-            not_passing = [counts.statuses[name] for name in _NOT_PASSING]
-            rows.append([heading, *map(str, [*by_grade, counts.proven, counts.unproven, *not_passing])])
-        return Grid([tr("APIs"), *map(tr, GRADES), tr("proven"), tr("not proven"), *map(tr, _NOT_PASSING)], rows)
+            by_status = [counts.statuses[name] for name in STATUSES]
+            rows.append([heading, *map(str, [*by_grade, *by_status])])
+        return Grid([tr("APIs"), *map(tr, GRADES), tr("proven"), *map(tr, STATUSES[1:])], rows)
 
     @cached_property
     def modules(self) -> dict[str, dict[str, Totals]]:
@@ -223,7 +222,7 @@ def in_brief(counts: Totals) -> str:
     phrases = ["/".join(str(counts.grades[grade]) for grade in GRADES)]
     if counts.proven:
         phrases.append(wording.how_many(counts.proven, "proven"))
-    for name in ("fail", "error", "skip"):
+    for name in ("unproven", "fail", "error", "skip"):
         if counts.statuses[name]:
             phrases.append(wording.how_many(counts.statuses[name], name))
     return parts.with_commas(phrases)

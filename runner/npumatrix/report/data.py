@@ -101,7 +101,7 @@ def report_json(table: Table) -> str:
 
 def _copy(source: object, kind: type[S], **given: object) -> S:
     """Return an entry whose other fields are the attributes of `source` with the same names."""
-    return kind(*[given[name] if name in given else getattr(source, name) for name in kind.__struct_fields__])
+    return kind(**{name: given[name] if name in given else getattr(source, name) for name in kind.__struct_fields__})
 
 
 def _summary(table: Table) -> dict[str, SummaryEntry]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from npumatrix.messages import parts
 from npumatrix.messages import table as texts
 from npumatrix.messages.translation import tr, tr_later
-from npumatrix.store.events import Call, Claim, Result
+from npumatrix.report import wording
+from npumatrix.store.events import Call, Check, Claim, Result
 from npumatrix.verdict.cells import proof
 from npumatrix.verdict.cells.cell import Cell
 from npumatrix.verdict.cells.dtypes import was_downcast
@@ -18,6 +19,24 @@ _PLACES = {
     "stub": tr_later("as a stub that does nothing"),
     "unknown": tr_later("with arguments that could not be inspected"),
 }
+_CHECKS: dict[Check, str] = {
+    "noticed": tr_later("notices a wrong result"),
+    "unnoticed": tr_later("does not notice a wrong result"),
+    "no-values": tr_later("no values to check"),
+    "unspecified": tr_later("its values are unspecified"),
+    "inconclusive": tr_later("could not be run again with a wrong result"),
+}
+_REMEDIES: dict[Check, str] = {
+    "unnoticed": tr_later(
+        "These tests do not notice when the API's results are wrong: {tests}. Add an assertion that compares the "
+        "values with the CPU's, or with constants. Checking a shape, or the NPU against itself, is not enough."
+    ),
+    "inconclusive": tr_later(
+        "These tests did not do the same when they were run again: {tests}. "
+        "Make one of them able to run twice in one process."
+    ),
+}
+_MOST_TESTS_NAMED = 10
 DTYPE_HEADERS = (tr_later("Dtype"), tr_later("Measured"), tr_later("Gradient"), tr_later("Docs"))
 
 
@@ -58,6 +77,15 @@ def claim_of_dtype(cell: Cell, dtype: str) -> str:
     return tr_later("supported") if dtype in documented.dtypes else tr_later("not listed")
 
 
+def remedies(cell: Cell) -> Iterator[str]:
+    """Name the tests that leave a cell unchecked, and say what they need."""
+    if cell.proof != "unchecked":
+        return
+    for check, remedy in _REMEDIES.items():
+        if tests := [test.id for test in cell.tests if proof.check_of(cell.api, test) == check]:
+            yield tr(remedy, tests=wording.some_of(tests, _MOST_TESTS_NAMED))
+
+
 def seen(test: Result, cell: Cell) -> str:
     """Say what a test was seen to do with a cell's API or, in a file's row, with the device."""
     if cell.is_file:
@@ -72,6 +100,8 @@ def seen(test: Result, cell: Cell) -> str:
         remarks = [tr("not observed")]
     if was_downcast(cell.api, test):
         remarks.append(tr("downcast float64 to float32"))
+    if check := proof.check_of(cell.api, test):
+        remarks.append(tr(_CHECKS[check]))
     return parts.with_semicolons(remarks)
 
 

@@ -34,6 +34,7 @@ def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     )
     if cell.reason:
         yield str(cell.why)
+    yield from details.remedies(cell)
     if tested := wording.what_was_tested(run, cell.env):
         yield tested
     if cell.claim is not None:
@@ -47,7 +48,7 @@ def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     if cell.dtypes or cell.gradient_dtypes:
         rows = [list(map(tr, row)) for row in details.dtype_rows(cell)]
         yield terminal.grid(rows, list(map(tr, details.DTYPE_HEADERS))) + "\n"
-    if cell.tests:
+    if cell.tests or cell.doubted_by:
         headers = tr("Test"), tr("Suite"), tr("Outcome"), tr("Link"), tr("Seen"), tr("Message")
         yield terminal.grid(_tests(contents.table, cell), headers)
 
@@ -69,7 +70,7 @@ def _callers(contents: Contents, cell: Cell) -> list[str]:
 
 
 def _tests(table: Table, cell: Cell) -> Iterator[tuple[str, ...]]:
-    in_cell = set(map(id, cell.tests))
+    in_cell = set(map(id, cell.tests + cell.doubted_by))
     for test, links in zip(table.run.tests, table.links, strict=True):
         if id(test) in in_cell:
             how = dict(links).get(cell.api, "-")

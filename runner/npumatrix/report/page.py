@@ -32,7 +32,16 @@ _ROWS_PER_CHUNK = 50
 _MOST_LOGS = 200
 _LOG_TAIL = 8000
 _RUNS_IN_A_CELL = 8
-_SIGNS = {"pass": "✓", "fail": "✗", "error": "!", "skip": "○", "untested": "–", "n/a": ""}
+_SIGNS = {
+    "pass": "✓",
+    "unproven": "△",
+    "unsupported": "⊘",
+    "fail": "✗",
+    "error": "!",
+    "skip": "○",
+    "untested": "–",
+    "n/a": "",
+}
 _FILES_HEADING = tr_later("Tests about no known API")
 # What page.js says, or gets as data, and has to translate.
 _SCRIPT_WORDS = (
@@ -123,21 +132,17 @@ def _sections(contents: Contents, history: History) -> dict[str, list[_Row]]:
 
 
 def _button(cell: Cell, contents: Contents, history: History) -> _Button:
-    classes = [cell.status, f"grade-{cell.grade}"] if cell.status != "n/a" else []
-    sign = _SIGNS[cell.status]
+    # A file's row can prove nothing, so it is not among the cells that need a better test.
+    kind = "file" if cell.is_file and cell.word.tests_passed else cell.status
+    classes = [kind, f"grade-{cell.grade}"] if cell.status != "n/a" else []
     if cell.proof:
         classes.append(f"proof-{cell.proof}")
     if cell.word.is_red:
         classes.append("failing")
-    if cell.word.tests_passed and cell.is_file:
-        classes.append("file")
-    elif cell.word.tests_passed and not cell.word.is_green:
-        classes.append("unproven")
-        sign = "△"
     if history.has_changed(cell):
         classes.append("changed")
     earlier_runs = "".join(_SIGNS[past.status] for past in history.of(cell)[-_RUNS_IN_A_CELL:])
-    return _Button(f"{sign} {contents.label(cell)}", " ".join(classes), earlier_runs)
+    return _Button(f"{_SIGNS[cell.status]} {contents.label(cell)}", " ".join(classes), earlier_runs)
 
 
 def _chunks(contents: Contents, history: History) -> Iterator[str]:
@@ -153,7 +158,7 @@ def _chunks(contents: Contents, history: History) -> Iterator[str]:
 def _details(run: Run, cell: Cell, history: History) -> _Details:
     is_imported = run.header.origin == "import"
     tests: list[_Test | str] = []
-    for test in cell.tests:
+    for test in (*cell.tests, *cell.doubted_by):
         if is_imported and test.outcome == "passed" and not test.flaky:
             tests.append(test.id)
         else:
@@ -164,6 +169,7 @@ def _details(run: Run, cell: Cell, history: History) -> _Details:
 def _facts(cell: Cell, history: History) -> Iterator[str]:
     if cell.reason:
         yield str(cell.why)
+    yield from details.remedies(cell)
     yield tr("Grade: {grade}. Proof: {proof}.", grade=tr(cell.grade), proof=wording.proof_of(cell))
     if cell.claim is not None:
         yield tr("The support docs say: {claim}.", claim=details.claim(cell.claim))

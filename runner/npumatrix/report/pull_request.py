@@ -84,6 +84,8 @@ def _verification(contents: Contents, everything: bool) -> Iterator[str]:
     if contents.is_large and contents.totals_by_env:
         yield text_grid(contents.totals_by_env)
     yield from markdown.rows_of(contents)
+    if doubts := wording.doubts(contents.table):
+        yield text(parts.sentences(doubts))
 
     tests = _tests(run)
     yield from bullets(tr("Tests:"), tests, len(tests) if everything else _MOST_TESTS)

@@ -18,7 +18,7 @@ from npumatrix.verdict.cells.cell import Cell, message_of
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.history import History
 
-_COLOURS = {"fail": "red", "error": "magenta", "skip": "yellow", "untested": "yellow"}
+_COLOURS = {"fail": "red", "error": "magenta", "unsupported": "cyan", "skip": "yellow", "untested": "yellow"}
 _WIDEST_LINE = 200
 
 

@@ -15,17 +15,21 @@ from npumatrix.store.events import Notice, Result, SourceRecord
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.causes.suspects import Suspect
-from npumatrix.verdict.cells import proof
+from npumatrix.verdict.cells import proof, words
 from npumatrix.verdict.cells.table import Cell, Table
+from npumatrix.verdict.cells.words import Word
 
 CPU_RUN = tr_later("CPU reference run: no evidence about the NPU")
 SIMULATED_RUN = tr_later("Simulator run: the chip was simulated, so this is no evidence about the NPU")
 LEGEND = {
-    tr_later("(fallback)"): tr_later("the tests passed, but torch_npu computed it on the CPU"),
-    tr_later("raises"): tr_later("the tests passed, but on this device the API only ever raised"),
-    tr_later("unsupported"): tr_later("the API only ever raised, as its suite declares"),
-    tr_later("(CPU only)"): tr_later("the tests passed on an NPU run, but called the API only with objects on the CPU"),
-    tr_later("(unproven)"): tr_later("the tests passed, but the API was not seen at work"),
+    tr_later("fallback"): tr_later("no test failed, but torch_npu computed it on the CPU"),
+    tr_later("raises"): tr_later("no test failed, but on this device the API only ever raised"),
+    tr_later("unsupported"): tr_later("the API refuses, as its suite declares"),
+    tr_later("CPU only"): tr_later("no test failed, but they called the API only with objects on the CPU"),
+    tr_later("unproven"): tr_later("no test failed, but the API was not seen at work"),
+    tr_later("unchecked"): tr_later("the API ran on the device, but no test was shown to notice a wrong result"),
+    tr_later("in doubt"): tr_later("its own tests prove the API, but another test called it and failed"),
+    tr_later("(no call seen)"): tr_later("a test failed before it was seen to call the API, which may not be at fault"),
     tr_later("(downcast)"): tr_later("a test asked for float64 and got float32"),
     tr_later("(flaky)"): tr_later("a test passed only on a retry"),
     tr_later("(crashed first)"): tr_later("a test crashed or hung, and passed only on a retry"),
@@ -33,10 +37,12 @@ LEGEND = {
     tr_later("(no dtype)"): tr_later("the API works with none of the dtypes that were tried"),
     tr_later("(exercised)"): tr_later("no test is about the API, though passing tests called it on the way"),
     tr_later("(missing)"): tr_later("the API does not exist in that version"),
-    tr_later("(no API)"): tr_later("tests of this file that are about no known API"),
+    tr_later("(no API)"): tr_later("these tests of the file are about no known API, and so prove none"),
     tr_later("(NPU used)"): tr_later("the NPU did some work in those tests"),
     tr_later("(NPU unused)"): tr_later("the NPU did no work in those tests"),
 }
+# The legend explains it without its brackets.
+tr_later("(fallback)")
 _SHORT_COMMIT = 12
 _MOST_NAMES = 3
 
@@ -106,7 +112,7 @@ def heading(run: Run, env: str) -> str:
 
 
 def label(cell: Cell, *, known: bool = False) -> str:
-    """Return a cell as every table shows it. Only a proven cell with nothing to add is a plain "pass"."""
+    """Return a cell as every table shows it. Only a proven cell has the word "pass"."""
     marks = list(_marks(cell))
     if known:
         marks.append("(known)")
@@ -120,12 +126,12 @@ def _marks(cell: Cell) -> Iterator[str]:
         yield "(exercised)"
     if cell.status == "skip" and cell.dtypes and "pass" not in cell.dtypes.values():
         yield "(no dtype)"
-    if not cell.word.tests_passed:
-        return
-    if cell.is_file:
+    if cell.is_file and cell.word.tests_passed:
         yield "(no API)"
     if cell.word.mark:
         yield cell.word.mark
+    if not cell.word.tests_passed:
+        return
     if shows_downcast(cell):
         yield "(downcast)"
     if cell.recovered_crashes:
@@ -150,6 +156,8 @@ def _tests_left_out(cell: Cell) -> Iterator[str]:
             yield f"+{count} {tr(name)}"
         elif count and cell.status == "skip":
             yield f"({count} {tr(name)})"
+    if cell.failures_on_cpu and not cell.word.is_red:
+        yield tr("+{count} failed on the CPU", count=len(cell.failures_on_cpu))
 
 
 def legend(labels: str) -> list[str]:
@@ -190,30 +198,33 @@ def caveats(table: Table) -> dict[str, list[Cell]]:
 
 
 def _falls_short(cell: Cell) -> bool:
-    """Return whether a cell passed, and was watched, but is not proven."""
-    return cell.word.tests_passed and cell.proof is not None and not cell.proven
+    """Return whether a cell's tests passed, and were watched, but left something to say against it."""
+    if cell.word in (words.IN_DOUBT, words.CPU_ONLY):
+        return True
+    return cell.word.tests_passed and cell.proof is not None and not cell.has_proof
 
 
 def doubts(table: Table) -> str:
-    """Say in one sentence which passes are not proven. Return "" if all are."""
-    counts: Counter[str] = Counter()
+    """Say in one sentence which cells are not proven although their tests passed. Return "" if there are none."""
+    counts: Counter[Word] = Counter()
     operators: set[str] = set()
-    for cell in table.cells:
-        if _falls_short(cell) and (cell.fallbacks or not cell.is_file):
-            operators.update(cell.fallbacks)
-            counts["unsupported" if cell.unsupported else str(cell.proof)] += 1
+    for cell in filter(_falls_short, table.cells):
+        operators.update(cell.fallbacks)
+        counts[words.FALLBACK if cell.fallbacks else cell.word] += 1
     wordings = {
-        "fallback": tr_later("{cells} fell back to the CPU ({operators})"),
-        "raises": tr_later("{cells} only raised"),
-        "unsupported": tr_later("{cells} only raised, as declared"),
-        "cpu": tr_later("{cells} worked on the CPU only"),
-        "not-observed": tr_later("{cells} could not be observed"),
+        words.FALLBACK: tr_later("{cells} fell back to the CPU ({operators})"),
+        words.RAISES: tr_later("{cells} only raised"),
+        words.UNSUPPORTED: tr_later("{cells} only raised, as declared"),
+        words.CPU_ONLY: tr_later("{cells} worked on the CPU only"),
+        words.UNPROVEN: tr_later("{cells} could not be observed"),
+        words.UNCHECKED: tr_later("{cells} had no test that checks the result"),
+        words.IN_DOUBT: tr_later("{cells} may have made another test fail"),
     }
     clauses = []
-    for kind, words in wordings.items():
-        if counts[kind]:
-            clauses.append(tr(words, cells=parts.CELLS.of(counts[kind]), operators=some_of(sorted(operators))))
-    return parts.titled(tr("Passed without proof"), parts.with_semicolons(clauses)) if clauses else ""
+    for word, clause in wordings.items():
+        if counts[word]:
+            clauses.append(tr(clause, cells=parts.CELLS.of(counts[word]), operators=some_of(sorted(operators))))
+    return parts.titled(tr("Not proven"), parts.with_semicolons(clauses)) if clauses else ""
 
 
 def naming(cells: list[Cell]) -> str:
@@ -325,32 +336,32 @@ def reproduce(run: Run, test: Result) -> str:
     header, chosen = run.header, run.header.selection
     if header.origin == "import":
         return ""
-    words = ["npumatrix", "run"]
+    command = ["npumatrix", "run"]
     if Path(header.config) != files.shipped("matrix.toml"):
-        words += ["-c", header.config]
-    words += ["--env", test.env, *_device_option(run, test.env)]
+        command += ["-c", header.config]
+    command += ["--env", test.env, *_device_option(run, test.env)]
     if chosen.isolation:
-        words += ["--isolation", chosen.isolation]
+        command += ["--isolation", chosen.isolation]
     for name, repository in chosen.sources:
-        words += ["--source", f"{name}={repository}"]
+        command += ["--source", f"{name}={repository}"]
     for name, ref in chosen.refs:
-        words += ["--ref", f"{name}={ref}"]
+        command += ["--ref", f"{name}={ref}"]
     if chosen.disabled_only:
-        words.append("--disabled-only")
+        command.append("--disabled-only")
     if not chosen.targets and chosen.changed is None:
         # A leading dash would read as an option.
         target = f"./{test.id}" if test.id.startswith("-") else test.id
-        return shlex.join([*words, "--suite", test.suite, target])
+        return shlex.join([*command, "--suite", test.suite, target])
 
     # The files came from the command line, so the same words find them again.
     for suite in chosen.suites:
-        words.append(f"--suite={suite}")
+        command.append(f"--suite={suite}")
     if chosen.overlay:
-        words.append("--overlay")
+        command.append("--overlay")
     if chosen.changed is not None:
-        words.append(f"--changed={chosen.changed}")
+        command.append(f"--changed={chosen.changed}")
     name = TestId.parse(test.id).name or Path(test.file).name
-    return shlex.join([*words, "-k", name, *chosen.targets])
+    return shlex.join([*command, "-k", name, *chosen.targets])
 
 
 def _device_option(run: Run, env: str) -> list[str]:

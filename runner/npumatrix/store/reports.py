@@ -16,20 +16,21 @@ SCHEMA = 1
 REPORT, TESTS = "report.json", "tests.jsonl"
 
 
-class CellOutline(Struct, gc=False):
+class CellOutline(Struct, kw_only=True, gc=False):
     """As much of a cell as is read back. Whole cells take several times as long to read."""
 
     api: str
     env: str
     status: str
     proof: str | None
+    is_file: bool
+    unsupported: bool = False
 
 
-class CellEntry(CellOutline, gc=False):
+class CellEntry(CellOutline, kw_only=True, gc=False):
     reason: str
     flaky: int
     missing: bool
-    is_file: bool
     counts: dict[str, int]
     grade: str
     proven: bool
@@ -37,7 +38,6 @@ class CellEntry(CellOutline, gc=False):
     gradient_dtypes: dict[str, str]
     fallbacks: tuple[str, ...]
     downcast: bool
-    unsupported: bool
     xfailed: int
     disabled: int
     deselected: int

@@ -37,7 +37,7 @@ def contradictions(cell: Cell, claim: Claim) -> Iterator[str]:
 def _mark_contradiction(cell: Cell, supported: bool | None, measured: Measurement, fails: bool) -> str | None:
     if supported and fails:
         return "listed as supported, but its tests fail"
-    if supported and cell.proof == "raises":
+    if supported and cell.proof == "raises" and cell.declared:
         return "listed as supported, but its tests only show it raising"
     if supported is False and measured.works and not measured.only_falls_back:
         return "listed as unsupported, but its tests pass"

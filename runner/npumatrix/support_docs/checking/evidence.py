@@ -42,7 +42,7 @@ class MeasuredEnv:
             return self.why_partial
         if self.chosen_apis and not matching([cell.api], self.chosen_apis):
             return "--api did not name it, so only some of its tests ran"
-        if cell.counts["error"] or cell.counts["not-run"]:
+        if _lacks_results(cell):
             return "some of its tests could not be run"
         if cell.disabled or cell.deselected:
             return "some of its tests are disabled or deselected"
@@ -93,9 +93,9 @@ def columns_of_matrix(config: Config) -> list[MeasuredEnv]:
 
 
 def measure(cell: Cell, why_incomplete: str = "") -> Measurement:
-    """Return what a cell shows. A pass counts only if the API was seen to compute, on the NPU or by falling back."""
+    """Return what a cell shows. A pass counts only if it is proven, or if the API computed by falling back."""
     falls_back = bool(cell.fallbacks) or cell.proof == "fallback" or "fallback" in cell.dtypes.values()
-    computed = cell.proven or cell.proof == "fallback"
+    computed = (cell.has_proof and not cell.doubted_by) or cell.proof == "fallback"
     working, broken = set(), set()
     for dtype, verdict in cell.dtypes.items():
         if verdict in ("fail", "unsupported") or (verdict == "downcast" and dtype in DOUBLE_PRECISION):
@@ -116,13 +116,12 @@ def measure(cell: Cell, why_incomplete: str = "") -> Measurement:
 
 def fails_without_dtype(cell: Cell) -> bool:
     """Return whether a test failed that was not made for one dtype."""
-    if not cell.dtypes and not cell.gradient_dtypes:
-        return cell.status == "fail"
-    return any(test.failed and not test.dtype for test in cell.tests)
+    return any(not test.dtype for test in cell.failures)
 
 
 def _works(cell: Cell, computed: bool, has_working_dtype: bool, every_dtype_is_broken: bool) -> bool | None:
-    if cell.proof == "raises":
+    # Without a declaration, a test that expects an error may only have passed a bad argument.
+    if cell.proof == "raises" and cell.declared:
         return False
     if fails_without_dtype(cell):
         # Beside passing tests, a failure may be the test's own fault. A person has to look.
@@ -137,7 +136,12 @@ def _works(cell: Cell, computed: bool, has_working_dtype: bool, every_dtype_is_b
 def _compared_every_dtype(cell: Cell) -> bool:
     """Return whether the conformance suite, which tries every dtype, got through its tests of the API."""
     was_compared = any(test.comparison and aspect_of(test) == "forward" for test in cell.tests)
-    return was_compared and not (cell.skips or cell.counts["not-run"] or cell.counts["error"])
+    return was_compared and not (cell.skips or _lacks_results(cell))
+
+
+def _lacks_results(cell: Cell) -> bool:
+    """Return whether a test of the API did not run, or failed before it got to the API."""
+    return len(cell.troubled) > len(cell.failures) + len(cell.failures_on_cpu)
 
 
 def _why_partial(run: Run, env: str) -> str:

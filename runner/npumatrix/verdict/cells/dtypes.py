@@ -1,26 +1,33 @@
 """Judges each dtype of an API, from the tests that were generated for one."""
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable
+from typing import Literal, get_args
 
 from npumatrix.store.events import Result
 
-DtypeVerdict = Literal["pass", "unsupported", "downcast", "fallback", "fail"]
+DtypeVerdict = Literal["unproven", "pass", "unsupported", "downcast", "fallback", "fail"]
 Aspect = Literal["forward", "gradient"]
 
-# Where the tests of one dtype disagree, the worst verdict stands.
-_BEST_FIRST: tuple[DtypeVerdict, ...] = ("pass", "unsupported", "downcast", "fallback", "fail")
+# Where the tests of one dtype disagree, the latest of these verdicts stands.
+_PRECEDENCE: tuple[DtypeVerdict, ...] = get_args(DtypeVerdict)
 
 
-def judge_dtypes(api: str, tests: Iterable[Result], aspect: Aspect) -> dict[str, DtypeVerdict]:
-    """Return the verdict on each dtype for which the tests give one. Ordinary tests count as "forward"."""
+def judge_dtypes(
+    api: str, tests: Iterable[Result], aspect: Aspect, is_proof: Callable[[Result], bool]
+) -> dict[str, DtypeVerdict]:
+    """Return the verdict on each dtype for which the tests give one. Ordinary tests count as "forward".
+
+    `is_proof` tells whether a passing test proves that the API works.
+    """
     verdicts: dict[str, DtypeVerdict] = {}
     for test in tests:
         if not test.dtype or aspect_of(test) != aspect:
             continue
         verdict = _verdict_of(api, test)
+        if verdict == "pass" and not is_proof(test):
+            verdict = "unproven"
         if verdict is not None:
-            verdicts[test.dtype] = max(verdicts.get(test.dtype, verdict), verdict, key=_BEST_FIRST.index)
+            verdicts[test.dtype] = max(verdicts.get(test.dtype, verdict), verdict, key=_PRECEDENCE.index)
     return verdicts
 
 

@@ -9,10 +9,10 @@ from typing import Literal
 
 from npumatrix.messages import Message
 from npumatrix.messages import table as texts
-from npumatrix.store.events import Call, Device, Place, Result
+from npumatrix.store.events import Call, Check, Column, Device, Place, Result
 from npumatrix.store.run import Run
 
-Proof = Literal["npu", "sim", "called", "cpu", "fallback", "raises", "not-observed"]
+Proof = Literal["npu", "sim", "called", "unchecked", "cpu", "fallback", "raises", "not-observed"]
 
 _RANKS: dict[Proof | None, int] = {
     None: 0,
@@ -21,6 +21,7 @@ _RANKS: dict[Proof | None, int] = {
     "cpu": 2,
     "fallback": 2,
     "called": 3,
+    "unchecked": 3,
     "sim": 4,
     "npu": 4,
 }
@@ -67,7 +68,7 @@ def rank(proof: Proof | None) -> int:
 
 
 def is_proven(proof: Proof | None, device: Device) -> bool:
-    """Return whether a proof is enough for a plain pass in a column that ran on `device`."""
+    """Return whether a proof is enough for a pass in a column that ran on `device`."""
     return proof in ("called", device)
 
 
@@ -77,6 +78,11 @@ def device_of(run: Run, env: str) -> Device:
     if device == "npu" and any(build.host.simulated for build in run.prepared[env]):
         return "sim"
     return device
+
+
+def is_device_unknown(run: Run, env: str) -> bool:
+    """Return whether a column is another tool's JUnit. That does not say what it ran on, and is recorded as "cpu"."""
+    return run.header.origin == "import" and run.header.columns[env] == Column("cpu")
 
 
 def places(call: Call) -> tuple[tuple[Place, ...], tuple[Place, ...]]:
@@ -94,8 +100,13 @@ def places(call: Call) -> tuple[tuple[Place, ...], tuple[Place, ...]]:
     return (place,), ()
 
 
-def of_api(api: str, device: Device, passed: Sequence[Result], *, on_cpu: bool = False) -> Finding:
-    """Judge an API by its passing tests. `on_cpu` says that a suite names the CPU as its right place."""
+def home_of(device: Device) -> Place:
+    """Return the place where a column's calls are meant to work."""
+    return "cpu" if device == "cpu" else "device"
+
+
+def of_calls(api: str, device: Device, passed: Sequence[Result], *, on_cpu: bool = False) -> Finding:
+    """Judge an API by where its passing tests called it. `on_cpu` says that the CPU is its right place."""
     returned: set[Place] = set()
     raised: set[Place] = set()
     forward: set[str] = set()
@@ -116,13 +127,13 @@ def of_api(api: str, device: Device, passed: Sequence[Result], *, on_cpu: bool =
         return Finding("fallback", texts.BACKWARD_FALLBACK(operators=", ".join(operators)), operators)
 
     # Tests of a working API often check its errors too, so one return on the device outweighs any raise.
-    home: Place = "cpu" if device == "cpu" else "device"
+    home = home_of(device)
     if home in returned:
         return Finding(device)
     # With no tensor to show for it, it did accept the device by name, as torch.autocast("npu") does.
     if "named" in returned:
         return Finding("called")
-    if "cpu" in returned and (on_cpu or api in BELONGS_ON_CPU):
+    if "cpu" in returned and on_cpu:
         return Finding("called")
     # A return anywhere else does not.
     if home in raised:
@@ -136,6 +147,43 @@ def of_api(api: str, device: Device, passed: Sequence[Result], *, on_cpu: bool =
     if "cpu" in raised:
         return Finding("cpu", texts.ONLY_ON_CPU())
     return Finding("not-observed", _why_not_observed(returned | raised, passed))
+
+
+def of_unseen_returns(api: str, passed: Sequence[Result]) -> Finding | None:
+    """Judge an API that was only seen to raise. None if no call of it can have returned out of sight."""
+    for test in passed:
+        call = test.calls.get(api) if test.calls else None
+        if call and "unknown" in call.returned_on:
+            return Finding("not-observed", texts.UNINSPECTED())
+        if test.blind_spot or call is None:
+            return Finding("not-observed", _why_not_observed(set(), [test]))
+    return None
+
+
+def of_checks(api: str, passed: Sequence[Result]) -> Finding | None:
+    """Judge an API that worked on the device. None if a test would notice a wrong result, or none is expected to."""
+    checks: set[Check | None] = set()
+    for test in passed:
+        call = test.calls.get(api) if test.calls else None
+        if call is None or "device" not in places(call)[0]:
+            continue
+        if test.checks is None:
+            return None
+        checks.add(test.checks.get(api))
+    if "noticed" in checks:
+        return None
+    if "unnoticed" in checks:
+        return Finding("unchecked", texts.UNNOTICED())
+    if "inconclusive" in checks:
+        return Finding("unchecked", texts.CHECK_INCONCLUSIVE())
+    if checks & {"no-values", "unspecified"}:
+        return None
+    return Finding("unchecked", texts.NOT_YET_CHECKED())
+
+
+def check_of(api: str, test: Result) -> Check | None:
+    """Return what running a test again, with an API's results spoiled, showed. None if that was not done."""
+    return test.checks.get(api) if test.checks else None
 
 
 def of_file(device: Device, passed: Sequence[Result]) -> Finding | None:

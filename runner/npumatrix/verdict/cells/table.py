@@ -5,11 +5,13 @@ from operator import attrgetter
 
 from npumatrix.inside import patterns
 from npumatrix.messages import table as texts
-from npumatrix.store.events import Notice
+from npumatrix.store.events import Notice, Result
 from npumatrix.store.run import Run
+from npumatrix.subjects.linker import Links
 from npumatrix.verdict import status
-from npumatrix.verdict.cells import proof
-from npumatrix.verdict.cells.cell import Cell, Circumstances, judge
+from npumatrix.verdict.cells import blame, copies, proof
+from npumatrix.verdict.cells.cell import Cell, Circumstances
+from npumatrix.verdict.cells.judging import judge
 from npumatrix.verdict.cells.links import existing_subjects, link_all
 
 __all__ = ["Cell", "Table"]
@@ -37,10 +39,10 @@ class Table:
         self._place_tests()
         self._add_surface()
         self._note_declarations()
-        exercised = self._called_by_passing_tests()
-        out_of_time = {state.unit.env for state in run.left_out}
+        self._note_circumstances()
         for cell in self.cells:
-            self._judge(cell, cell.api in exercised[cell.env], cell.env in out_of_time)
+            judge(cell)
+        self._cast_doubts()
 
     @property
     def cells(self) -> list[Cell]:
@@ -57,7 +59,7 @@ class Table:
             if warning := self._warn_if_nowhere(api):
                 warnings.append(warning)
             for cell in row.values():
-                if cell.declared and cell.device != "cpu" and cell.proof == cell.device:
+                if cell.declared and cell.device != "cpu" and cell.proof in (cell.device, "unchecked"):
                     warnings.append(Notice.of(texts.WORKS_AFTER_ALL(api=api), cell.env))
         return warnings
 
@@ -134,25 +136,65 @@ class Table:
                     self.rows[api][env].declared = True
                 for api in self.rows.keys() & suite.on_cpu:
                     self.rows[api][env].on_cpu = True
+        for api in self.rows.keys() & proof.BELONGS_ON_CPU:
+            for cell in self.rows[api].values():
+                cell.on_cpu = True
 
-    def _called_by_passing_tests(self) -> dict[str, set[str]]:
-        """Return the APIs that really ran, and returned, during the passing tests of each environment."""
-        called: dict[str, set[str]] = defaultdict(set)
-        for test in self.run.tests:
-            if not test.calls or test.outcome != "passed":
-                continue
-            for api, call in test.calls.items():
+    def _note_circumstances(self) -> None:
+        watching = {name for name, suite in self.run.header.suites.items() if suite.observe}
+        exercised, returned = self._apis_that_ran()
+        out_of_time = {state.unit.env for state in self.run.left_out}
+        about_npu = set(filter(self._is_about_npu, self.envs))
+        for cell in self.cells:
+            cell.missing = cell.api in self.run.missing[cell.env]
+            cell.circumstances = Circumstances(
+                watching,
+                expected=self._is_expected(cell),
+                exercised=cell.api in exercised[cell.env],
+                unplanned=self.run.plan is None,
+                out_of_time=cell.env in out_of_time,
+                returned=cell.api in returned[cell.env],
+                about_npu=cell.env in about_npu,
+            )
+
+    def _apis_that_ran(self) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+        """Return, by environment, the APIs that really returned in passing tests, and on the device in any test."""
+        exercised: dict[str, set[str]] = defaultdict(set)
+        returned: dict[str, set[str]] = defaultdict(set)
+        for test in filter(attrgetter("calls"), self.run.tests):
+            home = proof.home_of(self.devices[test.env])
+            for api, call in (test.calls or {}).items():
                 returned_on, _ = proof.places(call)
-                if not {"meta", "stub"}.issuperset(returned_on):
-                    called[test.env].add(api)
-        return called
+                if test.outcome == "passed" and not {"meta", "stub"}.issuperset(returned_on):
+                    exercised[test.env].add(api)
+                if home in returned_on:
+                    returned[test.env].add(api)
+        return exercised, returned
 
-    def _judge(self, cell: Cell, exercised: bool, out_of_time: bool) -> None:
-        suites = self.run.header.suites
-        watched = any(suites[name].observe for name in set(map(attrgetter("suite"), cell.tests)))
-        cell.missing = cell.api in self.run.missing[cell.env]
-        unplanned = self.run.plan is None
-        judge(cell, Circumstances(watched, self._is_expected(cell), exercised, unplanned, out_of_time))
+    def _is_about_npu(self, env: str) -> bool:
+        if proof.is_device_unknown(self.run, env):
+            return any(test.env == env and copies.is_for_npu(test) for test in self.run.tests)
+        return self.devices[env] != "cpu"
+
+    def _cast_doubts(self) -> None:
+        """Take the green from the APIs that a failing test called, unless one API is known to be at fault."""
+        doubted: dict[int, Cell] = {}
+        for test, links in zip(self.run.tests, self.links, strict=True):
+            if test.calls and test.failed:
+                for cell in self._cells_doubted_by(test, links):
+                    cell.doubted_by.append(test)
+                    doubted[id(cell)] = cell
+        for cell in doubted.values():
+            judge(cell)
+
+    def _cells_doubted_by(self, failure: Result, links: Links) -> list[Cell]:
+        device, missing = self.devices[failure.env], self.run.missing[failure.env]
+        if device != "cpu" and copies.is_for_cpu(failure):
+            return []
+        if any(blame.reached(api, failure, device, watched=True, missing=api in missing) for api, _ in links):
+            return []
+        cells = [self.rows[api][failure.env] for api in blame.possible_culprits(failure, device) if api in self.rows]
+        return [] if any(cell.failures for cell in cells) else cells
 
     def _is_expected(self, cell: Cell) -> bool:
         """Return whether a cell with no test reads "untested" rather than "n/a"."""

@@ -7,7 +7,7 @@ from npumatrix.verdict.cells.cell import Cell
 from npumatrix.verdict.cells.table import Table
 
 GRADES = ("compared", "tested", "exercised", "none")
-STATUSES = ("pass", "fail", "error", "skip", "untested")
+STATUSES = ("pass", "unproven", "unsupported", "fail", "error", "skip", "untested")
 
 # These are large enough, and different enough from their parents, to be counted on their own.
 _OWN_MODULES = ("torch.Tensor", "torch.nn.functional")
@@ -17,18 +17,14 @@ _OWN_MODULES = ("torch.Tensor", "torch.nn.functional")
 class Totals:
     grades: Counter[str] = field(default_factory=Counter)
     statuses: Counter[str] = field(default_factory=Counter)
-    # How many of the passes are proven.
-    proven: int = 0
 
     def add(self, cell: Cell) -> None:
         self.grades[cell.grade] += 1
         self.statuses[cell.status] += 1
-        if cell.word.is_green:
-            self.proven += 1
 
     @property
-    def unproven(self) -> int:
-        return self.statuses["pass"] - self.proven
+    def proven(self) -> int:
+        return self.statuses["pass"]
 
     @property
     def red(self) -> int:

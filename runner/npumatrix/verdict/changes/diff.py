@@ -15,6 +15,7 @@ from npumatrix.store.run import Run, counted_as
 from npumatrix.verdict import status
 from npumatrix.verdict.causes import identity
 from npumatrix.verdict.cells import proof
+from npumatrix.verdict.cells.judging import without
 from npumatrix.verdict.cells.table import Cell, Table
 from npumatrix.verdict.changes import surroundings
 from npumatrix.verdict.waivers.known import Known, expects_removal
@@ -301,8 +302,8 @@ class _Comparison:
         if accepting := self._known.waivers_for_row(*row) or self._known.waivers_for_shortfall(*row, "weaker"):
             return found.unless_waived(accepting)
         # What is excused for a cell's tests is excused for the cell.
-        rest_before = before.without(test for test in before.tests if test.id in self._excused)
-        rest_after = after.without(t for t in after.tests if t.id in self._excused or self._known.covers(t))
+        rest_before = without(before, (test for test in before.tests if test.id in self._excused))
+        rest_after = without(after, (t for t in after.tests if t.id in self._excused or self._known.covers(t)))
         if rest := self._cell_change(rest_before, rest_after):
             return found if rest.kind in BAD_KINDS else None
         return None
@@ -312,16 +313,28 @@ class _Comparison:
         if not before.word.tests_passed or before.is_file:
             return None
         if after.status == "skip":
-            return _Found(NOW_SKIPPED, before.api, "pass", "skip")
+            return _Found(NOW_SKIPPED, before.api, before.status, "skip")
         if after.status == "n/a":
-            return _Found(REMOVED, before.api, "pass", "")
+            return _Found(REMOVED, before.api, before.status, "")
         if not after.word.tests_passed:
-            return _Found(REGRESSIONS, before.api, "pass", after.status)
+            return _Found(REGRESSIONS, before.api, before.status, after.status)
         if before.proof == after.proof:
             return None
-        is_weaker = not after.word.is_green or proof.rank(after.proof) < proof.rank(before.proof)
-        is_lost = (before.word.is_green and is_weaker) or self._lost_hardware(before.proof, after.proof)
+        is_lost = _is_weaker(before, after) or self._lost_hardware(before.proof, after.proof)
         return _Found(LOST_PROOF if is_lost else OTHER, before.api, before.proof or "none", after.proof or "none")
+
+
+def _is_weaker(before: Cell, after: Cell) -> bool:
+    """Compare two cells whose tests passed, and whose proofs differ."""
+    if before.proof == "unchecked":
+        return not after.has_proof
+    if not before.has_proof:
+        return False
+    if after.proof == "unchecked":
+        # A run from before results were checked, or one that ended too early for that, shows nothing either way.
+        was_checked = any(test.checks is not None or test.comparison for test in before.tests)
+        return was_checked and any(proof.check_of(after.api, test) for test in after.tests)
+    return not after.has_proof or proof.rank(after.proof) < proof.rank(before.proof)
 
 
 def _state(result: Result) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, get_args
 
 from npumatrix.base.errors import UsageError
 from npumatrix.messages.translation import tr
@@ -14,10 +14,12 @@ from npumatrix.store.results import Results
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.cells.table import Cell
+from npumatrix.verdict.cells.words import Status
 from npumatrix.verdict.changes import baseline
 
 # How many earlier runs a report looks at. Each costs the reading of its report.json.
 WINDOW = 30
+_WITHOUT_FAILURE = ("pass", "unproven", "unsupported")
 
 
 class EarlierStatus(NamedTuple):
@@ -77,12 +79,14 @@ class History:
             if test.env not in self._columns or self._columns[test.env].device == report.envs[test.env].device:
                 self.flaky[test.env, test.id] += 1
         # One entry for all the cells that have a status, as there may be millions of them.
-        entries = {name: EarlierStatus(run, name) for name in {cell.status for cell in report.cells}}
+        entries = {name: EarlierStatus(run, name) for name in get_args(Status)}
         # A run of fewer tests can show that a cell fails, but not that it has recovered.
         can_show_recovery = not status.is_narrower(report.selection, self._selection)
         for cell in report.cells:
             if cell.status == "fail" or (can_show_recovery and cell.status != "n/a"):
-                self._cells[cell.api, cell.env, report.envs[cell.env].device].append(entries[cell.status])
+                device = report.envs[cell.env].device
+                if entry := entries.get(_status_today(cell, device)):
+                    self._cells[cell.api, cell.env, device].append(entry)
 
     def of(self, cell: Cell) -> list[EarlierStatus]:
         """Return a cell's earlier statuses, oldest first."""
@@ -93,7 +97,7 @@ class History:
         return bool(past) and past[-1].status != cell.status
 
     def failing_since(self, cell: Cell) -> str:
-        """Return the first earlier run in which a failing cell failed, with no pass since. "" if there is none.
+        """Return the earlier run in which a failing cell first failed, since its tests last passed. "" if none.
 
         A run in which its tests could not run is never named. Where the failures may go back further than this
         history does, the answer is "at least RUN".
@@ -102,13 +106,20 @@ class History:
             return ""
         since = ""
         for past in reversed(self.of(cell)):
-            if past.status == "pass":
+            if past.status in _WITHOUT_FAILURE:
                 return since
             if past.status == "fail":
                 since = past.run
         if since and self._has_older:
             return tr("at least {run}", run=since)
         return since
+
+
+def _status_today(cell: CellOutline, device: str) -> str:
+    """Return a stored cell's status. Earlier releases wrote "pass" wherever the tests had passed."""
+    if cell.status != "pass" or (cell.proof in ("called", device) and not cell.is_file):
+        return cell.status
+    return "unsupported" if cell.unsupported else "unproven"
 
 
 def _may_speak_for(folder: Path, run: Run) -> bool:

@@ -40,6 +40,7 @@ _KEYS = (
 _REASONS: dict[ShortfallKind, str] = {
     "untested": "no test shows that it works",
     "unproven": "its tests pass without proof on the NPU",
+    "unchecked": "no test notices a wrong result",
     "fallback": "it falls back to the CPU",
     "raises": "it only raises",
     "weaker": "its evidence is weaker than in the last release",

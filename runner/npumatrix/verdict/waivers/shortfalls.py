@@ -9,6 +9,7 @@ from npumatrix.messages import testing as test_messages
 from npumatrix.store.events import Result, WaiverRecord
 from npumatrix.verdict.cells import words
 from npumatrix.verdict.cells.cell import Cell, headline_of
+from npumatrix.verdict.cells.judging import without
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.waivers.known import Known
 from npumatrix.verdict.waivers.waivers_file import ShortfallKind
@@ -46,10 +47,10 @@ def _with_waivers(cell: Cell, found: list[Shortfall], known: Known) -> ShortCell
     covering = [(test, waivers) for test in cell.tests if (waivers := known.waivers_for(test, [cell.api]))]
     # A pass is set aside only where it is the proof that falls short.
     set_aside = [(test, waivers) for test, waivers in covering if test.outcome != "passed" or test.flaky]
-    left = _shortfalls(cell.without(test for test, _ in set_aside)) if set_aside else found
+    left = _shortfalls(without(cell, (test for test, _ in set_aside))) if set_aside else found
     if len(covering) > len(set_aside) and any(shortfall.kind for shortfall in left):
         set_aside = covering
-        left = _shortfalls(cell.without(test for test, _ in set_aside))
+        left = _shortfalls(without(cell, (test for test, _ in set_aside)))
 
     for_row = known.waivers_for_row(cell.api, cell.env)
     used = [*for_row, *(waiver for _, waivers in set_aside for waiver in waivers)]
@@ -65,7 +66,12 @@ def _with_waivers(cell: Cell, found: list[Shortfall], known: Known) -> ShortCell
 
 def _shortfalls(cell: Cell) -> list[Shortfall]:
     found = [_of_word(cell)] if cell.word.blocks_signoff else []
-    return [*found, *_of_tests(cell)] if cell.word.tests_passed else found
+    if cell.word.tests_passed:
+        found += _of_tests(cell)
+    if cell.failures_on_cpu and not cell.word.is_red:
+        first = cell.failures_on_cpu[0]
+        found.append(Shortfall(messages.CPU_COPY_FAILED(test=first.id, error=headline_of(first)), cell.failures_on_cpu))
+    return found
 
 
 def _of_word(cell: Cell) -> Shortfall:
@@ -79,6 +85,8 @@ def _of_word(cell: Cell) -> Shortfall:
         return Shortfall(messages.FALLBACK(operators=", ".join(cell.fallbacks)), kind="fallback")
     if cell.word == words.RAISES:
         return Shortfall(messages.UNDECLARED_REFUSAL(), kind="raises")
+    if cell.word == words.UNCHECKED:
+        return Shortfall(messages.UNCHECKED(reason=cell.why), kind="unchecked")
     return Shortfall(messages.UNPROVEN(reason=cell.why if cell.reason else messages.NOT_OBSERVED()), kind="unproven")
 
 

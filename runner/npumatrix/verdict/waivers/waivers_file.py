@@ -25,7 +25,7 @@ _WORD = re.compile(r"[^\W_]+")
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Names = Annotated[list[str], Field(min_length=1)]
 # How a cell can fall short although no test of it is at fault. "weaker" is against an earlier run.
-ShortfallKind = Literal["untested", "unproven", "fallback", "raises", "weaker"]
+ShortfallKind = Literal["untested", "unproven", "unchecked", "fallback", "raises", "weaker"]
 
 
 class Waiver(toml.TomlTable):
