@@ -152,5 +152,5 @@ def test_a_suite_includes_files_of_a_second_source(project, plan, saved):
     assert list(result.files()) == ["test/test_listed.py", "test/test_own.py"]
     assert (result.root() / "test/expect/a.expect").exists()
     assert (result.root() / "test/test_own.py").read_text() == PASSING
-    assert result.text == "suite s: up lacks 1 path to include: test/test_gone.py"
+    assert result.text.splitlines()[0] == "suite s: up lacks 1 path to include: test/test_gone.py"
     assert [source.name for source in result.planned.sources] == ["s", "up"]

@@ -104,7 +104,7 @@ class SuitePlanner:
         if failures.of_everything and suite.tests == PATCHED and not failures.targets:
             raise PatchError(failures.of_everything)
 
-        picks = self._pick(tree, is_test, failures, assembled.unfetched)
+        picks = self._pick(tree, is_test, failures, assembled)
         picks = {file: pick for file, pick in picks.items() if file not in assembled.not_run}
         history = recent.SuiteHistory(checkouts, suite, env, assembled.blueprint, now) if suite.since else None
         chosen = self._keep_recent(picks, tree, history)
@@ -147,7 +147,7 @@ class SuitePlanner:
         )
 
     def _pick(
-        self, tree: Checkout, is_test: PythonFiles, failures: PatchFailures, unfetched: Collection[str]
+        self, tree: Checkout, is_test: PythonFiles, failures: PatchFailures, assembled: assembly.Assembly
     ) -> dict[str, Pick]:
         """Return the files that `tests` names and that `exclude`, `case_paths` and the command line leave."""
         suite = self._suite
@@ -164,11 +164,12 @@ class SuitePlanner:
             return entries.narrow(picks, self._targets)
         tests = list(filter(is_test, available))
         for entry in absent:
-            if not any(entries.reaches(entry, submodule) for submodule in unfetched):
+            if not any(entries.reaches(entry, submodule) for submodule in assembled.unfetched):
                 self._plan.absent[entry] = suggestion(entries.split(entry)[0], tests)
+        submodules = [*assembled.left_out, *assembled.unfetched]
         for entry in suite.exclude:
             if not (tree.root / entry).exists() and not any(
-                entries.holds(entry, file) for file in [*available, *unfetched]
+                entries.holds(entry, file) for file in [*available, *submodules]
             ):
                 self._plan.unused_excludes[entry] = suggestion(entry, tests)
         return picks
