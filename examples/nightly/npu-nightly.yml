@@ -1,4 +1,4 @@
-# Copy to .github/workflows/ of the repository that holds your matrix.toml and nightly.toml. The runner needs uv.
+# Copy to .github/workflows/ of the repository that holds the three matrices of `npumatrix init`. The runner needs uv.
 # Known failures go in waivers.toml beside them: see `npumatrix waive`.
 name: NPU nightly
 
@@ -17,7 +17,8 @@ concurrency:
 jobs:
   matrix:
     runs-on: [self-hosted, linux]
-    timeout-minutes: 1380
+    # The budget below ends the run. This limit is only for a host that hangs.
+    timeout-minutes: 420
     env:
       # Where npumatrix comes from: this checkout, a wheel, or git+URL.
       NPUMATRIX: .
@@ -31,13 +32,13 @@ jobs:
           uv venv --quiet --clear "$RUNNER_TEMP/npumatrix"
           uv pip install --quiet --python "$RUNNER_TEMP/npumatrix" "$NPUMATRIX"
           echo "$RUNNER_TEMP/npumatrix/bin" >> "$GITHUB_PATH"
-          # Outside the workspace, which is wiped, so that earlier nights stay.
+          # Outside the workspace, which is wiped, so that each night knows what the last one left out.
           echo "RESULTS=$HOME/npumatrix-results" >> "$GITHUB_ENV"
           if [ -f waivers.toml ]; then echo "WAIVERS=--waivers=waivers.toml" >> "$GITHUB_ENV"; fi
           echo "LAST_NIGHT=$(readlink -e "$HOME/npumatrix-results/latest")" >> "$GITHUB_ENV"
 
       - name: Run the matrix
-        run: exec npumatrix run -c nightly.toml --device npu --results "$RESULTS" $WAIVERS
+        run: exec npumatrix run -c nightly.toml --device npu --budget 6h --results "$RESULTS" $WAIVERS
 
       - name: Summarise
         id: tonight
@@ -63,4 +64,4 @@ jobs:
 
       - name: Remove old runs
         if: always()
-        run: npumatrix prune --keep 60 --results "$RESULTS"
+        run: npumatrix prune -c nightly.toml --keep 60 --results "$RESULTS"
