@@ -86,7 +86,7 @@ def test_the_terminal_tells_the_kinds_of_pass_apart_in_chinese():
     with speaking("zh"):
         shown = terminal.render(table, History([], Selection()))
         labels = [wording.label(table.rows[api]["one"]) for api in calls]
-    assert labels == ["通过", "通过 (回退)", "仅抛异常", "通过 (仅 CPU)"]
+    assert labels == ["通过", "回退", "仅抛异常", "仅 CPU"]
     assert "torch_npu 在 CPU 上计算了 aten::cos" in shown
     assert "模拟器运行：芯片是模拟的，不能作为 NPU 上的验证依据。" in shown
 

@@ -25,7 +25,7 @@ LEGEND = {
     tr_later("fallback"): tr_later("no test failed, but torch_npu computed it on the CPU"),
     tr_later("raises"): tr_later("no test failed, but on this device the API only ever raised"),
     tr_later("unsupported"): tr_later("the API refuses, as its suite declares"),
-    tr_later("CPU only"): tr_later("no test failed, but they called the API only with objects on the CPU"),
+    tr_later("CPU only"): tr_later("no test failed, but the API was called only with objects on the CPU"),
     tr_later("unproven"): tr_later("no test failed, but the API was not seen at work"),
     tr_later("unchecked"): tr_later("the API ran on the device, but no test was shown to notice a wrong result"),
     tr_later("in doubt"): tr_later("its own tests prove the API, but another test called it and failed"),
@@ -41,8 +41,6 @@ LEGEND = {
     tr_later("(NPU used)"): tr_later("the NPU did some work in those tests"),
     tr_later("(NPU unused)"): tr_later("the NPU did no work in those tests"),
 }
-# The legend explains it without its brackets.
-tr_later("(fallback)")
 _SHORT_COMMIT = 12
 _MOST_NAMES = 3
 
