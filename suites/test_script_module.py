@@ -39,6 +39,15 @@ def dtypes(module):
     return {tensor.dtype for tensor in (*module.parameters(), module.offset)}
 
 
+def values(module):
+    """A copy of the module's floating-point numbers on the CPU, whatever their dtype."""
+    return torch.cat([tensor.detach().cpu().double().flatten() for tensor in (*module.parameters(), module.offset)])
+
+
+def assert_values(module, expected):
+    torch.testing.assert_close(values(module), expected, rtol=1e-3, atol=1e-3)  # the precision of float16
+
+
 def unsupported(name):
     return pytest.raises(RuntimeError, match=f"{name} is not supported on ScriptModules")
 
@@ -81,25 +90,33 @@ def test_zero_grad_can_keep_zeroed_tensors(module):
 
 
 def test_float_converts_floating_point_tensors_only(module):
+    before = values(module)
     assert module.half().float() is module
     assert dtypes(module) == {torch.float32}
+    assert_values(module, before)
     assert module.steps.dtype == torch.int64
 
 
 def test_double_gives_the_widest_type(module, widest):
-    assert module.double() is module
+    before = values(module)
+    assert module.half().double() is module
     assert dtypes(module) == {widest}
+    assert_values(module, before)
 
 
 def test_to_converts_dtype(module, widest):
+    before = values(module)
     assert module.to(torch.float16) is module
     assert dtypes(module) == {torch.float16}
     assert dtypes(module.to(dtype=torch.float64)) == {widest}
+    assert_values(module, before)
 
 
 def test_to_moves_every_tensor(module, device):
+    before = values(module)
     assert {tensor.device.type for tensor in module.to("cpu").state_dict().values()} == {"cpu"}
     assert {tensor.device.type for tensor in module.to(device).state_dict().values()} == {device}
+    assert_values(module, before)
 
 
 def test_to_refuses_integers(module):
@@ -108,9 +125,11 @@ def test_to_refuses_integers(module):
 
 
 def test_type_converts_every_tensor(module, widest):
+    before = values(module)
     assert module.type(torch.float16) is module
     assert dtypes(module) == {module.steps.dtype} == {torch.float16}
     assert dtypes(module.type(torch.float64)) == {widest}
+    assert_values(module, before)
 
 
 def test_type_refuses_integers(module):
@@ -122,6 +141,7 @@ def test_state_dict_holds_parameters_and_buffers(module, device):
     state = module.state_dict()
     assert set(state) == {"offset", "steps", "inner.0.weight", "inner.0.bias"}
     assert {(tensor.device.type, tensor.requires_grad) for tensor in state.values()} == {(device, False)}
+    assert (state["offset"].tolist(), state["steps"].item()) == ([1, 1, 1], 0)
 
 
 def test_state_dict_options(module):

@@ -92,7 +92,11 @@ class ValueCheck:
             for api, call in (result.calls or {}).items()
             if "device" in call.returned_on and not call.fallbacks and not call.backward_fallbacks
         }
-        if not on_device or result.id in self._seconds:
+        if result.id in self._seconds:  # A retry's result replaces the one that had its findings.
+            for findings in self._findings.values():
+                findings.pop(result.id, None)
+            return
+        if not on_device:
             return
         self._seconds[result.id] = result.seconds
         for api, _ in self._linker.link(result):
