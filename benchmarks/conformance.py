@@ -48,8 +48,8 @@ def show_coverage(folder: Path, env: str, docs: Path | None) -> None:
         rows.append(["documented ones, from torch's databases", len(from_databases)])
         rows.append(["documented ones, with the distributions", len(compared & set(claims))])
         rows.append([f"of the docs' {len(listed)} dtype claims, measured", len(listed & measured)])
-    rows.append(["passing without proof", sum(cell.status == "pass" and not cell.proven for cell in cells)])
-    rows.append(["of those, by a fallback", sum(cell.status == "pass" and cell.proof == "fallback" for cell in cells)])
+    rows.append(["passing without proof", sum(cell.status == "unproven" for cell in cells)])
+    rows.append(["of those, by a fallback", sum(cell.proof == "fallback" for cell in cells)])
     show(rows, [env, ""])
     show([[cell.api, cell.reason] for cell in cells if cell.status in ("fail", "error")], ["Failing", "Reason"])
 

@@ -75,7 +75,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Findings:
-    # How each fault's cell read, such as "fail" or "unproven (raises)".
+    # How each fault's cell read, such as "fail" or "raises".
     readings: dict[Fault, str]
     innocent_tests: int
     mistakes: list[str]
@@ -143,13 +143,13 @@ def check(results: Path, faults: list[Fault], log: str) -> Findings:
     readings, mistakes = {}, []
     for fault in faults:
         cell = cells.pop(f"torch.{fault.operator}")
-        readings[fault] = f"{cell['status']} ({cell['proof']})" if cell["proof"] else cell["status"]
+        readings[fault] = cell["label"]
         if fault.entry not in reached_entries:
             mistakes.append(f"no test reached {fault.entry}")
         if cell["status"] == "pass":
             mistakes.append(f"{fault.entry} reads as a proven pass")
     for api, cell in cells.items():
-        if cell["status"] != "pass" and cell["proof"] != "unchecked":
+        if cell["status"] in ("fail", "error"):
             mistakes.append(f"{api} has no fault, and reads as {cell['status']}")
 
     innocent_tests = 0
