@@ -24,8 +24,7 @@ class CallListener(Protocol):
 
 def is_only_read(index: Index, api: str) -> bool:
     """Return whether an API is an attribute that computes nothing."""
-    targets = index.targets_of(api)
-    return bool(targets) and all(target.role is Role.ATTRIBUTE and not _is_computed(target) for target in targets)
+    return any(target.role is Role.ATTRIBUTE and not _is_computed(target) for target in index.targets_of(api))
 
 
 def _is_computed(target: Target) -> bool:
