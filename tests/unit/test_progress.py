@@ -5,6 +5,7 @@ from support.tables import FILE, result, run_of
 
 def test_a_late_source_that_fails_is_shown_but_not_counted_among_the_jobs(capsys):
     run, ended = run_of([result("test_ok")]), Ended("one", "main", FILE, 0.25)
+    run.apply(ended)
     with Progress() as progress:
         progress.begin(run, 1)
         progress.notice(ended)
