@@ -45,6 +45,25 @@ def catching_without_wraps(test):
     return wrapper
 
 
+def catching_by_default(test):
+    @functools.wraps(test)
+    def wrapper(self, test=test):
+        with contextlib.suppress(AssertionError):
+            test(self)
+
+    return wrapper
+
+
+class Catching:
+    def __init__(self, test):
+        self.test = test
+        functools.update_wrapper(self, test)
+
+    def __call__(self, case):
+        with contextlib.suppress(AssertionError):
+            self.test(case)
+
+
 def asserting(test):
     return functools.wraps(test)(lambda self: self.assertRaises(AssertionError, test, self))
 
@@ -85,7 +104,9 @@ def unchanged(test):
     return test
 
 
-@pytest.mark.parametrize("catcher", [catching, catching_without_wraps, asserting, unchanged])
+@pytest.mark.parametrize(
+    "catcher", [catching, catching_without_wraps, catching_by_default, Catching, asserting, unchanged]
+)
 @pytest.mark.parametrize("other", [unchanged, mock.patch("os.sep", "/")], ids=["alone", "among others"])
 def test_a_failure_that_a_decorator_or_a_plug_in_catches_is_expected(catcher, other):
     def test_it(self):

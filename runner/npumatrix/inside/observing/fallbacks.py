@@ -17,6 +17,7 @@ from sys import _getframe
 from types import FrameType
 from typing import Any, NamedTuple
 
+from ..private import report_missing
 from ..private.of_dispatcher import CopiesInKernels
 from ..private.of_torch import Internals
 from .framework import Torch
@@ -55,9 +56,13 @@ class FallbackDetector:
         self._stack = NativeStack()
         self._operators: dict[str, str] = {}
         self._multiply = internals.multiply
-        internals.hide_from_dynamo(FallbackDetector._copy_all_to_cpu.__code__)
-        internals.intercept_fallbacks(self._copy_all_to_cpu)
-        self._copies = CopiesInKernels.intercept(torch.module, internals, self._note_copy, self._wrap)
+        try:
+            internals.hide_from_dynamo(FallbackDetector._copy_all_to_cpu.__code__)
+            internals.intercept_fallbacks(self._copy_all_to_cpu)
+            self._copies = CopiesInKernels(torch.module, internals, self._note_copy, self._wrap)
+        except Exception as error:
+            report_missing(f"a way to see fallbacks ({error!r})", "calls are not watched, and no API is proven")
+            torch.internals = None
 
     def _copy_all_to_cpu(self, tensors: list[Any]) -> list[Any]:
         copies = []
@@ -90,7 +95,6 @@ class FallbackDetector:
 
     def _note_copy(self, tensor: Any, frame: FrameType | None) -> None:
         """Report a copy to the host if a kernel makes it in order to compute there."""
-        assert self._copies is not None
         if frame and frame.f_code is FallbackDetector._copy_all_to_cpu.__code__:
             return
         with self._torch.quietly():

@@ -13,7 +13,6 @@ from types import FrameType
 from typing import Any
 
 from ..observing.shielded import IgnoringErrors, shield
-from . import report_missing
 from .of_torch import Internals
 
 shield(globals())
@@ -42,16 +41,6 @@ class CopiesInKernels:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # that it replaces a kernel
             self._library.impl("to.dtype_layout", self._to, "BackendSelect", with_keyset=True)
-
-    @classmethod
-    def intercept(
-        cls, torch: Any, internals: Internals, notice: Notice, wrap: Callable[[Any], Any]
-    ) -> CopiesInKernels | None:
-        try:
-            return cls(torch, internals, notice, wrap)
-        except (AttributeError, TypeError, RuntimeError):
-            report_missing("a Python kernel for aten::to", "a kernel that computes on the CPU goes unnoticed")
-            return None
 
     def is_in_mode_handler(self) -> bool:
         """Whether a `__torch_dispatch__` is running, for which torch turns off all the keys above Python's."""

@@ -1,18 +1,18 @@
 """Noticing that a decorator has caught a test's failure, and so made it look like a pass.
 
-A decorator's wrapper holds the function that it wraps in its closure. While a test runs, a relay stands there instead,
-and notes how each call ends. What the test's own function catches never reaches a relay.
+A decorator's wrapper keeps the function that it wraps, usually in its closure. While a test runs, a relay stands there
+instead, and notes how each call ends. What the test's own function catches never reaches a relay.
 """
 
 from __future__ import annotations
 
 import ast
-import functools
 import re
 from collections.abc import Callable, Iterator
+from functools import cache, partial, update_wrapper
 from inspect import getsource
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..observing.shielded import IgnoringErrors, shield
 from ..private import of_torch_testing
@@ -25,6 +25,7 @@ _CATCHING_HELPER = re.compile("raises|fail|ignore|expect|swallow|suppress|catch"
 _RETRYING_DECORATOR = re.compile("retr(y|ie)|flaky|rerun|attempt", re.IGNORECASE)
 # Dynamo's wrapper would compile the relay, in place of the test.
 _COMPILING_WRAPPERS = "/torch/_dynamo/eval_frame.py"
+_COMPILERS = ("compile", "optimize", "script", "trace", "export", "make_fx")
 # The attributes in which a relay differs from its function.
 _NOT_COPIED = ("__code__", "__globals__", "__closure__", "__defaults__", "__kwdefaults__")
 _MOST_DECORATORS = 50
@@ -35,7 +36,7 @@ class CaughtFailures:
 
     def __init__(self, body: Callable[[], object]) -> None:
         self._body = body
-        self._replaced: list[tuple[Any, object, object]] = []
+        self._replaced: list[tuple[_Slot, object, object]] = []
         # For each relay, outermost first: the ids of a call's arguments -> the error that it ended with.
         self._raised: list[dict[tuple[int, ...], BaseException]] = []
         self._rules: list[str] = []
@@ -49,15 +50,17 @@ class CaughtFailures:
     def __enter__(self) -> None:
         with IgnoringErrors():
             of_torch_testing.on_failing_sample(self._rules.append)
-            for wrapper, cell in _wrapped_functions(self._body):
-                function = cell.cell_contents
-                cell.cell_contents = relay = self._relay(function, _RETRYING_DECORATOR.search(wrapper) is not None)
-                self._replaced.append((cell, function, relay))
+            for slot, is_retried in _layers_of(self._body):
+                function = slot.get()
+                relay = self._relay(function, is_retried)
+                slot.put(relay)
+                self._replaced.append((slot, function, relay))
 
     def __exit__(self, kind: object, *_: object) -> None:
-        for cell, function, relay in self._replaced:
-            if cell.cell_contents is relay:
-                cell.cell_contents = function
+        for slot, function, relay in self._replaced:
+            with IgnoringErrors():
+                if slot.get() is relay:
+                    slot.put(function)
         if kind is None:
             self.errors = list({id(error): error for raised in self._raised for error in raised.values()}.values())
         self._raised.clear()
@@ -80,46 +83,73 @@ class CaughtFailures:
                 raised[call] = error
                 raise
 
-        return functools.update_wrapper(relay, function)
+        return update_wrapper(relay, function)
 
 
-def _wrapped_functions(body: Any) -> Iterator[tuple[str, Any]]:
-    """Yield the name of each of a test's wrappers, outermost first, with the cell that holds what it calls."""
-    function = body.func if isinstance(body, functools.partial) else body
-    if isinstance(function, MethodType):
-        function = function.__func__
+class _Slot(NamedTuple):
+    """A variable, a default argument or an attribute, through which a wrapper may reach the function that it wraps."""
+
+    name: str
+    get: Callable[[], Any]
+    put: Callable[[Any], object]
+
+
+def _layers_of(body: Any) -> Iterator[tuple[_Slot, bool]]:
+    """Yield the slot of each of a test's wrappers, outermost first, and whether that wrapper's job is to retry."""
+    layer = body
     for _ in range(_MOST_DECORATORS):
+        if isinstance(layer, (partial, MethodType)):
+            layer = layer.func if isinstance(layer, partial) else layer.__func__
+            continue
+        function = layer if type(layer) is FunctionType else vars(type(layer)).get("__call__")
         if type(function) is not FunctionType or function.__code__.co_filename.endswith(_COMPILING_WRAPPERS):
             return
-        code, inner = function.__code__, vars(function).get("__wrapped__")
-        cells = dict(zip(code.co_freevars, function.__closure__ or ()))
-        variable = _variable_holding_the_test(cells, inner, code)
-        if variable:
-            inner = cells[variable].cell_contents
-            if not _only_calls(code, variable):
+        code, wrapped = function.__code__, vars(layer).get("__wrapped__")
+        slots = (slot for slot in _slots_of(function, layer) if _holds_the_test(slot, wrapped, code))
+        if slot := next(slots, None):
+            if not _only_calls(code, slot.name):
                 return  # it may compile the function, read its source, or send it to another process
-            yield f"{getattr(code, 'co_qualname', '')} {code.co_name} {' '.join(cells)}", cells[variable]
-        function = inner
+            wrapped = slot.get()
+            own_words = " ".join([getattr(code, "co_qualname", code.co_name), *code.co_freevars])
+            yield slot, _RETRYING_DECORATOR.search(own_words) is not None
+        layer = wrapped
 
 
-def _variable_holding_the_test(cells: dict[str, Any], wrapped: object, code: CodeType) -> str:
-    functions = {}
-    for variable, cell in cells.items():
-        with IgnoringErrors():  # it may be empty
-            if type(cell.cell_contents) is FunctionType:
-                functions[variable] = cell.cell_contents
-    for variable, function in functions.items():
-        if function is wrapped:
-            return variable
-    # Without functools.wraps, only the names tell a wrapper from a generated test that holds the API under test.
-    if wrapped is None and not code.co_name.startswith("test"):
-        for variable, function in functions.items():
-            if function.__name__.startswith("test") or function.__name__ == code.co_name:
-                return variable
-    return ""
+def _slots_of(function: FunctionType, wrapper: object) -> Iterator[_Slot]:
+    code, holders = function.__code__, [wrapper]
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        yield _Slot(name, partial(getattr, cell, "cell_contents"), partial(setattr, cell, "cell_contents"))
+        if name == "self":  # a decorator that is a class
+            holders.append(cell.cell_contents)
+    defaults = function.__defaults__ or ()
+    for place, name in enumerate(code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]):
+        yield _Slot(name, partial(_default_of, function, place), partial(_set_default, function, place))
+    for table in (function.__kwdefaults__ or {}, *(getattr(holder, "__dict__", {}) for holder in holders)):
+        for name in table.keys() & {*code.co_names, *code.co_varnames}:
+            yield _Slot(name, partial(table.get, name), partial(table.__setitem__, name))
 
 
-@functools.cache
+def _default_of(function: Any, place: int) -> Any:
+    return function.__defaults__[place]
+
+
+def _set_default(function: Any, place: int, value: object) -> None:
+    function.__defaults__ = (*function.__defaults__[:place], value, *function.__defaults__[place + 1 :])
+
+
+def _holds_the_test(slot: _Slot, wrapped: object, wrapper: CodeType) -> bool:
+    with IgnoringErrors():  # a variable may have no value yet
+        held = slot.get()
+        if type(held) is not FunctionType:
+            return False
+        if wrapped is not None:
+            return held is wrapped
+        # Without functools.wraps, only the names tell a wrapper from a generated test that holds the API under test.
+        return not wrapper.co_name.startswith("test") and held.__name__.startswith(("test", wrapper.co_name))
+    return False
+
+
+@cache
 def _only_calls(code: CodeType, variable: str) -> bool:
     """Whether some code does nothing with a function that a relay in its place would change."""
     source = getsource(code)
@@ -128,10 +158,17 @@ def _only_calls(code: CodeType, variable: str) -> bool:
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
             harmless.append(node.func)
-            name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-            if name in ("wraps", "getattr", "hasattr") or _CATCHING_HELPER.search(name):
+            called = _last_name(node.func)
+            if called in _COMPILERS:
+                return False
+            if called in ("wraps", "getattr", "hasattr") or _CATCHING_HELPER.search(called):
                 harmless += node.args
+        elif isinstance(node, ast.arguments):
+            harmless += filter(None, [*node.defaults, *node.kw_defaults])
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load) and node.attr not in _NOT_COPIED:
             harmless.append(node.value)
-    uses = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == variable]
-    return all(use in harmless for use in uses)
+    return all(node in harmless for node in ast.walk(tree) if _last_name(node) == variable)
+
+
+def _last_name(node: ast.AST) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
