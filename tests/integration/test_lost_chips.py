@@ -46,7 +46,7 @@ def test_neg():
     check()
 """
     outcome = run(project, toy_pair, tests, expect=3)
-    assert outcome.outcomes == {"test_neg": "error"}
+    assert outcome.outcomes == {"test_neg": "error", "test_a.py": "error"}
     assert outcome.column()["torch.neg"] != "fail"
 
     (project.notes / "repaired").touch()

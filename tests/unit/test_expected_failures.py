@@ -167,6 +167,17 @@ def test_a_decorator_that_inspects_its_test_gets_the_real_one():
     assert inspect.getclosurevars(decorated).nonlocals["test"] is wrapper
 
 
+def test_a_catching_decorator_is_seen_below_one_that_inspects_it():
+    inner = catching(lambda self: self.fail())
+
+    @functools.wraps(inner)
+    def wrapper(self):
+        inspect.signature(inner)
+        inner(self)
+
+    assert result_of(wrapper).outcome == "xfailed"
+
+
 def test_an_error_in_the_teardown_does_not_hide_a_failure():
     tally = Tally(lambda _: None, SimulatorLimits())
     tally.add("failed", "call", "wrong values")

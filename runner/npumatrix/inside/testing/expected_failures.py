@@ -23,9 +23,10 @@ shield(globals())
 _CATCHING_HELPER = re.compile("raises|fail|ignore|expect|swallow|suppress|catch", re.IGNORECASE)
 # These may change the arguments for another try.
 _RETRYING_DECORATOR = re.compile("retr(y|ie)|flaky|rerun|attempt", re.IGNORECASE)
-# Dynamo's wrapper would compile the relay, in place of the test.
-_COMPILING_WRAPPERS = "/torch/_dynamo/eval_frame.py"
-_COMPILERS = ("compile", "optimize", "script", "trace", "export", "make_fx")
+# A wrapper that uses one of these names would compile the relays below it.
+_COMPILERS = frozenset(
+    {"compile", "optimize", "set_eval_frame", "standard_test", "script", "trace", "export", "make_fx"}
+)
 # The attributes in which a relay differs from its function.
 _NOT_COPIED = ("__code__", "__globals__", "__closure__", "__defaults__", "__kwdefaults__")
 _MOST_DECORATORS = 50
@@ -102,17 +103,20 @@ def _layers_of(body: Any) -> Iterator[tuple[_Slot, bool]]:
             layer = layer.func if isinstance(layer, partial) else layer.__func__
             continue
         function = layer if type(layer) is FunctionType else vars(type(layer)).get("__call__")
-        if type(function) is not FunctionType or function.__code__.co_filename.endswith(_COMPILING_WRAPPERS):
+        if type(function) is not FunctionType or _may_compile(function.__code__):
             return
         code, wrapped = function.__code__, vars(layer).get("__wrapped__")
         slots = (slot for slot in _slots_of(function, layer) if _holds_the_test(slot, wrapped, code))
-        if slot := next(slots, None):
-            if not _only_calls(code, slot.name):
-                return  # it may compile the function, read its source, or send it to another process
-            wrapped = slot.get()
+        slot = next(slots, None)
+        layer = slot.get() if slot else wrapped
+        if slot and _only_calls(code, slot.name):
             own_words = " ".join([getattr(code, "co_qualname", code.co_name), *code.co_freevars])
             yield slot, _RETRYING_DECORATOR.search(own_words) is not None
-        layer = wrapped
+
+
+def _may_compile(code: CodeType) -> bool:
+    nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return not _COMPILERS.isdisjoint(code.co_names) or any(map(_may_compile, nested))
 
 
 def _slots_of(function: FunctionType, wrapper: object) -> Iterator[_Slot]:
@@ -145,13 +149,14 @@ def _holds_the_test(slot: _Slot, wrapped: object, wrapper: CodeType) -> bool:
         if wrapped is not None:
             return held is wrapped
         # Without functools.wraps, only the names tell a wrapper from a generated test that holds the API under test.
-        return not wrapper.co_name.startswith("test") and held.__name__.startswith(("test", wrapper.co_name))
+        is_a_test = wrapper.co_name.startswith(("test", "<lambda>"))
+        return not is_a_test and (held.__name__.startswith("test") or held.__name__ == wrapper.co_name)
     return False
 
 
 @cache
 def _only_calls(code: CodeType, variable: str) -> bool:
-    """Whether some code does nothing with a function that a relay in its place would change."""
+    """Whether some code does nothing with a function that a relay in its place would change, such as pickle it."""
     source = getsource(code)
     tree = ast.parse(f"if True:\n{source}" if source[:1].isspace() else source)
     harmless: list[ast.AST] = []
@@ -159,8 +164,6 @@ def _only_calls(code: CodeType, variable: str) -> bool:
         if isinstance(node, ast.Call):
             harmless.append(node.func)
             called = _last_name(node.func)
-            if called in _COMPILERS:
-                return False
             if called in ("wraps", "getattr", "hasattr") or _CATCHING_HELPER.search(called):
                 harmless += node.args
         elif isinstance(node, ast.arguments):
