@@ -133,22 +133,6 @@ def is_selected(test: str, selector: str) -> bool:
     return test == selector or test.startswith((selector + "::", selector + "["))
 
 
-def mentioned_in(text: str, apis: Iterable[str]) -> tuple[str, ...]:
-    """Return the APIs that a file might test, for when it cannot be collected."""
-    identifiers = set(re.findall(r"\w+", text))
-    test_names: list[str] = []
-    for name in identifiers:
-        if name.lower().startswith("test"):
-            test_names.extend(words(name))
-            test_names.append("|")
-    in_test_names = f" {' '.join(test_names)} "
-
-    def is_mentioned(api: str) -> bool:
-        return leaf(api) in identifiers or f" {' '.join(words(leaf(api)))} " in in_test_names
-
-    return tuple(filter(is_mentioned, apis))
-
-
 class Names:
     """Finds some APIs in the ids of tests, by their spelling and by a suite's `map`."""
 
