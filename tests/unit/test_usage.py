@@ -6,6 +6,7 @@ import venv
 
 import pytest
 
+from npumatrix.base import ownership
 from npumatrix.base.cache import Cache
 from npumatrix.cli import main
 from npumatrix.contribute import proposals, usage
@@ -102,6 +103,7 @@ def test_apis_leaves_out_what_does_not_exist(folder, capsys, monkeypatch):
 def test_names_are_looked_up_in_a_cached_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("NPUMATRIX_CACHE", str(tmp_path))
     folder = tmp_path / "envs/one/venv"
+    ownership.make(folder.parent)
     venv.create(folder, symlinks=True)
     packages = next(folder.glob("lib/python*/site-packages"))
     (packages / "torch-1.dist-info").mkdir()
