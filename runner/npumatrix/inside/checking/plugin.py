@@ -10,9 +10,10 @@ import os
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
-# Bound now, since a test may replace it.
+# Bound now, since a test may replace them.
+from io import FileIO
+from os import F_OK, access
 from time import sleep
 from typing import Any
 
@@ -22,6 +23,7 @@ from .. import wire
 from ..channel import Channel
 from ..observing.framework import Torch
 from ..observing.index import Index
+from ..observing.shielded import IgnoringErrors
 from ..private.of_dispatch import Dispatch
 from ..testing.collecting import CollectingPlugin
 from ..testing.running import RunningPlugin
@@ -51,17 +53,20 @@ class CheckingPlugin:
         if not self._has_checked:
             self._has_checked = True
             failures = session.testsfailed
-            self._check_all(self._ask_runner())
+            # The tests may have left anything broken. A new process then checks what this one has not.
+            with IgnoringErrors():
+                self._check_all(self._ask_runner())
             session.testsfailed = failures
         return handled
 
     def _ask_runner(self) -> wire.CheckValues:
         """Wait for the runner, which alone knows what each test has turned out to be about."""
         self._channel.send(wire.ReadyToCheck())
-        answer = Path(self._task.work, wire.CHECKS_FILE)
-        while not answer.exists():
+        answer = f"{self._task.work}/{wire.CHECKS_FILE}"
+        while not access(answer, F_OK):
             sleep(_SECONDS_BETWEEN_LOOKS)
-        task = wire.decode_task(answer.read_bytes())
+        with FileIO(answer) as stream:
+            task = wire.decode_task(stream.readall())
         assert isinstance(task, wire.CheckValues)
         return task
 
@@ -97,7 +102,7 @@ class CheckingPlugin:
         try:
             subject.index.focus_on(subject.api)
             return find_out(subject, run)
-        except Exception:  # An earlier test may have left anything behind.
+        except Exception:  # As when the test calls pytest.exit.
             return "inconclusive"
 
 
