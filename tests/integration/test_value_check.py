@@ -42,6 +42,13 @@ def test_noticed_nan(): assert torch.log(-npu()).isnan().all()
 def test_noticed_zeros(): assert torch.zeros(2, device="npu").tolist() == [0, 0]
 @about("torch.Tensor.transpose")
 def test_noticed_view(): same(lambda x: x.transpose(0, 1))
+@about("torch.Tensor.detach")
+def test_noticed_detached(): same(lambda x: x.detach())
+@about("torch.nn.Module.state_dict")
+def test_noticed_views_in_a_dict(): assert torch.nn.BatchNorm1d(2).npu().state_dict()["running_var"].tolist() == [1, 1]
+@about("torch.jit.ScriptModule.state_dict")
+def test_noticed_views_of_a_script():
+    assert torch.jit.script(torch.nn.BatchNorm1d(2).npu()).state_dict()["running_var"].tolist() == [1, 1]
 @about("torch.Tensor.mT")
 def test_noticed_attribute(): same(lambda x: x.mT)
 @about("torch.Tensor.__and__")

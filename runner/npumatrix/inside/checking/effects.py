@@ -130,8 +130,9 @@ class CallEffects:
         tensors = self._tensors
         computed, views = self._certain, self._views
         if self._shows_its_result and (self._written or views):
-            reachable = tensors.reachable_from([returned]) + tensors.reachable_from(arguments)
-            computed = computed + [tensor for tensor in reachable if tensors.memory_of(tensor) in self._written]
-            kept = set(map(id, reachable))
-            views = [view for view in views if id(view) in kept]
+            outputs, inputs = tensors.reachable_from([returned]), tensors.reachable_from(arguments)
+            computed = computed + [tensor for tensor in outputs + inputs if tensors.memory_of(tensor) in self._written]
+            # They are known by their memory, since `detach` returns another tensor than its operator made.
+            viewed, given = set(map(tensors.memory_of, views)), set(map(id, inputs))
+            views = [tensor for tensor in outputs if tensors.memory_of(tensor) in viewed and id(tensor) not in given]
         return CallResults(computed, [] if computed else views)

@@ -23,8 +23,8 @@ from .effects import CallEffects, Operator, OperatorRun
 from .tensors import Tensors
 
 _SEED = 0
-# These give Python's own numbers, which cannot be changed once they are returned. What they read is spoiled instead.
-_READERS = ("item", "tolist", "is_nonzero", "__bool__", "__int__", "__index__", "__float__", "__complex__")
+# What these return cannot be reached afterwards: it is Python's own numbers, or a copy of their operator's result.
+_SPOILED_AT_ONCE = ("item", "tolist", "is_nonzero", "__bool__", "__int__", "__index__", "__float__", "detach")
 # Every test moves its inputs and results with these, so they are no API's own.
 _TRANSPORT = frozenset({"_to_copy", "copy", "lift_fresh", "detach", "alias", "_local_scalar_dense"})
 _NO_FAILURES = (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception)
@@ -161,15 +161,16 @@ class Rerun:
 
         name = leaf(self._subject.api)
         is_number = isinstance(result, (int, float, complex))
-        if name in _READERS or (is_number and name == operator.name):
-            if any(map(tensors.is_on_device, tensors.among(values.values()))):
-                self.spoiled_definite = True
-                self._spoil([tensor for tensor in step.made if not tensors.is_on_device(tensor)], ())
-                return tensors.wrong_number(result) if is_number and self._spoils else result
+        if name not in _SPOILED_AT_ONCE and not (is_number and name == operator.name):
+            assert self._subject.torch.internals is not None
+            self._effects.add(step, in_backward_pass=self._subject.torch.internals.running_node() is not None)
             return result
-        assert self._subject.torch.internals is not None
-        self._effects.add(step, in_backward_pass=self._subject.torch.internals.running_node() is not None)
-        return result
+        if not any(map(tensors.is_on_device, tensors.among(values.values()))):
+            return result
+        self.spoiled_definite = True
+        copies = [tensor for tensor in step.made if not tensors.is_on_device(tensor)]
+        self._spoil(copies, step.views if name == operator.name else ())
+        return tensors.wrong_number(result) if is_number and self._spoils else result
 
     def _spoil(self, computed: list[Any], views: Collection[Any]) -> None:
         self._tensors.overwrite(computed, wrongly=self._spoils)

@@ -35,7 +35,8 @@ class Tensors:
 
     def reachable_from(self, values: Iterable[Any]) -> list[Any]:
         """Return the tensors that some objects hold, the nearest first. None of the objects' own code runs."""
-        found, level = [], list(values)
+        found: list[Any] = []
+        level = list(values)
         seen: dict[int, Any] = {}
         while level and len(seen) < _MOST_OBJECTS:
             fresh = {id(value): value for value in level if not issubclass(type(value), _DEAD_ENDS)}
