@@ -54,7 +54,7 @@ def test_a_budget_gives_each_file_a_turn_and_the_next_night_goes_on(project):
     journal = map(json.loads, (project.root / "results/latest/journal.jsonl").read_text().splitlines())
     began = [line["id"] for line in journal if line["event"] == "began" and line["file"] == "test_long.py"]
     assert began[0].partition("::")[2] not in first.outcomes
-    assert "No regression" in project.call("diff").stdout
+    assert "No regression" in project.call("diff", "previous", "latest").stdout
 
 
 def test_shards_share_a_file_with_many_tests(project):
