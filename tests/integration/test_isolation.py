@@ -186,6 +186,8 @@ def test_leaked_state_is_undone_and_deliberate_state_stays(tests):
     of_state = [test for test in tests.values() if test["id"].startswith("test_state.py")]
     assert len(of_state) == 21
     assert {test["id"]: test["message"] for test in of_state if test["outcome"] != "passed"} == {}
+    assert tests["test_leak[dtype]"]["message"].endswith("restored for the next: default dtype")
+    assert tests["test_leak[nothing]"]["message"] == ""
 
 
 def test_torchs_own_ways_to_expect_a_failure(tests):

@@ -15,6 +15,9 @@ SIMULATOR_LIMIT = Template("simulator-limit", "the simulator cannot do this: {li
 IMPORTS_TORCH_NPU = Template("imports-torch-npu", "imports torch_npu, and this is a CPU run")
 NEEDS_SOURCE_BUILD = Template("needs-source-build", "needs {part}, which only a source build of PyTorch has")
 
+# A remark on a pass.
+STATE_RESTORED = Template("state-restored", "left changed after this test, and restored for the next: {settings}")
+
 # Why it is an expected failure, although pytest saw a pass.
 EXPECTED_TO_FAIL = Template("expected-to-fail", "its test framework took a failure as expected: {error}")
 

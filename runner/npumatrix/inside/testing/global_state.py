@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from os import write
 from sys import modules
 from typing import Any
 
@@ -20,6 +19,8 @@ from ..private.of_torch_state import GlobalSetting, settings_of
 Wrapper = Generator[None, Any, Any]
 # The name of a setting -> its value.
 Values = dict[str, Any]
+# The property of a test's last report that names what was restored after it.
+RESTORED = "npumatrix_restored"
 
 
 class TorchState:
@@ -99,8 +100,7 @@ class GlobalStatePlugin:
             return (yield)
         finally:
             if changed := self._state.restore(self._set_on_purpose()):
-                with IgnoringErrors():  # a test may have closed it
-                    write(2, f"\n[npumatrix] restored after {item.name}: {', '.join(changed)}\n".encode())
+                item.user_properties.append((RESTORED, ", ".join(changed)))
 
     def _set_on_purpose(self) -> Values:
         values = dict(self._of_file or {})

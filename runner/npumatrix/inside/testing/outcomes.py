@@ -18,6 +18,7 @@ from ..observing.shielded import IgnoringErrors
 from ..private import of_pytest, of_python
 from . import imports, source_build, statements
 from .expected_failures import CaughtFailures
+from .global_state import RESTORED
 from .limits import SimulatorLimits, simulator_limit
 
 # Paths read better from the source's root, or from site-packages, than from the job's folder.
@@ -52,6 +53,7 @@ class Tally:
         self._seconds = 0.0
         self._was_rerun = False
         self._body_raised = ""
+        self._restored: wire.Reason | None = None
 
     @contextmanager
     def following(self, body: Callable[[], object]) -> Iterator[None]:
@@ -81,6 +83,8 @@ class Tally:
 
     def add_report(self, report: Any) -> None:
         self._seconds += report.duration
+        if settings := dict(getattr(report, "user_properties", ())).get(RESTORED):
+            self._restored = wire.Reason("state-restored", {"settings": settings})
         # A plug-in may name a phase of its own, as pytest-forked does for a crash.
         phase: wire.TestPhase = report.when if report.when in ("setup", "teardown") else "call"
         expected_to_fail = hasattr(report, "wasxfail")
@@ -164,7 +168,7 @@ class Tally:
             test,
             worst.outcome,
             "call" if has_failed else worst.phase,
-            worst.reason,
+            self._restored if worst.outcome == "passed" else worst.reason,
             details=_joined(list(messages)),
             seconds=seconds,
             flaky=self._was_rerun and worst.outcome == "passed",
