@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from . import operators, places, source
 from .framework import Torch
-from .places import DEVICE, META, NOWHERE, STUB, UNKNOWN, Locator
+from .places import CPU, DEVICE, META, NOWHERE, STUB, UNKNOWN, Locator
 from .shielded import shield
 from .targets import Role, Target
 
@@ -17,6 +17,8 @@ shield(globals())
 
 # A frame that ends at any other instruction has raised.
 _RETURNS = {opmap.get(name) for name in ("RETURN_VALUE", "RETURN_CONST", "YIELD_VALUE", "YIELD_FROM", "RESUME")}
+# No mode is shown a call of these, and whatever they are given, they make a tensor on the CPU.
+_ALWAYS_ON_CPU = ("from_numpy", "frombuffer")
 
 
 class Ending(NamedTuple):
@@ -108,6 +110,8 @@ class CCall:
             return Ending(raised, UNKNOWN)
         if self.spy and self.spy.arguments is not None:
             return self._ending_from(self.spy.arguments, self.spy.result, raised)
+        if self.spy and self.function.__name__ in _ALWAYS_ON_CPU:
+            return Ending(raised, CPU)
         if self.spy:
             self._read_the_source()
         return Ending(raised, places.of_call(self._place_from_source, self._named, raised=raised))
