@@ -35,8 +35,8 @@ OPERATOR_PREFIXES = {
     **dict.fromkeys(["torch", "torch.Tensor", "torch.nn", "torch.nn.functional", "torch._C._nn"], ""),
     **{f"torch.{name}": name for name in ("linalg", "fft", "special")},
 }
-BUILDERS = """arange eye full linspace logspace normal ones ones_like rand rand_like randint randn randn_like randperm
-uniform zeros zeros_like fill full_like"""
+BUILDERS = """arange eye full linspace logspace normal_ ones ones_like rand rand_like randint randn randn_like randperm
+uniform_ zeros zeros_like fill_ full_like"""
 LARGEST_OPERATOR_FILE = 4000
 # A file with such a number usually has tensors of that size.
 LARGE_NUMBER = re.compile(rb"(?<![\d.])\d{4}")
@@ -168,7 +168,7 @@ def plant_wrong_results(folder: Path, env: str, files: dict[str, bytes], trials:
 
 def break_builders(folder: Path, env: str, files: dict[str, bytes]) -> list[str]:
     """Return the APIs that fail without having been called, when the ten commonest builders raise on the device."""
-    pattern = re.compile(rf"\.({'|'.join(BUILDERS.split())})_?\(".encode())
+    pattern = re.compile(rf"\.({'|'.join(BUILDERS.split())})\(".encode())
     used = {name: {builder.decode() for builder in pattern.findall(text)} for name, text in files.items()}
     counts = Counter(builder for builders in used.values() for builder in sorted(builders))
     builders = [builder for builder, _ in counts.most_common(10)]
