@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from measure import NPUMATRIX, cost_of, show
+from npumatrix import subjects
 from pairs import branch_of, env_table
 from real_files import git, is_fit, shuffled_files
 
@@ -58,8 +59,8 @@ class Trial:
     was_caught: bool = False
 
 
-def choose_files(options: argparse.Namespace, env: str) -> dict[str, bytes]:
-    """Return the short files of the branch's test/nn, and seeded ones of its test/ and of op-plugin's operators."""
+def choose_files(options: argparse.Namespace, env: str, operators: dict[str, str]) -> dict[str, bytes]:
+    """Return seeded short files of the branch's test/nn, of the rest of its test/, and of op-plugin's operators."""
     groups = [
         (options.clone, branch_of(env), "test/nn", r"/test_\w+\.py$", options.nn_files),
         (options.clone, branch_of(env), "test", r"^test/test_\w+\.py$", options.other_files),
@@ -72,10 +73,16 @@ def choose_files(options: argparse.Namespace, env: str) -> dict[str, bytes]:
             if len(chosen) == wanted:
                 break
             text = git(clone, "show", f"{ref}:{name}")
-            is_slow = clone == options.op_plugin and (len(text) > LARGEST_OPERATOR_FILE or LARGE_NUMBER.search(text))
-            if is_fit(name, text) and not is_slow:
+            if is_fit(name, text) and (clone == options.clone or is_quick_and_about_an_operator(name, text, operators)):
                 chosen[name] = text
     return chosen
+
+
+def is_quick_and_about_an_operator(name: str, text: bytes, operators: dict[str, str]) -> bool:
+    """Many of op-plugin's files are about torch_npu's own operators, which the simulator lacks."""
+    if len(text) > LARGEST_OPERATOR_FILE or LARGE_NUMBER.search(text):
+        return False
+    return any(own_operator(api, operators) for api in subjects.infer(text, name))
 
 
 def write_project(folder: Path, env: str, files: dict[str, bytes], tests: list[str], *more: str) -> Path:
@@ -106,6 +113,7 @@ def spelling(name: str) -> str:
 def list_operators(folder: Path, env: str) -> dict[str, str]:
     """Return the pair's aten operators by their spelling. This also builds the environment and the simulator."""
     listing = folder / "operators.txt"
+    write_project(folder, env, {"test_none.py": b""}, ["."])
     cost_of([*NPUMATRIX, "shell", env, "--", "python", "-c", LIST_OPERATORS, listing], folder)
     names = set(re.findall(r"aten::(\w+)", listing.read_text()))
     # Where several share a spelling, the one with the fewest underscores is the public one.
@@ -178,17 +186,25 @@ def break_builders(folder: Path, env: str, files: dict[str, bytes]) -> list[str]
     run(folder, NPUMATRIX_SIM_FAULTS=",".join(f"{builder}=raises" for builder in builders))
     cells, tests = results_in(folder)
     failures = [test for test in tests if test["outcome"] in ("failed", "error", "crashed")]
-    called = {api for test in failures for api in test["apis"] if api in test.get("calls", {})}
+    called = {api for test in failures for api in test["apis"] if got_as_far_as(api, test)}
     failing = [cell["api"] for cell in cells if cell["status"] == "fail" and not cell["api"].endswith(".py")]
     print(f"With {', '.join(builders)} raising, {len(failures)} tests and {len(failing)} APIs fail.")
     return [api for api in failing if api not in called]
 
 
+def got_as_far_as(api: str, failure: Line) -> bool:
+    """Whether a test that a builder's fault has ended had put an API to work on the device."""
+    if "as NPUMATRIX_SIM_FAULTS asks" not in failure["message"]:
+        return True  # It fails without the fault too.
+    call = failure.get("calls", {}).get(api, {})
+    return bool(call.get("raised_on")) or "device" in call.get("returned_on", ())
+
+
 def measure(folder: Path, env: str, options: argparse.Namespace) -> list[str]:
     """Print one pair's figures, and return the targets that they miss."""
-    files = choose_files(options, env)
+    operators = list_operators(folder, env)
+    files = choose_files(options, env, operators)
     sound = write_project(folder / "sound", env, files, list(files), 'apis = "auto"')
-    operators = list_operators(sound, env)
     # This also compiles the modules that the files import, which the timed runs then find.
     blamed = break_builders(folder / "builders", env, files)
     without_check = run(sound, WITHOUT_CHECK)
@@ -228,7 +244,7 @@ def main() -> None:
     parser.add_argument("--envs", nargs="+", default=["2.7.1", "2.12.0rc1"])
     parser.add_argument("--nn-files", type=int, default=30)
     parser.add_argument("--other-files", type=int, default=10)
-    parser.add_argument("--operator-files", type=int, default=80)
+    parser.add_argument("--operator-files", type=int, default=110)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="work in this new folder, and keep the results")
     options = parser.parse_args()

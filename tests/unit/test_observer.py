@@ -269,6 +269,11 @@ def test_a_long_test_with_no_subject_says_that_watching_stopped(lib):
     assert "first 10000 calls" in observation.blind_spot
 
 
+def test_an_object_that_is_made_and_never_used_is_only_built(lib):
+    assert observe(lambda: lib.Script(), ["lib.Script"]).calls["lib.Script"].only_built
+    assert not observe(lambda: lib.Script().train(), ["lib.Script"]).calls["lib.Script"].only_built
+
+
 def test_the_constructor_of_a_c_class_is_a_blind_spot(lib):
     assert "collections.deque" in observe(collections.deque, ["collections.deque"]).blind_spot
 

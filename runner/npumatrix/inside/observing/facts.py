@@ -30,6 +30,8 @@ class CallFacts:
     backward_fallbacks: tuple[str, ...] = ()
     # It was asked for float64, and gave float32.
     downcast: bool = False
+    # It made an object, as a module's constructor does, whose work never began.
+    only_built: bool = False
 
 
 @dataclass

@@ -45,7 +45,12 @@ class Evidence:
             fallbacks=tuple(sorted(self.fallbacks)),
             backward_fallbacks=tuple(sorted(self.backward_fallbacks)),
             downcast=self.downcast,
+            only_built=self._was_only_built(),
         )
+
+    def _was_only_built(self) -> bool:
+        has_worked = self.returned_on or self.raised_on or self.may_have_returned or UNKNOWN in self.built_on
+        return bool(self.built_on) and not has_worked
 
     def _places_of_returns(self) -> set[str]:
         """Return where the API's work returned or, failing that, where it was built."""

@@ -36,9 +36,9 @@ def reached(api: str, failure: Result, device: Device, *, watched: bool, missing
     if call is None:
         # The call may be invisible. A test that got as far as checking a result has made it.
         return bool(failure.blind_spot) and _failed_a_check(failure)
-    # Many tests compute their reference on the CPU first, and only then build the inputs for the device.
+    # Many tests make their module, or compute their reference on the CPU, before they build the device's inputs.
     _, raised_on = proof.places(call)
-    if _is_off_device(call, device) and not raised_on:
+    if call.only_built or (_is_off_device(call, device) and not raised_on):
         return failure.outcome in CRASHES or _failed_a_check(failure)
     return True
 
