@@ -207,9 +207,9 @@ def measure(folder: Path, env: str, options: argparse.Namespace) -> list[str]:
     sound = write_project(folder / "sound", env, files, list(files), 'apis = "auto"')
     # This also compiles the modules that the files import, which the timed runs then find.
     blamed = break_builders(folder / "builders", env, files)
-    without_check = run(sound, WITHOUT_CHECK)
     with_check = run(sound)
     cells, tests = results_in(sound)
+    without_check = run(sound, WITHOUT_CHECK)
     trials = plan_trials(cells, tests, operators)
     plant_wrong_results(folder / "wrong", env, files, trials)
 
