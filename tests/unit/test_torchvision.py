@@ -11,7 +11,7 @@ class Site(dict):
 
 def test_torchvision_loads_whatever_cuda_transfer_to_npu_claims(monkeypatch, tmp_path):
     monkeypatch.setattr(torch_npu_wheel, "_sha256", lambda *_: "")
-    source = b"def _check_cuda_version():\n    raise RuntimeError\n\n\n_check_cuda_version()\nloaded = True\n"
+    source = b"t_major, tv_major = 11, 12\nif t_major != tv_major:\n    raise RuntimeError\nloaded = True\n"
     site = Site({"torchvision/extension.py": source})
     torch_npu_wheel.finish(
         EnvironmentFacts(packages=("torch-npu==2.7.1",)), SimpleNamespace(repairs=()), site, None, tmp_path

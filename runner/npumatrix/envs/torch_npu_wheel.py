@@ -70,9 +70,9 @@ def _repair(repair: _Repair, site: SitePackages) -> bool:
 
 def _drop_cuda_check_of_torchvision(site: SitePackages) -> None:
     """Let torchvision's ordinary build load as its CPU build does. It rejects the CUDA that transfer_to_npu claims."""
-    file, check = "torchvision/extension.py", b"\n_check_cuda_version()\n"
+    file, check = "torchvision/extension.py", b"if t_major != tv_major:"
     if (content := site.read(file)) and check in content:
-        site.write(file, content.replace(check, b"\n"))
+        site.write(file, content.replace(check, b"if False:"))
 
 
 def _commit(site: SitePackages) -> str:
