@@ -25,7 +25,6 @@
 """The front door. nox installs the dependencies above by itself; the runner does the scheduling."""
 
 import json
-import shutil
 import sys
 from pathlib import Path
 
@@ -36,7 +35,6 @@ sys.path.insert(0, str(ROOT / "runner"))
 
 from npumatrix import cli  # noqa: E402
 from npumatrix.base.errors import UsageError  # noqa: E402
-from npumatrix.base.identity import code_digest  # noqa: E402
 from npumatrix.config.load import load  # noqa: E402
 from npumatrix.config.models import Config  # noqa: E402
 
@@ -56,22 +54,6 @@ def npumatrix(session: nox.Session, *arguments: str) -> None:
 
 def install(session: nox.Session, group: str) -> None:
     session.install("--editable", ".", "--group", group)
-
-
-def run_pytest(session: nox.Session, markers: str) -> None:
-    """Run some of the tests, and print the coverage unless the session's arguments choose among them."""
-    install(session, "test")
-    if session.posargs:
-        session.run(*PYTEST, "-m", markers, *session.posargs)
-        return
-    # Sessions add up for as long as the code stays the same.
-    data = ROOT / ".nox/coverage" / code_digest()
-    if not data.exists():
-        shutil.rmtree(data.parent, ignore_errors=True)
-    session.env["COVERAGE_FILE"] = str(data / "lines")
-    session.run("coverage", "run", "-m", *PYTEST, "-m", markers)
-    session.run("coverage", "combine", "--append", "--quiet")
-    session.run("coverage", "report")
 
 
 @nox.session(python=False)
@@ -117,14 +99,24 @@ def quick(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def tests(session: nox.Session) -> None:
-    """Run the project's own tests, except the heavy ones."""
-    run_pytest(session, f"not ({HEAVY})")
+    """Run the project's own tests, except the heavy ones. With no arguments, print the coverage too."""
+    install(session, "test")
+    pytest = (*PYTEST, "-m", f"not ({HEAVY})")
+    if session.posargs:
+        session.run(*pytest, *session.posargs)
+        return
+    session.env["COVERAGE_FILE"] = str(Path(session.create_tmp(), "coverage").absolute())
+    session.run("coverage", "erase")
+    session.run("coverage", "run", "-m", *pytest)
+    session.run("coverage", "combine", "--quiet")
+    session.run("coverage", "report")
 
 
 @nox.session(default=False)
 def heavy_tests(session: nox.Session) -> None:
     """Run the tests that need real torch wheels, Docker, Ray or Chromium."""
-    run_pytest(session, HEAVY)
+    install(session, "test")
+    session.run(*PYTEST, "-m", HEAVY, *session.posargs)
 
 
 @nox.session(default=False)

@@ -43,16 +43,15 @@ def shared_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path, shared_folder, request):
+def project(tmp_path, shared_folder):
     variables = variables_for_tests() | {
         "NPUMATRIX_CACHE": os.environ.get("NPUMATRIX_TEST_CACHE") or str(shared_folder / "cache"),
         "NPUMATRIX_LEASES": str(tmp_path / "leases"),
         "NPUMATRIX_SYSROOT": str(tmp_path / "no-ascend"),
     }
     project = Project(tmp_path / "my project", variables)
-    # An environment that has coverage measures `inside/`. Real torch would be slow under a tracer, and a container or
-    # a Ray node has nowhere to leave the data.
-    if MEASURING in variables and not any(map(request.node.get_closest_marker, ("real", "docker", "ray"))):
+    # An environment that has coverage measures `inside/`.
+    if MEASURING in variables:
         project.defaults["packages"].append(f"coverage=={importlib.metadata.version('coverage')}")
     return project
 
