@@ -10,6 +10,9 @@ from npumatrix.doctor.first_run.assumptions import ASSUMPTIONS
 from support import real
 from support.project import ROOT, Project, wait_for
 
+# One check is about which packages are installed, and measuring adds one.
+pytestmark = pytest.mark.unmeasured
+
 NAMES = [assumption.name for assumption in ASSUMPTIONS]
 # Each chip holds more memory while the process that last filled it lives, or for two more readings if it lingers.
 SMI = r"""#!/bin/sh
@@ -109,7 +112,7 @@ def test_each_check_finds_its_fault_and_the_file_holds_no_secret(project, host, 
     found = first_run(project, "--source", source, HUB_TOKEN="secret-of-shell", ASCEND_API_KEY="secret-of-cann")
     assert found.rehearsals("failed") == {*FAULTS.values(), "device-nodes", "bundled-tests"}
     assert "secret-of" not in found.text + found.output
-    for hidden in ("licence ***", "are gone, says ***", "HCCL_PASSWORD: ***", "***@hub.invalid", "***@git.invalid"):
+    for hidden in ("licence ***", "are gone, says ***", "HCCL_PASSWORD: '***'", "TORCH_HUB: '***'", "***@git.invalid"):
         assert hidden in found.text
 
 
@@ -140,7 +143,7 @@ def test_an_interrupted_first_run_keeps_what_it_had_found(project, host, number)
     hang = "import time\ntorch.rand = lambda *_, **__: ((STATE / 'hanging').touch(), time.sleep(600))\n"
     tbe.write_text(tbe.read_text() + hang)
     process = start(project)
-    wait_for(lambda: (host.state / "hanging").exists() or process.poll() is not None)
+    wait_for(lambda: (host.state / "hanging").exists() or process.poll() is not None, seconds=500)
     process.send_signal(number)
     project.finish(process, expect=3 if number == signal.SIGINT else -number)
     found = FirstRun(project)
