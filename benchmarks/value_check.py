@@ -9,6 +9,7 @@ This says nothing about real hardware.
 
 import argparse
 import json
+import math
 import re
 import shutil
 import sys
@@ -39,8 +40,9 @@ OPERATOR_PREFIXES = {
 BUILDERS = """arange eye full linspace logspace normal_ ones ones_like rand rand_like randint randn randn_like randperm
 uniform_ zeros zeros_like fill_ full_like"""
 LARGEST_OPERATOR_FILE = 4000
-# A file with such a number usually has tensors of that size.
-LARGE_NUMBER = re.compile(rb"(?<![\d.])\d{4}")
+# Some of op-plugin's tensors fill a chip. Their time would be the same on both sides, and so hide the check's.
+MOST_ELEMENTS = 1_000_000
+SHAPE = re.compile(rb"[(\[]((?:\d+,\s*)*\d+),?[)\]]")
 MOST_SURVIVING, MOST_MISJUDGED = 0.02, 0.05
 
 Line = dict[str, Any]
@@ -80,7 +82,8 @@ def choose_files(options: argparse.Namespace, env: str, operators: dict[str, str
 
 def is_quick_and_about_an_operator(name: str, text: bytes, operators: dict[str, str]) -> bool:
     """Many of op-plugin's files are about torch_npu's own operators, which the simulator lacks."""
-    if len(text) > LARGEST_OPERATOR_FILE or LARGE_NUMBER.search(text):
+    sizes = [math.prod(map(int, shape.split(b","))) for shape in SHAPE.findall(text)]
+    if len(text) > LARGEST_OPERATOR_FILE or max(sizes, default=0) > MOST_ELEMENTS:
         return False
     return any(own_operator(api, operators) for api in subjects.infer(text, name))
 
@@ -89,7 +92,7 @@ def write_project(folder: Path, env: str, files: dict[str, bytes], tests: list[s
     for name, text in files.items():
         (folder / "src" / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / "src" / name).write_bytes(text)
-    suite = ["[suite.real]", 'source = "real"', f"tests = {json.dumps(tests)}", "requirements = []", "timeout = 60"]
+    suite = ["[suite.real]", 'source = "real"', f"tests = {json.dumps(tests)}", "requirements = []"]
     lines = [*env_table(env), "[source.real]", 'path = "src"', *suite, "split = false", *more]
     (folder / "matrix.toml").write_text("\n".join(lines) + "\n")
     return folder
