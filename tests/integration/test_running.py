@@ -120,8 +120,8 @@ def test_a_scripts_tests_are_isolated_and_selected_one_by_one(project):
 
 def test_a_ci_host_needs_no_xmlrunner(project):
     block = "import xmlrunner; unittest.main(testRunner=xmlrunner.XMLTestRunner(output='reports'))"
-    project.suite({"test_a.py": script(block)})
-    assert project.run(CI="true").outcomes == {"test_one": "passed"}
+    project.suite({"test_a.py": script(block)}, vars={"CI": "true"})
+    assert project.run().outcomes == {"test_one": "passed"}
 
 
 def test_a_files_own_folder_is_importable_also_in_a_package(project):
