@@ -65,7 +65,7 @@ def test_noticed_module(): same(torch.nn.Softmax(0))
 def test_noticed_parameters():
     layer = torch.nn.Linear(2, 2)
     weight = layer.weight.half()
-    assert_close(layer.npu().half().weight.cpu(), weight)
+    assert_close(layer.npu().half().weight.data.cpu(), weight)
 @about("torch.Tensor.backward")
 def test_noticed_gradient():
     x = npu().requires_grad_()

@@ -134,7 +134,7 @@ class Rerun:
     def _run_operator(self, overload: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._is_stopped:  # The test has gone on, as it does after a subtest.
             raise _SeenEnough
-        if any(kind is not self._subject.torch.tensor_class for kind in types):
+        if any(map(self._tensors.takes_operators_over, types)):
             return NotImplemented  # The subclass goes first, and its own operators come back here.
         follower = self._follower
         was_muted, follower.is_muted = follower.is_muted, True

@@ -47,6 +47,10 @@ class Tensors:
             level = get_referents(*level)
         return list(filter(self._holds_data, found))
 
+    def takes_operators_over(self, kind: Any) -> bool:
+        """Whether a class of tensors runs operators by itself, on other tensors. Parameter does not."""
+        return kind.__torch_dispatch__ is not self._torch.module.Tensor.__torch_dispatch__
+
     def is_on_device(self, tensor: Any) -> bool:
         return self._torch.device_type(tensor) == "npu"
 
@@ -96,9 +100,7 @@ class Tensors:
         kind: Any = type(value)
         if not self._is_tensor(value) or kind.__name__ in FAKE_TENSOR_CLASSES:
             return False
-        # A subclass that takes operators over keeps its data in other tensors.
-        is_wrapper = kind.__torch_dispatch__ is not self._torch.module.Tensor.__torch_dispatch__
-        return not is_wrapper and self._torch.device_type(value) != "meta" and value.numel() > 0
+        return not self.takes_operators_over(kind) and self._torch.device_type(value) != "meta" and value.numel() > 0
 
     def _numbers_of(self, tensor: Any) -> Any:
         """Return the dense tensor in which a sparse or nested one keeps its numbers."""
