@@ -43,6 +43,8 @@ LARGEST_OPERATOR_FILE = 4000
 # Some of op-plugin's tensors fill a chip. Their time would be the same on both sides, and so hide the check's.
 MOST_ELEMENTS = 1_000_000
 SHAPE = re.compile(rb"[(\[]((?:\d+,\s*)*\d+),?[)\]]")
+# It multiplies matrices of 10,000 by 10,000.
+TOO_SLOW = ("test/test_matmul_npu.py",)
 MOST_SURVIVING, MOST_MISJUDGED = 0.02, 0.05
 
 Line = dict[str, Any]
@@ -75,7 +77,9 @@ def choose_files(options: argparse.Namespace, env: str, operators: dict[str, str
             if len(chosen) == wanted:
                 break
             text = git(clone, "show", f"{ref}:{name}")
-            if is_fit(name, text) and (clone == options.clone or is_quick_and_about_an_operator(name, text, operators)):
+            if not is_fit(name, text) or name in TOO_SLOW:
+                continue
+            if clone == options.clone or is_quick_and_about_an_operator(name, text, operators):
                 chosen[name] = text
     return chosen
 
