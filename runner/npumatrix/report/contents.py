@@ -11,7 +11,7 @@ from npumatrix.messages.translation import tr
 from npumatrix.report import wording
 from npumatrix.verdict import status
 from npumatrix.verdict.causes import grouping
-from npumatrix.verdict.causes.grouping import Cause
+from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.causes.suspects import Suspect, suspects
 from npumatrix.verdict.cells import totals
 from npumatrix.verdict.cells.table import Cell, Table

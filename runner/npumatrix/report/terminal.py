@@ -13,7 +13,7 @@ from npumatrix.report import wording
 from npumatrix.report.contents import Contents, at_most
 from npumatrix.store.events import Result
 from npumatrix.verdict import status
-from npumatrix.verdict.causes.grouping import Cause
+from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.cells.cell import Cell, message_of
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.history import History

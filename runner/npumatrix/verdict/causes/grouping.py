@@ -1,33 +1,28 @@
 """Grouping failures by cause, so that 400 red tests read as three problems."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from npumatrix.base.text import headline
 from npumatrix.messages.translation import tr
 from npumatrix.store.events import Result
 from npumatrix.verdict.causes import identity
+from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.cells.cell import message_of
 
 
-@dataclass(frozen=True)
-class Cause:
-    summary: str
-    tests: list[Result]
-
-    @property
-    def envs(self) -> list[str]:
-        return list(dict.fromkeys(test.env for test in self.tests))
-
-
 def group(tests: Iterable[Result]) -> list[Cause]:
-    """Group results by their outcome and the innermost error of their first failure. The commonest comes first."""
-    groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    """Group results by what their text shows. The commonest cause comes first."""
+    groups: dict[str, list[Result]] = defaultdict(list)
     for test in tests:
-        groups[test.outcome, identity.failures_of(test)[0].error].append(test)
-    ordered = sorted(groups.values(), key=len, reverse=True)
-    return [Cause(summary_of(members[0]), members) for members in ordered]
+        groups[digest(test.outcome, identity.failures_of(test)[0].error)].append(test)
+    causes = [Cause(name, summary_of(members[0]), members) for name, members in groups.items()]
+    return sorted(causes, key=lambda cause: -len(cause.tests))
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:10]
 
 
 def summary_of(test: Result) -> str:

@@ -1,0 +1,71 @@
+"""A cause as the text of a bug report."""
+
+from collections.abc import Iterator
+
+from npumatrix.base.text import headline, one_line, printable
+from npumatrix.messages import parts
+from npumatrix.messages.translation import speaking, tr
+from npumatrix.report import markdown, tasks, wording
+from npumatrix.report.contents import at_most
+from npumatrix.store.run import Run
+from npumatrix.verdict.causes.cause import Cause
+from npumatrix.verdict.cells.cell import message_of
+
+_WIDEST_TITLE = 120
+_MOST_APIS = 10
+_MOST_TESTS = 5
+_MOST_LINES = 40
+_WIDEST_LINE = 300
+
+
+def render(run: Run, cause: Cause, language: str) -> str:
+    """Return Markdown for an issue tracker, in "en" or "zh". Its first line is the title."""
+    with speaking(language):
+        return "\n\n".join(_paragraphs(run, cause)) + "\n"
+
+
+def _paragraphs(run: Run, cause: Cause) -> Iterator[str]:
+    subject = cause.culprit.operator or "".join(cause.apis[:1])
+    title = headline(one_line(parts.titled(subject, cause.summary) if subject else cause.summary), _WIDEST_TITLE)
+    yield f"# {markdown.text(title)}"
+    yield "\n".join(f"- {fact}" for fact in _facts(run, cause))
+    yield from markdown.bullets(tr("## Versions"), [markdown.text(_versions(run, env)) for env in cause.envs])
+    if command := tasks.command(run, cause):
+        yield from (tr("## To reproduce"), markdown.block(command))
+    yield from (tr("## Error"), _excerpt(message_of(cause.tests[0])))
+    tests = at_most(list(dict.fromkeys(test.id for test in cause.tests)), _MOST_TESTS)
+    yield from markdown.bullets(tr("## Tests"), list(map(markdown.code, tests)))
+
+
+def _facts(run: Run, cause: Cause) -> Iterator[str]:
+    yield parts.titled(tr("Origin"), f"`{cause.origin}` {tasks.meaning(cause.origin)}")
+    if culprit := tasks.culprit(cause):
+        yield parts.titled(tr("At fault"), markdown.text(culprit))
+    if onset := tasks.onset(cause):
+        yield markdown.text(onset)
+    yield parts.titled(tr("Failed"), parts.RESULTS.of(len(cause.tests)))
+    if cause.apis:
+        yield parts.titled(tr("APIs"), parts.with_commas(at_most(list(map(markdown.code, cause.apis)), _MOST_APIS)))
+    yield markdown.text(tr("Cause {cause} of run {run}", cause=cause.id, run=run.header.id))
+
+
+def _versions(run: Run, env: str) -> str:
+    """Say what a column ran on. A reader must not take the simulator for a chip."""
+    column = run.header.columns[env]
+    facts = {"torch": column.torch, "torch_npu": column.torch_npu}
+    for build in run.prepared[env][:1]:
+        installed = dict(package.partition("==")[::2] for package in build.packages)
+        facts = {"torch": installed.get("torch", ""), "torch_npu": installed.get("torch-npu", "")}
+        facts |= {"CANN": build.cann, "Python": build.python, tr("driver"): build.host.driver}
+    facts |= {source.name: source.commit for source in run.sources_of(env)}
+    known = parts.with_commas(f"{name} {version}" for name, version in facts.items() if version)
+    return parts.titled(env, parts.sentences(*filter(None, [wording.banner(run, env), known])))
+
+
+def _excerpt(message: str) -> str:
+    """Return the start and the end of a message as a block of code. The error is at one of them."""
+    lines = [line[:_WIDEST_LINE] for line in printable(message).strip().splitlines()]
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = ["..."]
+    # No line can end a block that is indented, as a line of backticks would end a fenced one.
+    return "\n".join(f"    {line}".rstrip() for line in lines)

@@ -1,0 +1,79 @@
+"""triage.json: what `triage` found out about a run's causes. Add fields with defaults, and change nothing else."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from npumatrix.base import files
+from npumatrix.base.errors import UsageError
+from npumatrix.base.redaction import redactor
+from npumatrix.store.events import Key, Record
+
+NAME = "triage.json"
+
+# Whose fault a failure is, in the order in which reports show them.
+Origin = Literal["device", "patch", "wheel", "environment", "test", "order", "flaky", "limit", "aftermath", "unknown"]
+
+
+class Culprit(Record, frozen=True):
+    """What exactly is at fault, as far as that is known."""
+
+    # Such as "aten::mul", or CANN's "aclnnMul".
+    operator: str = ""
+    # The patch's path in its source, and the "@@" line of its hunk.
+    patch: str = ""
+    hunk: str = ""
+    # The id of the earlier test that leaves a test failing.
+    after: str = ""
+
+
+class Onset(Record, frozen=True):
+    """What changed between the last run without a cause and the first with it."""
+
+    # The source whose commits these are, and the full id and the subject of the one that brought the cause.
+    source: str = ""
+    commit: str = ""
+    subject: str = ""
+    # If no one commit was shown: the last that is known to be good, and the first that is known to be bad.
+    between: tuple[str, str] | None = None
+    # Each package, or "CANN", that changed, with its versions before and after.
+    versions: tuple[tuple[str, str, str], ...] = ()
+
+
+class Finding(Record, frozen=True):
+    """What experiments showed about a cause, or about some of its tests."""
+
+    # The id that the cause has from the text alone.
+    cause: str
+    # "unknown" leaves the origin that the text shows.
+    origin: Origin = "unknown"
+    culprit: Culprit = Culprit()
+    onset: Onset = Onset()
+    # The tests that are split off from the cause, each as (environment, suite, id). Empty means all the others.
+    tests: tuple[Key, ...] = ()
+    # The tests that were run again. The first makes the best example.
+    tried: tuple[Key, ...] = ()
+
+
+def read(folder: Path) -> list[Finding]:
+    """Return a run's findings. It has none until it has been triaged."""
+    try:
+        return msgspec.json.decode((folder / NAME).read_bytes(), type=list[Finding])
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise UsageError(f"cannot read {folder / NAME}: {error}. Remove it, and run `npumatrix triage`.") from None
+
+
+def write(folder: Path, findings: Sequence[Finding]) -> None:
+    """Replace a run's findings."""
+    encoded = msgspec.json.encode(list(map(_without_secrets, findings)))
+    files.write(folder / NAME, msgspec.json.format(encoded, indent=1).decode() + "\n")
+
+
+def _without_secrets(finding: Finding) -> Finding:
+    """A commit's subject is the only free text. All else is a name, by which something is looked up."""
+    return replace(finding, onset=replace(finding.onset, subject=redactor().scrub(finding.onset.subject)))

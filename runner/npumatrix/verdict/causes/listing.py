@@ -1,0 +1,96 @@
+"""A run's causes as a list of tasks: what the text shows, joined with what `triage` found, waivers and earlier runs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, get_args
+from weakref import WeakKeyDictionary
+
+from npumatrix.store import findings
+from npumatrix.store.events import Key, Result
+from npumatrix.store.findings import Culprit, Finding, Origin
+from npumatrix.verdict import status
+from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.causes.cause import Cause
+from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.waivers.known import Known
+
+ORIGINS: tuple[Origin, ...] = get_args(Origin)
+
+
+class _Listed(NamedTuple):
+    found: list[Finding]
+    known: Known
+    causes: list[Cause]
+
+
+# Each of a run's reports asks.
+_listed: WeakKeyDictionary[Table, _Listed] = WeakKeyDictionary()
+
+
+def causes_of(table: Table) -> list[Cause]:
+    """Return the causes of all that failed or could not be run: new ones first, waived ones last, and by size."""
+    found, known = findings.read(table.run.folder), status.known(table.run)
+    if table not in _listed or _listed[table][:2] != (found, known):
+        _listed[table] = _Listed(found, known, _list(table, found, known))
+    return _listed[table].causes
+
+
+def by_origin(causes: Iterable[Cause]) -> dict[Origin, list[Cause]]:
+    """Group causes under the origins that they have, in the order of `ORIGINS`."""
+    groups: dict[Origin, list[Cause]] = {origin: [] for origin in ORIGINS}
+    for cause in causes:
+        groups[cause.origin].append(cause)
+    return {origin: members for origin, members in groups.items() if members}
+
+
+def key_of(test: Result) -> Key:
+    """Return the name by which a finding knows a test."""
+    return test.env, test.suite, test.id
+
+
+def _list(table: Table, found: Sequence[Finding], known: Known) -> list[Cause]:
+    findings_of: dict[str, list[Finding]] = defaultdict(list)
+    for finding in found:
+        findings_of[finding.cause].append(finding)
+    blamed = _blamed_apis(table)
+
+    causes = []
+    for whole in grouping.group(table.run.troubled):
+        for cause in _with_findings(whole, findings_of[whole.id]):
+            apis = Counter(api for test in cause.tests for api in blamed.get(id(test), ()))
+            tests = sorted(cause.tests, key=known.covers)
+            waived = sum(map(known.covers, tests))
+            causes.append(replace(cause, tests=tests, apis=tuple(api for api, _ in apis.most_common()), waived=waived))
+    return sorted(causes, key=lambda cause: (not cause.is_new, cause.is_known, -len(cause.tests)))
+
+
+def _blamed_apis(table: Table) -> dict[int, list[str]]:
+    """Return the APIs that each failure counts against, by the failure's `id`."""
+    blamed: dict[int, list[str]] = defaultdict(list)
+    for cell in table.cells:
+        if not cell.is_file:
+            for test in cell.failures:
+                blamed[id(test)].append(cell.api)
+    return blamed
+
+
+def _with_findings(whole: Cause, found: Sequence[Finding]) -> Iterator[Cause]:
+    """Yield the parts that `triage` has split off from a cause, and then the rest of it."""
+    left = {key_of(test): test for test in whole.tests}
+    for finding in found:
+        if tests := [left.pop(key) for key in finding.tests if key in left]:
+            culprit = finding.culprit
+            suffix = grouping.digest(finding.origin, culprit.operator, culprit.patch, culprit.after)[:4]
+            yield _as_found(Cause(f"{whole.id}-{suffix}", grouping.summary_of(tests[0]), tests), finding)
+    if left:
+        for_the_rest = next((finding for finding in found if not finding.tests), Finding(whole.id))
+        yield _as_found(replace(whole, tests=list(left.values())), for_the_rest)
+
+
+def _as_found(cause: Cause, finding: Finding) -> Cause:
+    tests = sorted(cause.tests, key=lambda test: key_of(test) not in finding.tried[:1])
+    cause = replace(cause, tests=tests, onset=finding.onset)
+    if finding.origin == "unknown" or (finding.origin == cause.origin and finding.culprit == Culprit()):
+        return cause
+    return replace(cause, origin=finding.origin, culprit=finding.culprit)
