@@ -1,16 +1,14 @@
 """What earlier runs said: since when a cell has failed, and which tests are flaky."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self, get_args
 
-from npumatrix.base.errors import UsageError
 from npumatrix.messages.translation import tr
-from npumatrix.store import journal
-from npumatrix.store.events import Column, Selection
+from npumatrix.store.events import FAILURES, Column, Selection, Started
 from npumatrix.store.reports import CellOutline, ReportJson, read_report
-from npumatrix.store.results import Results
+from npumatrix.store.results import Results, header_if_readable
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.cells.table import Cell
@@ -27,6 +25,27 @@ class EarlierStatus(NamedTuple):
     status: str
 
 
+class Score(NamedTuple):
+    """How one column of a run ended."""
+
+    device: str
+    proven_apis: int
+    failed_tests: int
+
+    @classmethod
+    def of(cls, device: str, proven_apis: int, counts: Mapping[str, int]) -> Self:
+        return cls(device, proven_apis, sum(counts.get(outcome, 0) for outcome in FAILURES))
+
+
+class Night(NamedTuple):
+    """A run that was meant to test the same things as this one."""
+
+    run: str
+    started: str
+    complete: bool
+    scores: dict[str, Score]
+
+
 class History:
     """The earlier statuses of each cell. A run on another kind of device says nothing about it."""
 
@@ -37,11 +56,12 @@ class History:
         columns: Mapping[str, Column] | None = None,
         *,
         has_older: bool = False,
+        comparable: Container[Path] = (),
     ) -> None:
         """Read `runs`, which come oldest first.
 
         `selection` and `columns` are those of the run whose history this is. `has_older` says that there were runs
-        before these.
+        before these. Those that are `comparable` become its `nights`.
         """
         self._selection = selection
         self._columns = columns or {}
@@ -49,9 +69,12 @@ class History:
         # (Environment, test) -> in how many runs it passed only on a retry.
         self.flaky: Counter[tuple[str, str]] = Counter()
         self._cells: dict[tuple[str, str, str], list[EarlierStatus]] = defaultdict(list)
+        self.nights: list[Night] = []
         for folder in runs:
             if report := read_report(folder):
                 self._add(folder.name, report)
+                if folder in comparable and not status.is_narrower(selection, report.selection):
+                    self.nights.append(_night(folder.name, report))
 
     @classmethod
     def before(cls, run: Run, window: int = WINDOW) -> Self:
@@ -59,18 +82,20 @@ class History:
         results = Results(run.folder.parent)
         last_pruned = results.last_pruned()
         has_older = bool(last_pruned)
-        chosen: list[Path] = []
+        chosen: dict[Path, Started] = {}
         for folder in reversed(results.before(run.folder)):
             # A run that pruning spared has a gap after it, in which anything may have happened.
             if folder.name < last_pruned:
                 break
-            if not _may_speak_for(folder, run):
+            header = header_if_readable(folder)
+            if not header or not baseline.is_of_same_matrix(header, run.header):
                 continue
             if len(chosen) == window:
                 has_older = True
                 break
-            chosen.append(folder)
-        return cls(chosen[::-1], run.header.selection, run.header.columns, has_older=has_older)
+            chosen[folder] = header
+        comparable = {folder for folder, header in chosen.items() if baseline.is_comparable(header, run.header)}
+        return cls(sorted(chosen), run.header.selection, run.header.columns, has_older=has_older, comparable=comparable)
 
     def _add(self, run: str, report: ReportJson[CellOutline]) -> None:
         if report.selection.disabled_only != self._selection.disabled_only:
@@ -91,6 +116,16 @@ class History:
     def of(self, cell: Cell) -> list[EarlierStatus]:
         """Return a cell's earlier statuses, oldest first."""
         return self._cells.get((cell.api, cell.env, cell.device), [])
+
+    def statuses_in(self, night: Night) -> dict[tuple[str, str], str]:
+        """Return the status that each API had in each environment, unless it was "n/a"."""
+        statuses = {}
+        for (api, env, _), earlier in self._cells.items():
+            for past in reversed(earlier):
+                if past.run == night.run:
+                    statuses[api, env] = past.status
+                    break
+        return statuses
 
     def has_changed(self, cell: Cell) -> bool:
         past = self.of(cell)
@@ -122,8 +157,9 @@ def _status_today(cell: CellOutline, device: str) -> str:
     return "unsupported" if cell.unsupported else "unproven"
 
 
-def _may_speak_for(folder: Path, run: Run) -> bool:
-    try:
-        return baseline.is_of_same_matrix(journal.read_header(folder), run.header)
-    except UsageError:
-        return False
+def _night(run: str, report: ReportJson[CellOutline]) -> Night:
+    scores = {}
+    for env, summary in report.summary.items():
+        column = report.envs[env]
+        scores[env] = Score.of(column.device, summary.proven, column.counts)
+    return Night(run, report.started, report.complete, scores)

@@ -6,6 +6,7 @@ and a waiver can cover a cell's shortfall or a regression.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 from npumatrix.base.errors import Exit
@@ -96,6 +97,25 @@ class Terms:
 
 def decide(table: Table, terms: Terms, faults: Iterable[Message], found: Iterable[Difference]) -> Decision:
     """Apply every rule of sign-off. `faults` and the differences in `found` are those that lie outside the run."""
+    known = Known.today(table.run, terms.waivers)
+    return _decide(table, terms, known, [*consistency.disagreements(table), *faults], found)
+
+
+def preview(table: Table) -> Decision:
+    """Apply the rules that need only a run's journal, to its whole matrix and with the waivers that it was given.
+
+    A refusal here is one of sign-off. The lack of any grants nothing, since the sources and the wheel are not checked.
+    """
+    run = table.run
+    known = status.known(run)
+    if run.waived and run.waived.day != date.today():
+        known = Known(run, run.waived.waivers, date.today())
+    return _decide(table, Terms(envs=list(dict.fromkeys([*run.header.matrix, *table.envs]))), known, [], [])
+
+
+def _decide(
+    table: Table, terms: Terms, known: Known, faults: Iterable[Message], found: Iterable[Difference]
+) -> Decision:
     run, envs = table.run, terms.envs
     present = [env for env in envs if env in table.envs]
     decision = Decision(envs, run=run.header.id, rehearsal=terms.rehearsal)
@@ -103,9 +123,8 @@ def decide(table: Table, terms: Terms, faults: Iterable[Message], found: Iterabl
     for warning in table.warnings:
         if warning.env in ("", *envs):
             decision.add(decision.warnings, evidence.with_env(warning))
-    known = Known.today(run, terms.waivers)
 
-    faults = [*consistency.disagreements(table), *faults, *evidence.faults_of_run(run, envs, known)]
+    faults = [*faults, *evidence.faults_of_run(run, envs, known)]
     for env in envs:
         faults += evidence.faults_of_column(table, env, terms.commits, rehearsal=terms.rehearsal)
     faults += _faults_of_waivers(table, envs, known)
