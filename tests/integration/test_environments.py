@@ -3,6 +3,7 @@ import http.server
 import os
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -133,6 +134,15 @@ def test_torchs_cpu_build_can_come_from_a_flat_folder(project, index, own_cache,
     wheel(folder, "torch", f"{TORCH_VERSION}+cpu", {"torch/__init__.py": ""})
     project.suite({"test_a.py": PASSING}, envs=[], extra=f'[env.one]\ntorch = "{TORCH_VERSION}"\n')
     assert project.run(**{variable: url}).report["envs"]["one"]["torch_build"] == "CPU build"
+
+
+def test_a_wheel_that_is_rebuilt_in_a_find_links_folder_is_the_one_tested(project, toy_pair, own_cache):
+    test = "import marker\ndef test_rebuilt(): assert marker.rebuilt"
+    project.suite({"test_a.py": test}, envs=[], extra=f"[env.one]\n{toy_pair}")
+    for rebuilt, status in ((False, 1), (True, 0)):
+        files = {"marker.py": f"{rebuilt = }"}
+        wheel(Path(project.variables["UV_FIND_LINKS"]), "torch_npu", TORCH_VERSION, files)
+        assert project.run(expect=status).lines[0]["outcome"] == ("passed" if rebuilt else "failed")
 
 
 def test_the_ordinary_build_stands_in_when_the_cpu_index_fails(project, toy_pair, index, own_cache):

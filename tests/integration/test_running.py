@@ -99,8 +99,8 @@ def test_how_a_script_ends_decides_the_files_outcome(project):
     project.suite(files)
     run = project.run(expect=3)
     assert by_id(run) == {
-        **dict.fromkeys(["test_off.py", "test_pass.py", "test_exits.py", "test_skips.py", "test_twice.py"], "skipped"),
-        **dict.fromkeys(["test_breaks.py", "test_breaks_after.py"], "error"),
+        **dict.fromkeys(["test_off.py", "test_pass.py", "test_exits.py", "test_skips.py"], "skipped"),
+        **dict.fromkeys(["test_breaks.py", "test_breaks_after.py", "test_twice.py"], "error"),
         **{f"test_{name}.py::T::test_one": "passed" for name in ("breaks_after", "twice", "runner", "not_direct")},
         "test_for_pytest.py::test_ok": "passed",
     }

@@ -114,7 +114,7 @@ def test_the_file_takes_the_blame_when_no_test_is_running(events, outcomes, word
         [wire.TaskFinished(0, ""), TIMEOUT],
         [wire.TaskFinished(0, ""), OUT_OF_MEMORY],
         [wire.TaskFinished(1, ""), wire.Exited(0)],
-        [wire.FileEnded("skipped", reason=wire.Reason("second-suite")), wire.TaskFinished(1, ""), wire.Exited(0)],
+        [wire.FileEnded("skipped", reason=wire.Reason("switched-off")), wire.TaskFinished(1, ""), wire.Exited(0)],
         [wire.FailedLater("", wire.Reason("failed-in-cleanup", {"error": "boom"}), ""), *CLEAN_END],
     ],
 )

@@ -219,6 +219,14 @@ def test_since_refuses_a_test_that_is_gone_unless_waived(night, waivers, in_rele
     assert not any("no longer needed" in note for note in waived.notes)
 
 
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_a_baseline_that_could_hide_a_loss_must_be_accepted(night, device):
+    release, report = night([PROVEN], device=device), night([PROVEN])
+    refused = signoff(report, since=release)
+    assert codes(refused) == ["weak-baseline"]
+    assert signoff(report, since=release, accept=refused.to_accept).granted
+
+
 def test_since_reads_only_an_intact_bundle(night):
     released = signoff(night([PROVEN, about(NEG, "test_x")])).bundle
     report = night([PROVEN, about(NEG, "test_x", "skipped")])

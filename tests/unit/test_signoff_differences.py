@@ -140,6 +140,14 @@ def test_a_wheel_that_was_replaced_is_refused(release):
     assert kinds(report, wheels=[copy]) == []
 
 
+def test_a_wheel_that_was_rebuilt_in_a_find_links_folder_is_refused(release, monkeypatch):
+    monkeypatch.setenv("UV_FIND_LINKS", str(release.wheel.parent))
+    report = release.tested(env=f'{TORCH}torch_npu = "2.7.1"')
+    assert kinds(report) == []
+    release.wheel.write_text("rebuilt")
+    assert kinds(report) == ["wheel"]
+
+
 def test_a_wheel_from_the_command_line_must_be_named_again(release):
     report = release.tested(env=f'{TORCH}torch_npu = "2.7.1"', wheels=(str(release.wheel),))
     assert kinds(report) == ["wheel"]

@@ -103,7 +103,9 @@ class _Candidate:
     def _of_wheel(self, env: str) -> Iterator[Difference]:
         """A wheel from an index needs no check, since an index never replaces a release."""
         tested = wheels_of(self._run, env)
-        requirement = self._wheel_in_matrix(env)
+        recipe = Recipe.of(self._matrix, env, self._run.header.columns[env].device)
+        among_packages = (package for package in recipe.packages if package_name(package) == "torch-npu")
+        requirement = next(among_packages, recipe.torch_npu)
         file = local_path(requirement)
         if given := self._wheel_on_command_line(env):
             if not (file and file.is_file() and [files.file_digest(file)] == tested):
@@ -115,11 +117,8 @@ class _Candidate:
             yield from self._of_named_wheel(env, file)
         elif downloads.is_replaceable(requirement):
             yield Difference.of("unchecked", [env, tested], messages.WHEEL_FROM_URL(env=env))
-
-    def _wheel_in_matrix(self, env: str) -> str:
-        recipe = Recipe.of(self._matrix, env, self._run.header.columns[env].device)
-        among_packages = (package for package in recipe.packages if package_name(package) == "torch-npu")
-        return next(among_packages, recipe.torch_npu)
+        elif (in_folders := recipe.wheels_in_folders) and set(tested).isdisjoint(map(files.file_digest, in_folders)):
+            yield from self._of_named_wheel(env, in_folders[0])
 
     def _wheel_on_command_line(self, env: str) -> Path | None:
         version = self._run.header.columns[env].torch_npu

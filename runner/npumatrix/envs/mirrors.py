@@ -6,7 +6,7 @@ uv does not read pip's settings, which is where most mirrors are set.
 import configparser
 import os
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,14 @@ def has_extra_sources(project: Path) -> bool:
     )
 
 
+def wheel_folders(project: Path) -> list[Path]:
+    """Return the folders of this host that are searched for wheels, as `find-links`."""
+    links = uv_variables(project).get("UV_FIND_LINKS", "").split(",")
+    for settings in _uv_settings(project):
+        links += settings.get("find-links", [])
+    return _folders_among(links)
+
+
 def for_container(project: Path) -> tuple[dict[str, str], list[Path]]:
     """Return the variables that a build in a container needs, and the files and folders that they name."""
     everything = uv_variables(project)
@@ -91,6 +99,10 @@ def _local_sources(variables: Mapping[str, str]) -> list[Path]:
     for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"):
         sources += variables.get(name, "").split()
     sources.append(os.environ.get("NPUMATRIX_TORCH_INDEX", ""))
+    return _folders_among(sources)
+
+
+def _folders_among(sources: Iterable[str]) -> list[Path]:
     folders = []
     for source in sources:
         if source.startswith("/"):

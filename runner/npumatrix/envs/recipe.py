@@ -21,7 +21,7 @@ from npumatrix.config.models import DEFAULT_IMAGE, Config
 from npumatrix.config.names import is_local_package
 from npumatrix.config.project import Project
 from npumatrix.devices import Cann
-from npumatrix.envs import downloads
+from npumatrix.envs import downloads, mirrors
 from npumatrix.store.events import Device
 
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
@@ -162,6 +162,15 @@ class Recipe:
         return [*named, *filter(Path.exists, needed)]
 
     @property
+    def wheels_in_folders(self) -> list[Path]:
+        """The files that `find-links` has for this version of torch_npu. Unlike an index, a folder gets rebuilds."""
+        if not self.torch_npu or local_path(self.torch_npu):
+            return []
+        # A request for a version takes its local builds too, such as 2.7.1+git1a2b3c.
+        names = f"torch_npu-{self.torch_npu}[-+]*.whl"
+        return sorted(wheel for folder in mirrors.wheel_folders(self.project) for wheel in folder.glob(names))
+
+    @property
     def unwanted(self) -> list[str]:
         """The packages that are left out, although another asks for them."""
         # The ordinary build of torch brings NVIDIA's triton, which breaks torch_npu's inductor, and would overwrite
@@ -227,10 +236,11 @@ class Recipe:
     def fingerprint(self, cann: Cann | None, interpreter: str) -> Fingerprint:
         """Return everything that decides what a build of this recipe holds."""
         requirements = self.requirements(cann)
+        in_folders = [portable(str(wheel)) for wheel in self.wheels_in_folders]
         return {
             "requirements": sorted(map(portable, requirements)),
             "needs": [portable(need.requirement) for need in self.open_needs()],
-            "downloads": downloads.versions_behind(requirements),
+            "downloads": downloads.versions_behind(requirements) + in_folders,
             "torch": self.torch,
             "torch index": files.digest(torch_index())[:8] if self.torch else "",
             "repairs": sorted(self.repairs),

@@ -71,6 +71,7 @@ WHEEL_OF_OTHER_REPOSITORY = Template(
 WHEEL_OF_OTHER_COMMIT = Template(
     "signoff-wheel-of-other-commit", "the wheel of {env} was built from {tested}, but source {source} is at {now}"
 )
+WEAK_BASELINE = Template("signoff-weak-baseline", "run {run} of --since is {flaw}, so a loss may go unnoticed")
 
 # A cell. The first two hold its reasons, which are the rest.
 CELL_REFUSED = Template("signoff-cell", "{api} on {env}: {reasons}")
@@ -99,7 +100,6 @@ WAIVER_UNUSED = Template("signoff-waiver-unused", "a waiver is no longer needed:
 MATRIX_UNRECORDED = Template("signoff-matrix-unrecorded", "the run is too old to say what its matrix held")
 ACCEPTS_NOTHING = Template("signoff-accepts-nothing", '--accept: this run has no difference named "{name}"')
 WHEEL_CHECKED = Template("signoff-wheel-checked", "the wheel being signed on {env} is {file} (sha256 {digest})")
-WEAK_BASELINE = Template("signoff-weak-baseline", "run {run} of --since is {flaw}, so a loss may go unnoticed")
 
 # The flaws of the run that --since names
 FLAW_FILTERED = Template("flaw-filtered", "filtered")

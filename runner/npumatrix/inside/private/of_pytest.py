@@ -79,10 +79,8 @@ def take_subtests(item: Any, add_subtest: Callable[..., None], add_skip: Callabl
 
     if not issubclass(getattr(item, "cls", None) or object, unittest.TestCase):
         return
-    pytests_add_skip = getattr(item, "addSkip", None)
-    if pytests_add_skip is None:
-        report_missing("pytest's TestCaseFunction.addSkip", "a failing subtest may go unnoticed")
-        return
+    # Without this one a failing subtest could go unnoticed, so its absence is an error and not a warning.
+    pytests_add_skip = item.addSkip
 
     def add_any_skip(case: Any, reason: str) -> None:
         if not add_skip(case, reason):

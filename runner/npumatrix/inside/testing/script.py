@@ -107,7 +107,7 @@ class ScriptPlugin:
     def _run_tests(self, suite: unittest.TestSuite) -> unittest.TestResult:
         """Run a suite under pytest. The script is told that all went well, as the outcomes are reported elsewhere."""
         if self._has_run_tests:
-            self._channel.send(wire.FileEnded("skipped", reason=wire.Reason("second-suite")))
+            self._channel.send(wire.FileEnded("error", reason=wire.Reason("second-suite")))
             return unittest.TestResult()
         self._has_run_tests = True
         self._loaded.take(suite)

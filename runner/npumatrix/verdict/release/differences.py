@@ -9,6 +9,8 @@ from npumatrix.messages import Message, Template, parts, planning
 from npumatrix.messages import signoff as messages
 from npumatrix.store.events import PatchRecord
 from npumatrix.store.run import Run
+from npumatrix.verdict import status
+from npumatrix.verdict.cells import proof
 
 _DIGITS_IN_NAME = 8
 # PyTorch ships its tests' helpers in its wheel. A patch to those changes the tests, and not what they test.
@@ -49,6 +51,25 @@ def in_column(run: Run, env: str) -> Iterator[Difference]:
         if notice.env == env and notice.code == messages.LISTED_IN_NO_VERSION.code:
             what = parts.TITLED(title=env, text=notice.message)
             yield Difference.of("unmatched", [env, notice.values], what)
+
+
+def of_baseline(release: Run, envs: Sequence[str], rehearsal: bool) -> Iterator[Difference]:
+    """Yield what the run of `--since` lacks. A test that it did not run on a chip cannot be seen to get worse."""
+    flaws = []
+    if status.filters_of(release):
+        flaws.append(messages.FLAW_FILTERED())
+    if not release.finished or any(notice.problem for notice in release.notices):
+        flaws.append(messages.FLAW_INCOMPLETE())
+    for env in envs:
+        if env not in release.header.columns:
+            flaws.append(messages.FLAW_WITHOUT_ENV(env=env))
+        elif release.header.columns[env].device == "cpu":
+            flaws.append(messages.FLAW_CPU(env=env))
+        elif proof.device_of(release, env) == "sim" and not rehearsal:
+            flaws.append(messages.FLAW_SIMULATED(env=env))
+    for flaw in flaws:
+        what = messages.WEAK_BASELINE(run=release.header.id, flaw=flaw)
+        yield Difference.of("baseline", what.text, what)
 
 
 def wheels_of(run: Run, env: str) -> list[str]:

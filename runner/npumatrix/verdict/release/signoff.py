@@ -16,7 +16,6 @@ from npumatrix.messages import results as run_messages
 from npumatrix.messages import signoff as messages
 from npumatrix.store.events import WaiverRecord
 from npumatrix.verdict import status
-from npumatrix.verdict.cells import proof
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes import diff
 from npumatrix.verdict.changes.surroundings import SHORT
@@ -133,7 +132,8 @@ def _decide(
         decision.refuse(fault)
 
     in_run = [difference for env in present for difference in differences.in_column(run, env)]
-    _judge_differences(decision, [*found, *in_run], terms)
+    of_baseline = differences.of_baseline(terms.since.run, envs, terms.rehearsal) if terms.since else ()
+    _judge_differences(decision, [*found, *in_run, *of_baseline], terms)
     needed = _judge_cells(decision, table, present, known)
     if terms.since:
         needed += _compare_with_release(decision, terms.since, table, known)
@@ -253,24 +253,7 @@ def _compare_with_release(decision: Decision, release: Table, table: Table, know
                 decision.add(decision.waived, change)
             else:
                 decision.refuse(change)
-    for flaw in _flaws_of_baseline(release, decision):
-        decision.add(decision.notes, messages.WEAK_BASELINE(run=decision.since, flaw=flaw))
     return compared.waivers
-
-
-def _flaws_of_baseline(release: Table, decision: Decision) -> Iterator[Message]:
-    run = release.run
-    if status.filters_of(run):
-        yield messages.FLAW_FILTERED()
-    if status.problems(run):
-        yield messages.FLAW_INCOMPLETE()
-    for env in decision.envs:
-        if env not in release.envs:
-            yield messages.FLAW_WITHOUT_ENV(env=env)
-        elif run.header.columns[env].device == "cpu":
-            yield messages.FLAW_CPU(env=env)
-        elif proof.device_of(run, env) == "sim" and not decision.rehearsal:
-            yield messages.FLAW_SIMULATED(env=env)
 
 
 def _notes(table: Table, envs: Sequence[str]) -> Iterator[Message]:
