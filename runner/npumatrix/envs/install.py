@@ -45,6 +45,8 @@ def install(recipe: Recipe, cann: Cann | None, pip: Pip, scratch: Path, say: too
     arguments = [*_excluding(recipe.unwanted, scratch), *requirements]
     for requirement in filter(downloads.is_replaceable, requirements):
         arguments.append(f"--refresh-package={package_name(requirement)}")
+    if recipe.wheels_in_folders:
+        arguments.append("--refresh-package=torch-npu")  # uv takes the same version for the same wheel
 
     # uv would keep an unpacked copy of every night's wheel for good. It does not unpack one that is installed already.
     local_wheels = [path for path in requirements if path.startswith("/") and path.endswith(".whl")]
