@@ -6,6 +6,7 @@ import sys
 import pytest
 from hypothesis import settings
 
+from support import forked
 from support.ascend import TORCH_VERSION, StandInHost, stand_in_torch
 from support.project import BASE_IMAGE, Project, variables_for_tests
 
@@ -21,6 +22,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "project" in item.fixturenames:
             item.add_marker("slow")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fork_server():
+    """Started before any test has changed the variables that it inherits."""
+    forked.start_server()
 
 
 @pytest.fixture(autouse=True)

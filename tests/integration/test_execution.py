@@ -191,7 +191,7 @@ def test_a_password_that_equals_one_of_our_words_breaks_nothing(project):
 
 def test_a_terminal_that_cannot_show_a_name_gets_escapes(project):
     project.suite({"test_写.py": PASSING})
-    assert "test_\\u5199.py" in project.run(PYTHONIOENCODING="cp1252").stdout
+    assert "test_\\u5199.py" in project.finish(project.start("run", PYTHONIOENCODING="cp1252"), expect=0).stdout
 
 
 def test_latest_points_at_a_run_from_its_start(project):

@@ -15,10 +15,13 @@ from pathlib import Path
 
 import psutil
 
+from support import forked
+
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 BASE_IMAGE = "npumatrix-cpu-base:bookworm"
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+PATIENCE = 900
 PASSING = "def test_ok(): assert 1 + 1 == 2\n"
 
 
@@ -26,7 +29,9 @@ def variables_for_tests():
     """This process's variables, without those that would change a run."""
     unwanted = ("ASCEND_", "NPUMATRIX_", "NOX_", "PYTHONDONTWRITEBYTECODE")
     variables = {name: value for name, value in os.environ.items() if not name.startswith(unwanted) and name != "CI"}
-    return variables | {"NPUMATRIX_TORCH_INDEX": "none"}
+    # uv would otherwise run a version manager's shims, at every run, to find this Python.
+    path = f"{Path(sys.executable).resolve().parent}:{variables['PATH']}"
+    return variables | {"NPUMATRIX_TORCH_INDEX": "none", "PATH": path}
 
 
 @dataclass
@@ -113,17 +118,22 @@ class Project:
 
     def finish(self, process, expect=None):
         try:
-            stdout, stderr = process.communicate(timeout=900)
+            stdout, stderr = process.communicate(timeout=PATIENCE)
         finally:
             process.kill()
-        assert not (process.returncode == 1 and "Traceback (most recent call last)" in stderr), stderr
-        assert expect in (None, process.returncode), stdout + stderr
+        return self._outcome(process.returncode, stdout, stderr, expect)
+
+    def _outcome(self, status, stdout, stderr, expect):
+        assert not (status == 1 and "Traceback (most recent call last)" in stderr), stderr
+        assert expect in (None, status), stdout + stderr
         folder = stdout.rpartition("Reports: ")[2].strip() if "Reports: " in stdout else self.root / "results/latest"
         assert "\n" not in str(folder), f"something was printed after the table:\n{stdout}"
-        return Outcome(process.returncode, stdout, stderr, Path(folder).resolve())
+        return Outcome(status, stdout, stderr, Path(folder).resolve())
 
-    def call(self, *arguments, expect=0, **options):
-        return self.finish(self.start(*arguments, **options), expect)
+    def call(self, *arguments, expect=0, cwd=None, **variables):
+        """Run a command to its end. Use `start` where Python's own start-up or exit matters."""
+        ended = forked.npumatrix(list(map(str, arguments)), cwd or self.root, self.variables | variables, PATIENCE)
+        return self._outcome(ended.returncode, ended.stdout, ended.stderr, expect)
 
     def run(self, *arguments, **options):
         return self.call("run", *arguments, **options)
