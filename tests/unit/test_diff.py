@@ -58,6 +58,12 @@ def neg(seen, name="test_neg", outcome="passed"):
         (x(used_device=True), x(used_device=True, fallbacks=("aten::neg",)), "lost_proof", 1),
         (x(used_device=True), x(used_device=True, downcast=True), "lost_proof", 1),
         (x(comparison=Comparison("forward", "value")), x(comparison=Comparison("forward", "shape")), "lost_proof", 1),
+        (
+            x(comparison=Comparison("forward", "value", inputs={"empty": "right"})),
+            x(comparison=Comparison("forward", "value", inputs={"empty": "unsupported"})),
+            "lost_proof",
+            1,
+        ),
         (x("failed"), x(), "fixes", 0),
         (x(), x(flaky=True, earlier=("failed",)), "now_flaky", 0),
         (x("skipped"), x("skipped", code="disabled"), "other", 0),

@@ -2,6 +2,8 @@
 
 import pytest
 
+from npumatrix.inside.input_kinds import KINDS
+from npumatrix.report import details, explanation
 from npumatrix.report.wording import label
 from npumatrix.store.events import Call, Claim, Comparison
 from npumatrix.verdict.cells import totals
@@ -17,8 +19,9 @@ def about(name="test_x", outcome="passed", seen=ON_DEVICE, **facts):
     return result(name, outcome, {API: seen} if seen else {}, marks=(API,), **facts)
 
 
-def compared(dtype, finding, outcome="passed", aspect="forward", **facts):
-    return about(f"test_{aspect}[{dtype}]", outcome, dtype=dtype, comparison=Comparison(aspect, finding), **facts)
+def compared(dtype, finding, outcome="passed", aspect="forward", inputs=None, **facts):
+    comparison = Comparison(aspect, finding, inputs=inputs)
+    return about(f"test_{aspect}[{dtype}]", outcome, dtype=dtype, comparison=comparison, **facts)
 
 
 def cell_of(*tests, **options):
@@ -143,6 +146,42 @@ def test_dtypes_get_a_verdict_each_and_gradients_their_own():
     expected = {"float32": "pass", "float16": "fail", "float64": "downcast", "int8": "unsupported", "int64": "fallback"}
     assert (cell.dtypes, cell.gradient_dtypes) == (expected, {"float32": "fail"})
     assert (cell.status, cell.grade, cell.skips) == ("fail", "compared", 0)
+
+
+def test_each_kind_of_input_takes_the_worst_of_its_dtypes():
+    cell = cell_of(
+        compared("float32", "value", inputs={"nan": "right", "out": "right", "invalid": "no-error"}),
+        compared("float16", "wrong", "failed", inputs={"nan": "wrong", "out+offset": "wrong", "empty": "right"}),
+        compared("float32", "value", aspect="gradient", inputs={"expanded": "unsupported"}),
+    )
+    assert list(cell.inputs.items()) == [
+        ("out", "pass"),
+        ("out+offset", "fail"),
+        ("empty", "pass"),
+        ("nan", "fail"),
+        ("invalid", "no-error"),
+    ]
+    assert (cell.gradient_inputs, cell.status) == ({"expanded": "unsupported"}, "fail")
+
+
+@pytest.mark.parametrize(("seen", "verdict"), [(FELL_BACK, "fallback"), (call("cpu"), "unproven")])
+def test_a_kind_of_input_passes_only_if_the_device_computed_it(seen, verdict):
+    assert cell_of(compared("float32", "value", inputs={"out": "right"}, seen=seen)).inputs == {"out": verdict}
+
+
+def test_a_refused_input_is_a_limit_of_a_passing_cell():
+    inputs = {"channels_last": "unsupported", "over-8-dims": "unsupported", "out": "right"}
+    table = table_of([compared("float32", "value", inputs=inputs)], apis=(API,))
+    cell = table.rows[API]["one"]
+    assert (cell.status, cell.limits) == ("pass", ["channels_last", "over-8-dims"])
+    assert label(cell) == "pass (except channels_last)"
+    explained = " ".join(explanation.render(table, API, ["one"]).split())
+    assert "over-8-dims unsupported - more than 8 dimensions" in explained
+    assert "not tried, or do not apply: aliased, non-contiguous, offset, expanded, empty," in explained
+
+
+def test_every_kind_of_input_is_explained():
+    assert tuple(details.INPUT_MEANINGS) == KINDS
 
 
 def test_an_api_with_no_working_dtype_is_no_pass():

@@ -14,6 +14,7 @@ from npumatrix.report import terminal, wording
 from npumatrix.store.events import Outcome, Phase, Selection
 from npumatrix.verdict.cells.cell import Grade, Status
 from npumatrix.verdict.cells.dtypes import DtypeVerdict
+from npumatrix.verdict.cells.inputs import InputVerdict
 from npumatrix.verdict.cells.proof import Proof
 from npumatrix.verdict.changes.history import History
 from support import catalogue
@@ -41,7 +42,7 @@ def test_each_translation_keeps_the_fields_the_commands_and_the_paragraphs():
     assert [pair for pair in wordings_and_translations() if fixed_parts(pair[0]) != fixed_parts(pair[1])] == []
 
 
-@pytest.mark.parametrize("kind", [Status, Grade, Proof, DtypeVerdict, Outcome, Phase])
+@pytest.mark.parametrize("kind", [Status, Grade, Proof, DtypeVerdict, InputVerdict, Outcome, Phase])
 def test_every_value_that_a_report_shows_has_a_translation(kind):
     assert set(get_args(kind)) - dict(wordings_and_translations()).keys() == set()
 

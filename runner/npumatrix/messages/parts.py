@@ -33,6 +33,7 @@ _TERMS = (
     # A cell's status, and a dtype's verdict
     *(tr_later("pass"), tr_later("fail"), tr_later("error"), tr_later("skip"), tr_later("untested"), tr_later("n/a")),
     *(tr_later("unproven"), tr_later("unsupported"), tr_later("downcast"), tr_later("not measured")),
+    tr_later("no-error"),
     # The mark of a file's row, which the legend explains without its brackets
     tr_later("(fallback)"),
     # Grades and proofs

@@ -45,7 +45,7 @@ _FORMULA_SIGNS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _CSV_COLUMNS = (
     *("api", "env", "device", "status", "proof", "passed", "failed", "skipped", "flaky", "label", "reason", "evidence"),
     *("grade", "dtypes", "gradient_dtypes", "fallbacks", "xfailed", "disabled", "deselected", "docs"),
-    *("wheel_commit", "tests_commit"),
+    *("wheel_commit", "tests_commit", "inputs", "gradient_inputs"),
 )
 # The optional fields of a line, read from a result in one call, because a run can have a million.
 _optional_fields = attrgetter(
@@ -171,7 +171,9 @@ def report_csv(table: Table) -> str:
         worded = [contents.label(cell), _inert(cell.reason), evidence[cell.env]]
         measured = [cell.grade, _pairs(cell.dtypes), _pairs(cell.gradient_dtypes), _inert(" ".join(cell.fallbacks))]
         left_out = [cell.xfailed, cell.disabled, cell.deselected]
-        writer.writerow([*place, *judged, *worded, *measured, *left_out, details.claim(cell.claim), *commits[cell.env]])
+        sources = [details.claim(cell.claim), *commits[cell.env]]
+        by_input = [_pairs(cell.inputs), _pairs(cell.gradient_inputs)]
+        writer.writerow([*place, *judged, *worded, *measured, *left_out, *sources, *by_input])
     return stream.getvalue()
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from npumatrix.inside import input_kinds
 from npumatrix.messages import parts
 from npumatrix.messages import table as texts
 from npumatrix.messages.translation import tr, tr_later
 from npumatrix.report import wording
 from npumatrix.store.events import Call, Check, Claim, Result
-from npumatrix.verdict.cells import proof
+from npumatrix.verdict.cells import inputs, proof
 from npumatrix.verdict.cells.cell import Cell
 from npumatrix.verdict.cells.dtypes import was_downcast
 
@@ -38,6 +39,28 @@ _REMEDIES: dict[Check, str] = {
 }
 _MOST_TESTS_NAMED = 10
 DTYPE_HEADERS = (tr_later("Dtype"), tr_later("Measured"), tr_later("Gradient"), tr_later("Docs"))
+INPUT_HEADERS = (tr_later("Input"), tr_later("Measured"), tr_later("Gradient"), tr_later("Meaning"))
+INPUT_MEANINGS = {
+    "out": tr_later("the result goes to out="),
+    "aliased": tr_later("one tensor is given twice"),
+    "non-contiguous": tr_later("transposed, or with gaps in memory"),
+    "offset": tr_later("it begins within its storage"),
+    "expanded": tr_later("a stride is 0"),
+    "channels_last": tr_later("that memory format, in a tensor or as an option"),
+    "empty": tr_later("no elements"),
+    "0-d": tr_later("no dimensions"),
+    "over-8-dims": tr_later("more than 8 dimensions"),
+    "large": tr_later("tens of thousands of elements"),
+    "broadcast": tr_later("shapes that must be broadcast"),
+    "mixed-dtypes": tr_later("tensors of different dtypes"),
+    "scalar": tr_later("a Python number in place of a tensor"),
+    "cpu-scalar": tr_later("a 0-d tensor on the CPU"),
+    "nan": tr_later("some values are NaN"),
+    "inf": tr_later("some values are infinite"),
+    "edge-values": tr_later("zeros, ties, halves and large integers"),
+    "invalid": tr_later("PyTorch rejects it, and so should the device"),
+}
+_NOT_TRIED = tr_later("not tried")
 
 
 def dtype_rows(cell: Cell) -> list[tuple[str, str, str, str]]:
@@ -51,6 +74,25 @@ def dtype_rows(cell: Cell) -> list[tuple[str, str, str, str]]:
         measured, gradient = cell.dtypes.get(dtype, "not measured"), cell.gradient_dtypes.get(dtype, "-")
         rows.append((dtype, measured, gradient, claim_of_dtype(cell, dtype)))
     return rows
+
+
+def input_rows(cell: Cell) -> list[tuple[str, str, str, str]]:
+    """Return each kind of input that was tried, with what was measured forward and in the gradient, and its meaning.
+
+    The two verdicts are in English, as in `dtype_rows`.
+    """
+    rows = []
+    for name in inputs.in_order({*cell.inputs, *cell.gradient_inputs}):
+        meaning = parts.with_semicolons(tr(INPUT_MEANINGS.get(kind, kind)) for kind in input_kinds.split(name))
+        rows.append((name, cell.inputs.get(name, _NOT_TRIED), cell.gradient_inputs.get(name, "-"), meaning))
+    return rows
+
+
+def untried_inputs(cell: Cell) -> str:
+    """Name the kinds of input of which the conformance suite says nothing, if there are any."""
+    if not cell.untried_inputs:
+        return ""
+    return tr("Inputs that were not tried, or do not apply: {kinds}.", kinds=", ".join(cell.untried_inputs))
 
 
 def claim(documented: Claim | None) -> str:

@@ -48,6 +48,11 @@ def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     if cell.dtypes or cell.gradient_dtypes:
         rows = [list(map(tr, row)) for row in details.dtype_rows(cell)]
         yield terminal.grid(rows, list(map(tr, details.DTYPE_HEADERS))) + "\n"
+    if by_input := details.input_rows(cell):
+        rows = [[name, tr(forward), tr(gradient), meaning] for name, forward, gradient, meaning in by_input]
+        yield terminal.grid(rows, list(map(tr, details.INPUT_HEADERS))) + "\n"
+    if untried := details.untried_inputs(cell):
+        yield untried + "\n"
     if cell.tests or cell.doubted_by:
         headers = tr("Test"), tr("Suite"), tr("Outcome"), tr("Link"), tr("Seen"), tr("Message")
         yield terminal.grid(_tests(contents.table, cell), headers)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from npumatrix import messages
 from npumatrix.base import files
+from npumatrix.inside import input_kinds
 from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import parts
 from npumatrix.messages import table as texts
@@ -111,7 +112,7 @@ def heading(run: Run, env: str) -> str:
 
 def label(cell: Cell, *, known: bool = False) -> str:
     """Return a cell as every table shows it. Only a proven cell has the word "pass"."""
-    marks = list(_marks(cell))
+    marks = [*_marks(cell), *_exceptions(cell)]
     if known:
         marks.append("(known)")
     return " ".join([tr(cell.word.text), *map(tr, marks), *_tests_left_out(cell)])
@@ -136,6 +137,13 @@ def _marks(cell: Cell) -> Iterator[str]:
         yield "(crashed first)"
     elif cell.flaky:
         yield "(flaky)"
+
+
+def _exceptions(cell: Cell) -> Iterator[str]:
+    """Yield the mark for the inputs that a working API refuses, apart from the limit that nearly all APIs share."""
+    limits = [name for name in cell.limits if input_kinds.LIMIT_OF_THE_CHIP not in input_kinds.split(name)]
+    if limits and cell.word.tests_passed:
+        yield tr("(except {kinds})", kinds=", ".join(limits))
 
 
 def shows_downcast(cell: Cell) -> bool:

@@ -36,6 +36,9 @@ class CellEntry(CellOutline, kw_only=True, gc=False):
     proven: bool
     dtypes: dict[str, str]
     gradient_dtypes: dict[str, str]
+    inputs: dict[str, str] = {}
+    gradient_inputs: dict[str, str] = {}
+    untried_inputs: list[str] = []
     fallbacks: tuple[str, ...]
     downcast: bool
     xfailed: int

@@ -43,6 +43,8 @@ class Comparison:
     finding: Literal["value", "shape", "wrong", "unsupported", "downcast", "no-evidence"]
     # For a wrong result: the aten operators that disagreed with the CPU on a replay or, if none did, all that it used.
     operators: tuple[str, ...] = ()
+    # By kind of input, as `input_kinds` names them. None unless the ordinary samples were right.
+    inputs: dict[str, Literal["right", "wrong", "unsupported", "no-error"]] | None = None
 
 
 @dataclass

@@ -7,12 +7,12 @@ from typing import Literal
 
 from npumatrix import messages
 from npumatrix.base.text import headline
+from npumatrix.inside import input_kinds
 from npumatrix.messages import Message
 from npumatrix.store.events import Claim, Device, Result
 from npumatrix.verdict.cells import proof, words
-from npumatrix.verdict.cells.dtypes import (
-    DtypeVerdict,
-)
+from npumatrix.verdict.cells.dtypes import DtypeVerdict
+from npumatrix.verdict.cells.inputs import InputVerdict
 from npumatrix.verdict.cells.proof import Proof
 from npumatrix.verdict.cells.words import Status, Word
 
@@ -62,6 +62,9 @@ class Cell:
     grade: Grade = "none"
     dtypes: dict[str, DtypeVerdict] = field(default_factory=dict)
     gradient_dtypes: dict[str, DtypeVerdict] = field(default_factory=dict)
+    # By kind of input, such as "nan" or "out+non-contiguous".
+    inputs: dict[str, InputVerdict] = field(default_factory=dict)
+    gradient_inputs: dict[str, InputVerdict] = field(default_factory=dict)
     # The aten operators that torch_npu computed on the CPU for it.
     fallbacks: tuple[str, ...] = ()
     # A passing test asked for float64 and got float32.
@@ -103,6 +106,18 @@ class Cell:
     @property
     def xfailed(self) -> int:
         return self.counts["xfailed"]
+
+    @property
+    def limits(self) -> list[str]:
+        """The kinds of input that the device refuses."""
+        return [name for name, verdict in self.inputs.items() if verdict == "unsupported"]
+
+    @property
+    def untried_inputs(self) -> list[str]:
+        """The kinds of input without a result. Empty if the conformance suite has no test of the API."""
+        if not any(test.comparison for test in self.tests):
+            return []
+        return [kind for kind in input_kinds.KINDS if kind not in self.inputs and kind not in self.gradient_inputs]
 
     @property
     def proven(self) -> bool:

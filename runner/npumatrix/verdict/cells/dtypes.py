@@ -53,6 +53,11 @@ def was_downcast(api: str, test: Result) -> bool:
     return call is not None and call.downcast
 
 
+def fell_back(api: str, test: Result) -> bool:
+    call = test.calls.get(api) if test.calls else None
+    return call is not None and bool(call.fallbacks or call.backward_fallbacks)
+
+
 def _verdict_of(api: str, test: Result) -> DtypeVerdict | None:
     if test.failed:
         return "fail"
@@ -62,8 +67,7 @@ def _verdict_of(api: str, test: Result) -> DtypeVerdict | None:
         return "downcast"
     if test.outcome != "passed" or finding_of(test) == "no-evidence":
         return None
-    call = test.calls.get(api) if test.calls else None
-    if call and (call.fallbacks or call.backward_fallbacks):
+    if fell_back(api, test):
         return "fallback"
     # A test of another dtype may use float64 on the side, for its reference values.
     if test.dtype in ("float64", "complex128") and was_downcast(api, test):

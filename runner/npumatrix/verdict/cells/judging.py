@@ -19,6 +19,7 @@ from npumatrix.verdict.cells.dtypes import (
     shows_it_works,
     was_downcast,
 )
+from npumatrix.verdict.cells.inputs import judge_inputs
 from npumatrix.verdict.cells.proof import Finding, Proof
 from npumatrix.verdict.cells.words import Word
 
@@ -58,7 +59,7 @@ def judge(cell: Cell) -> None:
     _count(cell, tests)
     has_a_pass = any(map(shows_it_works, tests.passed))
     finding = _prove(cell, tests.passed if has_a_pass else [])
-    _judge_dtypes(cell, tests)
+    _judge_dtypes_and_inputs(cell, tests)
 
     why_skipped = headline_of(tests.skipped[0]) if tests.skipped else NO_REASON
     if tests.failed:
@@ -125,13 +126,16 @@ def _count(cell: Cell, tests: _SortedTests) -> None:
     cell.failures_on_cpu = list(filter(attrgetter("failed"), tests.cpu_copies))
 
 
-def _judge_dtypes(cell: Cell, tests: _SortedTests) -> None:
+def _judge_dtypes_and_inputs(cell: Cell, tests: _SortedTests) -> None:
     typed: list[Result] = []
     if not cell.is_file:
         says_nothing = set(map(id, tests.failed_elsewhere + tests.cpu_copies))
         typed = [test for test in filter(attrgetter("dtype"), cell.tests) if id(test) not in says_nothing]
-    cell.dtypes = judge_dtypes(cell.api, typed, "forward", partial(_proves_its_dtype, cell))
-    cell.gradient_dtypes = judge_dtypes(cell.api, typed, "gradient", partial(_proves_its_dtype, cell))
+    is_proof = partial(_proves_its_dtype, cell)
+    cell.dtypes = judge_dtypes(cell.api, typed, "forward", is_proof)
+    cell.gradient_dtypes = judge_dtypes(cell.api, typed, "gradient", is_proof)
+    cell.inputs = judge_inputs(cell.api, typed, "forward", is_proof)
+    cell.gradient_inputs = judge_inputs(cell.api, typed, "gradient", is_proof)
 
 
 def _proves_its_dtype(cell: Cell, passed: Result) -> bool:

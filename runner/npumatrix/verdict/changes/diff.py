@@ -15,6 +15,7 @@ from npumatrix.store.run import Run, counted_as
 from npumatrix.verdict import status
 from npumatrix.verdict.causes import identity
 from npumatrix.verdict.cells import proof
+from npumatrix.verdict.cells.inputs import inputs_of
 from npumatrix.verdict.cells.judging import without
 from npumatrix.verdict.cells.table import Cell, Table
 from npumatrix.verdict.changes import surroundings
@@ -358,6 +359,9 @@ def _lost_proof(before: Result, after: Result) -> _Found | None:
         return _Found(LOST_PROOF, before.id, "passed", "downcast")
     if before.comparison and after.comparison and before.comparison.finding == "value" != after.comparison.finding:
         return _Found(LOST_PROOF, before.id, "compared by value", after.comparison.finding)
+    for name, finding in inputs_of(after).items():
+        if finding != "right" and inputs_of(before).get(name) == "right":
+            return _Found(LOST_PROOF, before.id, f"{name}: right", finding)
     if before.calls and after.calls:
         for api, call in after.calls.items():
             earlier = before.calls.get(api)
