@@ -20,6 +20,7 @@ from npumatrix.store.events import (
     Collected,
     Comparison,
     Event,
+    Examined,
     Log,
     Notice,
     Outcome,
@@ -98,6 +99,7 @@ class Attempt:
         self.unresolved: list[str] = []
         # The round that would show whether what went wrong after its tests was their doing, or that of their reruns.
         self.exit_in_doubt: Round | None = None
+        self.examined: dict[str, Examined] = {}
 
         self._handlers: dict[type, Callable[[Any], Lines]] = {
             wire.Preloaded: self._on_preloaded,
@@ -114,6 +116,9 @@ class Attempt:
             wire.ReadyToCheck: lambda _: [],
             wire.RerunBegan: self._on_rerun_began,
             wire.RerunsEnded: self._on_reruns_ended,
+            wire.Repeated: self._on_examined,
+            wire.RanOnCpu: self._on_examined,
+            wire.OperatorBlamed: self._on_examined,
             wire.Poisoned: self._on_poisoned,
             wire.Unresolved: self._on_unresolved,
             wire.InterfaceMissing: self._on_interface_missing,
@@ -239,6 +244,24 @@ class Attempt:
         self._rerun = None
         note = Log(self._process.log, f"\n[npumatrix] value check of {event.api} in {event.id}: {event.check}")
         return [Checked(*self._job.unit.key, event.id, event.api, event.check), note]
+
+    def _on_examined(self, event: wire.Repeated | wire.RanOnCpu | wire.OperatorBlamed) -> Lines:
+        """Gather what further runs of a test show, for `triage`."""
+
+        def result_of(run: wire.TestEnded) -> Result:
+            result = self._result(event.id, run.outcome, run.phase, self._word(run.reason), run.details)
+            result.seconds = run.seconds
+            return result
+
+        examined = self.examined.setdefault(event.id, Examined(*self._job.unit.key, event.id))
+        if isinstance(event, wire.Repeated):
+            examined.repeats, examined.is_device_started = list(map(result_of, event.results)), event.is_device_started
+        elif isinstance(event, wire.RanOnCpu):
+            examined.on_cpu = result_of(event.result) if event.result else None
+            examined.out_of_reach = tuple(event.out_of_reach)
+        else:
+            examined.operator = event.operator
+        return []
 
     def _on_poisoned(self, event: wire.Poisoned) -> Lines:
         """Remember to check the chip. The exit that follows is no further fault."""

@@ -80,7 +80,7 @@ class _FileRun:
         self._machine = machine
         self._job = job
         self._emit = emit
-        self._text = job.setting.text_of(job.unit.file)
+        self._text = job.edits.get(job.unit.file) or job.setting.text_of(job.unit.file)
         shard = f".shard-{job.slice.number + 1}" if job.slice.of > 1 else ""
         part = f".part-{job.part.number + 1}" if job.part.number else ""
         self._log = f"logs/{job.unit.env}/{job.unit.suite}/{job.unit.file}{shard}{part}.log"
@@ -208,6 +208,7 @@ class _FileRun:
             except StoppedError:
                 self._emit(attempt.cut_short())
                 raise
+            self._emit(list(attempt.examined.values()))
             if attempt.failed or attempt.suspicion:
                 self._keep_cann_logs(folder / "log")
         self._seconds += time.monotonic() - started
@@ -257,6 +258,8 @@ class _FileRun:
             disabled=groups_for(job.unit.file, setting.disabled),
             chip=allocation.chips[0].name if allocation.chips else "",
             disabled_only=setting.selection.disabled_only,
+            procedure=job.procedure or "plain",
+            edits=dict(job.edits),
         )
 
     def note_in_log(self, text: str) -> None:

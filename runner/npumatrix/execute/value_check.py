@@ -30,7 +30,7 @@ class ValueCheck:
         self._job = job
         suite = job.setting.suite
         # The conformance suite compares with the CPU by itself.
-        self._is_wanted = job.setting.recipe.on_npu and suite.observe and not suite.builtin
+        self._is_wanted = job.setting.recipe.on_npu and suite.observe and not suite.builtin and not job.procedure
         # API -> the passing tests that are about it, and in which it returned on the device.
         self._candidates: dict[str, list[str]] = defaultdict(list)
         self._seconds: dict[str, float] = {}

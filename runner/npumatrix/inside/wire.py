@@ -22,6 +22,10 @@ TestPhase = Literal["setup", "call", "teardown", "patch"]
 ExitCause = Literal["exit", "timeout", "memory", "host-memory", "poisoned", "lost"]
 # Whether a passing test would notice a wrong result of an API: see docs/proof.md.
 Check = Literal["noticed", "unnoticed", "no-values", "unspecified", "inconclusive"]
+# How `triage` has some tests run again: see examining/plugin.py. With "plain", they only run.
+Procedure = Literal["plain", "examine", "on-cpu"]
+# Among what the CPU could not take over: the tensors that a file made on the device before its first test.
+THE_IMPORT = "the file's import"
 # The file in a task's folder with which the runner answers `ReadyToCheck`.
 CHECKS_FILE = "checks.json"
 # Starts each line that a server writes, and is followed by the number of the request that the line belongs to.
@@ -117,6 +121,9 @@ class RunTests(Task):
     # After its tests, it asks which to run again with spoiled results. A process may be there for that alone.
     check_values: bool = False
     run_tests: bool = True
+    # For `triage`: what to do with each test, and the files that are to differ from the tree's. None removes one.
+    procedure: Procedure = "plain"
+    edits: dict[str, str | None] = field(default_factory=dict)
 
 
 @dataclass
@@ -274,6 +281,33 @@ class RerunsEnded:
 
 
 @dataclass
+class Repeated:
+    """A test that has its result has been run a few more times."""
+
+    id: str
+    results: list[TestEnded]
+    is_device_started: bool
+
+
+@dataclass
+class RanOnCpu:
+    """A test has been run with its operators computed on the CPU. For the file's import, there is no result."""
+
+    id: str
+    result: TestEnded | None
+    # What the device may have computed all the same.
+    out_of_reach: list[str]
+
+
+@dataclass
+class OperatorBlamed:
+    """The last of these stands, also if the process dies. "" blames the device alone, and None nothing."""
+
+    id: str
+    operator: str | None
+
+
+@dataclass
 class Poisoned:
     """The process can no longer be trusted to compute. Its supervisor ends it."""
 
@@ -365,6 +399,9 @@ Event = Union[
     ReadyToCheck,
     RerunBegan,
     RerunsEnded,
+    Repeated,
+    RanOnCpu,
+    OperatorBlamed,
     Poisoned,
     Unresolved,
     InterfaceMissing,

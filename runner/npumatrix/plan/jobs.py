@@ -9,6 +9,7 @@ from typing import NamedTuple
 from npumatrix.config.models import Env, Suite
 from npumatrix.envs.recipe import Recipe
 from npumatrix.inside.testing.disabled import DisabledGroup
+from npumatrix.inside.wire import Procedure
 from npumatrix.sources.diffs import Patch
 from npumatrix.store.events import Device, Result, Selection, Unit
 
@@ -122,3 +123,6 @@ class Job:
     slice: Slice = field(default_factory=Slice)
     part: FilePart = FilePart()
     turn: Turn | None = None
+    # Only a job of `triage` has these, which `wire.RunTests` explains.
+    procedure: Procedure | None = None
+    edits: Mapping[str, str | None] = field(default_factory=dict)

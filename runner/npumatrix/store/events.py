@@ -328,6 +328,20 @@ class Checked(FileLine):
     check: Check
 
 
+class Examined(FileLine):
+    """What further runs of a test showed in a job of `triage`, which keeps its conclusions and not these lines."""
+
+    id: str
+    repeats: list[Result] = []
+    # None if it is not known.
+    is_device_started: bool | None = None
+    # How it ended with its operators computed on the CPU, and what the device may have computed all the same.
+    on_cpu: Result | None = None
+    out_of_reach: tuple[str, ...] | None = None
+    # The operator without which it passes. Empty if the device is at fault, but no one operator was shown to be.
+    operator: str | None = None
+
+
 class Paused(FileLine):
     """A part of the file has ended, and more of its tests are still to run."""
 
@@ -408,6 +422,7 @@ Event = (
     | Began
     | Result
     | Checked
+    | Examined
     | Paused
     | LeftOut
     | Ended

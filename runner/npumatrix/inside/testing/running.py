@@ -44,6 +44,7 @@ class RunningPlugin:
         self._is_in_body = False
         self._expected_device_error = False
         self._rerun: AbstractContextManager[None] | None = None
+        self.last_result = wire.TestEnded("", "skipped")
 
     def pytest_addhooks(self, pluginmanager: pytest.PytestPluginManager) -> None:
         pluginmanager.register(self._late)
@@ -89,15 +90,15 @@ class RunningPlugin:
             tally.add("failed", "call", details, why)
         if len(sys.modules) != modules_before and (reason := self._collection.imported_unpatched()):
             tally.add("error", "patch", "", reason)
-        result = self._result_of(test, item)
+        result = self.last_result = self._result_of(test, item)
         self._channel.send(result)
         self._leave_if_poisoned(late_error, result)
         return handled
 
     def run_again(
         self, test: Test, around_body: AbstractContextManager[None], on_failure: Callable[[str], None]
-    ) -> None:
-        """Run a test that already has its result. Nobody but `on_failure` hears how that goes."""
+    ) -> wire.TestEnded:
+        """Run a test that already has its result. Nobody but `on_failure` and the caller hears how that goes."""
         assert test.item is not None
         again = replace(test, id=f"{test.id} (again)")  # what the test itself has left behind is still its own
         self._late.begin(again)
@@ -108,6 +109,7 @@ class RunningPlugin:
 
         for report in of_pytest.run_unreported(test.item):
             tally.add_report(report)
+        self._rerun = None
 
         late_error = self._add_late_device_error()
         for details, why in self._late.end(again):
@@ -116,6 +118,7 @@ class RunningPlugin:
         if result.outcome in ("failed", "error"):
             on_failure(result.details)
         self._leave_if_poisoned(late_error, result)
+        return result
 
     def _add_late_device_error(self) -> str:
         """Wait for the device. Operators run asynchronously, so their errors would otherwise hit some later test."""

@@ -12,6 +12,8 @@ import pytest
 from .. import wire
 from ..channel import Channel
 from ..checking.plugin import CheckingPlugin
+from ..examining import edited_tree
+from ..examining.plugin import ExaminingPlugin
 from ..private import of_pytest, of_torch_testing
 from ..process import stacks
 from .collecting import CollectingPlugin
@@ -44,6 +46,8 @@ _OVERRULED_OPTIONS = {
 
 def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
     """Run the file's tests, and return pytest's exit status."""
+    if task.edits:
+        edited_tree.move_into(task)
     path = Path(task.root, task.file)
     style = style_of(str(path))
     sys.argv[:] = [str(path)]
@@ -60,6 +64,8 @@ def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
     plugins += [collecting, running, TurnPlugin(task, channel), GlobalStatePlugin()]
     if task.check_values:
         plugins.append(CheckingPlugin(task, channel, collecting, running))
+    if task.procedure != "plain":
+        plugins.append(ExaminingPlugin(task, channel, collecting, running))
     if forked:
         freshness = FreshnessPlugin(task.root, channel)
         freshness.start_watching()
