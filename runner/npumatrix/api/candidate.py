@@ -29,7 +29,9 @@ def wheels_by_env(matrix: Config | None, wheels: Sequence[Path], envs: Sequence[
         raise UsageError("--wheel needs the run's matrix, which was not found. Name it with -c.")
     named = overrides.envs_of_wheels(matrix, map(str, wheels)) if matrix else {}
     if unused := set(named.values()) - {named.get(env) for env in envs}:
-        raise UsageError(f"--wheel: {min(unused)} is for none of the environments being signed. Check --env.")
+        raise UsageError(
+            "--wheel: {wheel} is for none of the environments being signed. Check --env.", wheel=min(unused)
+        )
     return {env: Path(named[env]) for env in envs if env in named}
 
 

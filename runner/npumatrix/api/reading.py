@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from npumatrix.base.errors import Exit, UsageError, require_known
+from npumatrix.base.language import for_reader
 from npumatrix.config.project import PathLike, Project, optional_path
 from npumatrix.messages import choosing
 from npumatrix.messages import results as messages
@@ -192,7 +193,9 @@ def _split_side(side: RunReport | PathLike, results: Results) -> tuple[RunReport
     except UsageError:
         run, colon, env = side.rpartition(":")
         if colon and not (run and env):
-            raise UsageError(f'"{side}" lacks a run or an environment. Write RUN:ENV, as in latest:2.7.1.') from None
+            raise UsageError(
+                '"{side}" lacks a run or an environment. Write RUN:ENV, as in latest:2.7.1.', side=side
+            ) from None
         if colon:
             return run, env
         if env and results.runs() and env in journal.read_header(results.find(LATEST)).columns:
@@ -206,10 +209,10 @@ def _pairs(old: RunReport, old_env: str, new: RunReport, new_env: str) -> list[P
         require_known("environment", [pair[0]], old.table.envs, f"run {old.id}")
         require_known("environment", [pair[1]], new.table.envs, f"run {new.id}")
         return [pair]
-    require_shared_env(old, new, "Name two, as in RUN:ENV.")
+    require_shared_env(old, new, for_reader("Name two, as in RUN:ENV."))
     return pair_by_name(old.table, new.table)
 
 
 def require_shared_env(old: RunReport, new: RunReport, remedy: str) -> None:
     if set(old.table.envs).isdisjoint(new.table.envs):
-        raise UsageError(f"runs {old.id} and {new.id} share no environment. {remedy}")
+        raise UsageError("runs {old} and {new} share no environment. {remedy}", old=old.id, new=new.id, remedy=remedy)

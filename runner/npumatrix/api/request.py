@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from npumatrix.base.errors import SetupError, UsageError
+from npumatrix.base.language import for_reader
 from npumatrix.base.locks import is_held
 from npumatrix.base.redaction import redactor
 from npumatrix.config.models import Config
@@ -31,7 +32,10 @@ def parse_budget(written: str) -> float:
     """Return the seconds of a time such as 90m or 1.5h."""
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smh])", str(written))
     if not found or not float(found[1]):
-        raise UsageError(f'--budget: "{written}" is no length of time. Give a number above 0 and s, m or h, as in 90m.')
+        raise UsageError(
+            '--budget: "{written}" is no length of time. Give a number above 0 and s, m or h, as in 90m.',
+            written=written,
+        )
     return float(found[1]) * _SECONDS[found[2]]
 
 
@@ -65,7 +69,7 @@ class RunRequest:
             return None
         folder = self.results.find(name)
         if is_held(folder / journal.NAME):
-            raise UsageError(f"run {folder.name} is still going. Wait for it to finish, or name another run.")
+            raise UsageError("run {name} is still going. Wait for it to finish, or name another run.", name=folder.name)
         return folder
 
     @cached_property
@@ -104,8 +108,9 @@ class RunRequest:
         scope.keep_suites_with_wanted_apis()
         if not scope.suites:
             raise UsageError(
-                f"{scope.config.file}: suite: the matrix has no test suite that is enabled. "
-                "Add a [suite.NAME] table, or name a suite or a test file to run."
+                "{file}: suite: the matrix has no test suite that is enabled. "
+                "Add a [suite.NAME] table, or name a suite or a test file to run.",
+                file=scope.config.file,
             )
         if selection.disabled_only:
             _keep_suites_with_disabled_lists(scope)
@@ -119,8 +124,10 @@ class RunRequest:
             reruns.require_place_for(failures, earlier, scope.pairs(), self.selection)
         scope.keep_only(failures, whole=reruns.never_planned(earlier))
         if self.rerun_failed and not scope.pairs():
-            but = ", apart from known problems" if self.waivers else ""
-            raise SetupError(f"Nothing to rerun: no chosen test failed in {earlier.folder}{but}.")
+            but = for_reader(", apart from known problems") if self.waivers else ""
+            raise SetupError(
+                "Nothing to rerun: no chosen test failed in {folder}{but}.", folder=earlier.folder, but=but
+            )
 
     @cached_property
     def _whole_selection(self) -> Selection:
@@ -130,7 +137,9 @@ class RunRequest:
         earlier = journal.read_header(self.earlier)
         if earlier.origin == "import" or (earlier.origin == "merge" and self.resume):
             raise UsageError(
-                f"{earlier.id} came from `npumatrix {earlier.origin}`, so it cannot be continued. Start a new run."
+                "{run} came from `npumatrix {origin}`, so it cannot be continued. Start a new run.",
+                run=earlier.id,
+                origin=earlier.origin,
             )
         given = {name: value for name, value in asdict(self.selection).items() if value}
         selection = replace(earlier.selection, **given)
@@ -139,8 +148,10 @@ class RunRequest:
             return replace(selection, rerun_of=str(self.earlier), shard=self.selection.shard)
         if earlier.selection not in (selection, _as_recorded(selection)):
             raise UsageError(
-                f"cannot resume {earlier.id} with other options than it had. Remove them, or start a new run. "
-                f"It was started with: {earlier.command}"
+                "cannot resume {run} with other options than it had. Remove them, or start a new run. "
+                "It was started with: {command}",
+                run=earlier.id,
+                command=earlier.command,
             )
         return selection
 
@@ -155,7 +166,9 @@ def _project_of(run: Path) -> Project | None:
     if file := matrix_file_of(header, run):
         return Project(file)
     if Path(header.config).name not in ("", Project().matrix_file.name):
-        raise UsageError(f"run {header.id} came from {header.config}, which is gone. Name its matrix with -c.")
+        raise UsageError(
+            "run {run} came from {config}, which is gone. Name its matrix with -c.", run=header.id, config=header.config
+        )
     return None
 
 
@@ -163,8 +176,11 @@ def _require_whole_urls(selection: Selection, earlier: Started) -> None:
     for name, repository in selection.sources:
         if HIDDEN in repository:
             raise UsageError(
-                f"run {earlier.id} did not record the user name or password in {repository}. "
-                f"Give --source {name}=REPO again, with the run's other --source options."
+                "run {run} did not record the user name or password in {repository}. "
+                "Give --source {name}=REPO again, with the run's other --source options.",
+                run=earlier.id,
+                repository=repository,
+                name=name,
             )
 
 

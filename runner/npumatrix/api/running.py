@@ -174,17 +174,19 @@ def _host(request: RunRequest, config: Config, cache: Cache) -> AbstractContextM
     try:
         from npumatrix.execute.ray.host import connected
     except ModuleNotFoundError as error:
-        raise UsageError(f"--ray needs {error.name}. Install npumatrix[ray], here and on every node.") from None
+        raise UsageError(
+            "--ray needs {name}. Install npumatrix[ray], here and on every node.", name=error.name
+        ) from None
     return connected(request.ray_address, config.chips)
 
 
 def _require_lists(**lists: object) -> None:
     for name, value in lists.items():
         if isinstance(value, str | os.PathLike):
-            raise UsageError(f"{name} must be a list. Write [{os.fspath(value)!r}].")
+            raise UsageError("{name} must be a list. Write [{path!r}].", name=name, path=os.fspath(value))
         if value is not None:
             if not isinstance(value, Collection):
-                raise UsageError(f"{name} must be a list.")
+                raise UsageError("{name} must be a list.", name=name)
             refuse_empty(**{name: list(value)}, **{f"{name}[{place}]": item for place, item in enumerate(value)})
 
 

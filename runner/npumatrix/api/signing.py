@@ -8,6 +8,7 @@ from npumatrix.api import candidate, matrices
 from npumatrix.api.reading import RunReport, every_env_of, open_earlier, open_run, require_shared_env, results_for
 from npumatrix.base import files
 from npumatrix.base.errors import UsageError, require_known
+from npumatrix.base.language import for_reader
 from npumatrix.config.project import PathLike, optional_path, refuse_empty
 from npumatrix.messages import signoff as messages
 from npumatrix.report import folder as reports
@@ -40,7 +41,7 @@ def signoff(
     report = open_run(run, runs)
     stored = report.stored
     if bundles.is_bundle(report.folder):
-        raise UsageError(f"{report.folder} is a bundle. Check it with --verify.")
+        raise UsageError("{folder} is a bundle. Check it with --verify.", folder=report.folder)
     matrix = matrices.matrix_of(stored, optional_path("config", config))
     every_env = every_env_of(report)
     require_known("environment", envs or (), every_env, "--env")
@@ -76,7 +77,9 @@ def signoff(
 def _parse_commit(written: str) -> tuple[str, str]:
     source, _, commit = written.rpartition("=")
     if not re.fullmatch("[0-9a-f]{7,64}", commit.lower()):
-        raise UsageError(f'--commit: "{written}" names no commit. Give at least 7 digits of a commit id.')
+        raise UsageError(
+            '--commit: "{written}" names no commit. Give at least 7 digits of a commit id.', written=written
+        )
     return source, commit.lower()
 
 
@@ -84,10 +87,14 @@ def open_release(since: RunReport | PathLike, report: RunReport, results: Result
     """Open the run or bundle that `--since` names."""
     release, _ = open_earlier(since, report, results, waivers)
     if release.id == report.id:
-        raise UsageError(f"--since names run {report.id} itself. Name the run or bundle of the last release.")
-    require_shared_env(release, report, "Name the last release of the same matrix with --since.")
+        raise UsageError("--since names run {run} itself. Name the run or bundle of the last release.", run=report.id)
+    require_shared_env(release, report, for_reader("Name the last release of the same matrix with --since."))
     if bundles.is_bundle(release.folder):
         faults, _ = bundles.verify(release.folder, rehearsal=bundles.is_rehearsal(release.folder))
         if faults:
-            raise UsageError(f"--since: {release.folder} has been changed: {faults[0]}. Use an intact copy.")
+            raise UsageError(
+                "--since: {folder} has been changed: {fault}. Use an intact copy.",
+                folder=release.folder,
+                fault=faults[0],
+            )
     return release.table

@@ -42,7 +42,9 @@ def waive(run: Run, file: Path, owner: str, expires: date, reason: str = "", sin
     """
     today = date.today()
     if expires < today:
-        raise UsageError(f"--expires: {expires} is in the past. Give the last day on which the waivers are valid.")
+        raise UsageError(
+            "--expires: {expires} is in the past. Give the last day on which the waivers are valid.", expires=expires
+        )
     if not owner.strip():
         raise UsageError("--owner is empty. Name the person who is responsible for these failures.")
     existing = [waiver.record() for waiver in waivers_file.read(file)] if file.exists() else []

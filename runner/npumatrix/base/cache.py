@@ -20,6 +20,7 @@ import msgspec
 import platformdirs
 
 from npumatrix.base import files, ownership, stopping, tools
+from npumatrix.base.language import for_reader
 from npumatrix.base.locks import Lock, is_held, try_lock
 from npumatrix.base.text import counted, slug
 
@@ -124,7 +125,7 @@ class Cache:
     def _building(self, path: Path, name: str, fingerprint: Fingerprint, label: str) -> Iterator[None]:
         """Give the block an empty folder, and remove it if the block fails."""
         if label:
-            self.say(f"{label}: building, because {_why_built(path, name, fingerprint)}")
+            self.say(for_reader("{name}: building, because {why}", name=label, why=_why_built(path, name, fingerprint)))
         started = time.monotonic()
         self._has_built = True
         ownership.remove(path, first=_STAMP)
@@ -137,7 +138,7 @@ class Cache:
         seconds = time.monotonic() - started
         log.debug("built %s in %.1f s", path, seconds)
         if label:
-            self.say(f"{label}: built in {seconds:.0f} s")
+            self.say(for_reader("{label}: built in {seconds:.0f} s", label=label, seconds=seconds))
 
     @contextmanager
     def exclusively(self, key: str, label: str) -> Iterator[None]:
@@ -147,7 +148,7 @@ class Cache:
                 if lock.take():
                     break
                 if polls == _POLLS_BEFORE_SAYING:
-                    self.say(f"{label}: waiting for another run that is preparing it")
+                    self.say(for_reader("{label}: waiting for another run that is preparing it", label=label))
                 stopping.check_not_stopping()
                 time.sleep(_POLL)
             yield
@@ -268,12 +269,12 @@ def _surplus_among(entries: list[Path]) -> Iterator[Path]:
 
 def _why_built(path: Path, name: str, fingerprint: Fingerprint) -> str:
     if _read_stamp(path):
-        return "it was changed after it was built"
+        return for_reader("it was changed after it was built")
     if path.exists():
-        return "its last build did not finish"
+        return for_reader("its last build did not finish")
     for stamp in filter(None, map(_read_stamp, _versions_of(path.parent, name))):
-        return describe_changes(stamp.fingerprint, fingerprint) or "another run uses a changed copy"
-    return "it is not in the cache"
+        return describe_changes(stamp.fingerprint, fingerprint) or for_reader("another run uses a changed copy")
+    return for_reader("it is not in the cache")
 
 
 def describe_changes(before: Fingerprint, now: Fingerprint) -> str:
@@ -282,7 +283,9 @@ def describe_changes(before: Fingerprint, now: Fingerprint) -> str:
     for part, value in now.items():
         old_value = before.get(part)
         if old_value != value and (old_value or value):
-            changes.append(f"{part} changed ({_describe_change(old_value, value)})")
+            changes.append(
+                for_reader("{part} changed ({change})", part=part, change=_describe_change(old_value, value))
+            )
     return "; ".join(changes)
 
 

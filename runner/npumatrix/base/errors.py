@@ -4,7 +4,8 @@ import difflib
 from collections.abc import Collection, Iterable
 from enum import IntEnum
 
-from npumatrix.messages import Message
+from npumatrix.messages import Message, choosing
+from npumatrix.messages.translation import tr
 
 
 class Exit(IntEnum):
@@ -15,9 +16,20 @@ class Exit(IntEnum):
 
 
 class NpumatrixError(Exception):
-    """An error for the user to read: the cause, then the remedy. Raise it with a text, or with a Message."""
+    """An error for the user to read: the cause, then the remedy.
+
+    Raise it with a wording and the values of its {fields}, as `tr` takes them, or with a Message if a run may store it.
+    """
 
     status = Exit.INCOMPLETE
+
+    def __init__(self, wording: str | Message = "", /, **values: object) -> None:
+        super().__init__(wording)
+        self.values = values
+
+    def __str__(self) -> str:
+        (wording,) = self.args
+        return tr(wording, **self.values) if wording and isinstance(wording, str) else str(wording)
 
 
 class UsageError(NpumatrixError):
@@ -41,20 +53,20 @@ def message_of(error: BaseException) -> Message:
     return Message(str(error))
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str]) -> Message:
     """Return a sentence, with a leading space, that leads from a wrong name to a right one."""
     choices = list(known)
     begun = [choice for choice in choices if name and choice.lower().startswith(name.lower())]
     close = begun or difflib.get_close_matches(name, choices, n=1)
     if close:
-        return f' Did you mean "{close[0]}"?'
+        return choosing.DID_YOU_MEAN(name=close[0])
     if 0 < len(choices) <= 20:
-        return f" Choose from: {', '.join(choices)}."
-    return ""
+        return choosing.CHOOSE_FROM(names=", ".join(choices))
+    return Message("")
 
 
 def require_known(kind: str, names: Iterable[str], known: Collection[str], where: str) -> None:
     """Raise UsageError for the first name that is not known. `where` is the option or key that gave it."""
     for name in names:
         if name not in known:
-            raise UsageError(f'{where}: no {kind} "{name}".{suggestion(name, known)}')
+            raise UsageError(choosing.UNKNOWN_NAME(where=where, kind=kind, name=name, hint=suggestion(name, known)))

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 from npumatrix.base.errors import UsageError
-from npumatrix.messages.translation import ENGLISH, LANGUAGES, speaking
+from npumatrix.messages.translation import ENGLISH, LANGUAGES, speaking, tr
 
 VARIABLE = "NPUMATRIX_LANG"
 
@@ -30,10 +30,16 @@ def chosen(default: str = ENGLISH) -> str:
     # People copy the value of LANG, such as zh_CN.UTF-8.
     language = re.split(r"[-_.]", written.lower())[0]
     if language not in LANGUAGES:
-        raise UsageError(f'{VARIABLE} is "{written}". Set it to {" or ".join(LANGUAGES)}, or unset it.')
+        raise UsageError('NPUMATRIX_LANG is "{written}". Set it to en or zh, or unset it.', written=written)
     return language
 
 
 def of_reader() -> AbstractContextManager[None]:
     """Word texts in the reader's language until the block ends. Nothing that a program reads may be made in it."""
     return speaking(chosen())
+
+
+def for_reader(wording: str, /, **values: object) -> str:
+    """Word a text that is shown but never stored, such as a line of progress, in the reader's language."""
+    with of_reader():
+        return tr(wording, **values)

@@ -64,7 +64,8 @@ def make_shared(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         raise SetupError(
-            f"the cache needs the folder {folder}, but a file is in the way. Move it, or change NPUMATRIX_CACHE."
+            "the cache needs the folder {folder}, but a file is in the way. Move it, or change NPUMATRIX_CACHE.",
+            folder=folder,
         ) from None
 
 

@@ -62,7 +62,12 @@ def check_not_stopping() -> None:
 
 def thread_pool(workers: int) -> ThreadPoolExecutor:
     """Return a pool whose threads belong to the current run."""
-    return _ThreadPool(workers, initializer=_flag.set, initargs=(flag(),))
+    return _ThreadPool(workers, initializer=_inherit, initargs=(contextvars.copy_context(),))
+
+
+def _inherit(context: contextvars.Context) -> None:
+    for variable, value in context.items():
+        variable.set(value)
 
 
 class _ThreadPool(ThreadPoolExecutor):

@@ -12,9 +12,11 @@ from itertools import pairwise
 import click
 
 from npumatrix import __version__
-from npumatrix.base import redaction, stopping
+from npumatrix.base import language, redaction, stopping
 from npumatrix.base.errors import Exit, NpumatrixError, UsageError
-from npumatrix.cli import streams
+from npumatrix.base.language import for_reader
+from npumatrix.cli import localising, streams
+from npumatrix.messages.translation import ENGLISH
 
 _VERBS = (
     *("run", "report", "explain", "gaps", "diff", "history", "waive", "signoff", "import", "merge", "prune"),
@@ -32,12 +34,11 @@ class _Verbs(click.Group):
         if cmd_name not in _VERBS:
             return None
         module = importlib.import_module(f"{__name__}.{'import_' if cmd_name == 'import' else cmd_name}")
-        command: click.Command = module.command
-        return command
+        return localising.localised(module.command)
 
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(__version__)
+@click.version_option(__version__, help=for_reader("Show the version and exit."))
 def cli() -> None:
     """Show on which torch / torch_npu versions each API works on the NPU.
 
@@ -66,23 +67,37 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
+    with language.asked_for(localising.language_in(words)):
+        try:
+            if language.chosen() != ENGLISH:
+                localising.translate_click()
+        except UsageError as error:
+            return _fail(str(error), error.status)
+        return _carry_out(words)
+
+
+def _carry_out(words: list[str]) -> int:
     try:
         _refuse_empty(words)
         redaction.learn({"ARGUMENTS": " ".join(word for word in words if "://" in word)})
-        return int(cli.main(words, prog_name="npumatrix", standalone_mode=False, obj=words) or Exit.GOOD)
+        return int(
+            localising.localised(cli).main(words, prog_name="npumatrix", standalone_mode=False, obj=words) or Exit.GOOD
+        )
     except click.ClickException as error:
         shown = io.StringIO()
         error.show(shown)
         return _fail(shown.getvalue().rstrip(), Exit.USAGE)
     except click.Abort:
-        return _fail("interrupted", Exit.INCOMPLETE)
+        return _fail(for_reader("interrupted"), Exit.INCOMPLETE)
     except NpumatrixError as error:
-        return _fail(str(error), error.status)
+        with language.of_reader():
+            return _fail(str(error), error.status)
     except OSError as error:
         return _fail(str(error), Exit.INCOMPLETE)
     except Exception:
         # Python's own status would be 1, which says that a test failed.
-        return _fail(f"{traceback.format_exc()}This is a fault of npumatrix itself. Please report it.", Exit.INCOMPLETE)
+        plea = for_reader("This is a fault of npumatrix itself. Please report it.")
+        return _fail(traceback.format_exc() + plea, Exit.INCOMPLETE)
 
 
 def _refuse_empty(words: list[str]) -> None:
@@ -93,7 +108,7 @@ def _refuse_empty(words: list[str]) -> None:
         if word.startswith("--") and "=" in word:
             before, _, word = word.partition("=")
         if not word.strip() and before not in _MAY_BE_EMPTY:
-            raise UsageError(f"the argument after {before} is empty. Check that its variable is set.")
+            raise UsageError("the argument after {before} is empty. Check that its variable is set.", before=before)
 
 
 def _fail(message: str, status: Exit) -> int:

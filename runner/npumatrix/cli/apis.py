@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from npumatrix.base.cache import Cache
+from npumatrix.base.language import for_reader
 from npumatrix.base.text import one_line
 from npumatrix.cli import common
 from npumatrix.contribute import proposals
@@ -28,10 +29,16 @@ def command(paths: tuple[Path, ...]) -> None:
     with Cache(common.say) as cache:
         absent = proposals.absent_from_torch([*subjects, *others], cache)
     if absent is None:
-        common.say("No environment with torch has been built yet, so whether these names exist was not checked.")
+        common.say(
+            for_reader("No environment with torch has been built yet, so whether these names exist was not checked.")
+        )
         absent = set()
     for api in sorted(subjects & absent):
-        common.say(f"{api} was left out, because it exists in neither the oldest nor the newest torch built here.")
+        common.say(
+            for_reader(
+                "{api} was left out, because it exists in neither the oldest nor the newest torch built here.", api=api
+            )
+        )
 
     lines = list(_subjects(found, absent))
     lines += [f'    # "{api}",  # also used' for api in others if api not in absent]

@@ -1,6 +1,7 @@
 import click
 
 from npumatrix.base.cache import Cache
+from npumatrix.base.language import for_reader
 from npumatrix.cli import common
 from npumatrix.contribute import clean
 from npumatrix.messages.planning import listed
@@ -23,15 +24,23 @@ def command(yes: bool, images: bool, workspaces: bool) -> None:
         for item in clean.find(cache, images=images, workspaces=workspaces):
             outcome = ""
             if yes:
-                outcome = "freed" if item.free() else "in use"
+                outcome = for_reader("freed") if item.free() else for_reader("in use")
             rows.append((item.kind, item.name, f"{item.bytes >> 20} MB", outcome))
         if others := clean.left_alone(cache):
-            common.say(f"Left alone in {cache.root}, since npumatrix's mark is not on them: {listed(others)}")
+            common.say(
+                for_reader(
+                    "Left alone in {root}, since npumatrix's mark is not on them: {names}",
+                    root=cache.root,
+                    names=listed(others),
+                )
+            )
     if not rows:
-        common.show(f"Nothing to free in {cache.root}.")
+        common.show(for_reader("Nothing to free in {root}.", root=cache.root))
         return
-    common.show(terminal.grid(rows, ("Kind", "Name", "Size", "")))
+    common.show(terminal.grid(rows, (for_reader("Kind"), for_reader("Name"), for_reader("Size"), "")))
     if yes:
-        common.show("The large files of venvs are also in uv's cache. Run `uv cache clean` to free that space too.")
+        common.show(
+            for_reader("The large files of venvs are also in uv's cache. Run `uv cache clean` to free that space too.")
+        )
     else:
-        common.show("Nothing was deleted. Pass --yes to delete these.")
+        common.show(for_reader("Nothing was deleted. Pass --yes to delete these."))

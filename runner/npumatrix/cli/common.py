@@ -14,7 +14,7 @@ from npumatrix.base.redaction import redactor
 from npumatrix.base.text import printable
 from npumatrix.config.project import Project
 from npumatrix.messages import parts
-from npumatrix.messages.translation import LANGUAGES, tr
+from npumatrix.messages.translation import tr
 from npumatrix.store.results import LATEST, Results
 from npumatrix.store.run import Run
 
@@ -54,12 +54,6 @@ def complete_run(context: click.Context, _: click.Parameter, start: str) -> list
     return [name for name in (LATEST, *(run.name for run in runs)) if name.startswith(start)]
 
 
-def _set_language(context: click.Context, _: click.Parameter, asked: str | None) -> None:
-    context.with_resource(language.asked_for(asked))
-    if not context.resilient_parsing:
-        language.chosen()  # a bad variable must show before the work, and not after it
-
-
 complete_env = completing(lambda config: config.env)
 complete_suite = completing(lambda config: config.suite)
 complete_api = completing(lambda config: {api: None for suite in config.suite.values() for api in suite.apis})
@@ -79,13 +73,6 @@ waivers_option = click.option(
     "waivers_file",
     type=FILE,
     help="Accept the known problems that this TOML file lists. `npumatrix waive` writes such a file.",
-)
-lang_option = click.option(
-    "--lang",
-    type=click.Choice(LANGUAGES, case_sensitive=False),
-    callback=_set_language,
-    expose_value=False,
-    help=f"The language of the output. JSON, JUnit and CSV stay in English.  [default: {language.VARIABLE}, or en]",
 )
 run_argument = click.argument("run_name", metavar="[RUN]", default=LATEST, shell_complete=complete_run)
 

@@ -25,7 +25,6 @@ from npumatrix.report import changes
     show_default=True,
     help="The output format. Use markdown for the summary of a CI job.",
 )
-@common.lang_option
 def command(
     old: str, new: str, config_file: Path | None, results_folder: Path | None, waivers_file: Path | None, form: str
 ) -> int:

@@ -13,6 +13,7 @@ from npumatrix import __version__, devices
 from npumatrix.base import language, stopping
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import Exit
+from npumatrix.base.language import for_reader
 from npumatrix.base.redaction import redactor
 from npumatrix.cli import common, overrides
 from npumatrix.config.models import Config
@@ -51,7 +52,6 @@ _SECONDS_TO_WAIT_FOR_A_CHIP = 5
 )
 @overrides.source_option
 @overrides.ref_option
-@common.lang_option
 def command(
     config_file: Path | None,
     probe: bool,
@@ -66,7 +66,7 @@ def command(
     For each fault, it says what to do. You can paste the output into a bug report.
     """
     if env is not None and first_run_file is None:
-        raise click.UsageError("--env chooses the pair of --first-run. Give both, or neither.")
+        raise click.UsageError(for_reader("--env chooses the pair of --first-run. Give both, or neither."))
     config = common.load_config(config_file, or_default=True)
     if first_run_file is None:
         with language.of_reader():

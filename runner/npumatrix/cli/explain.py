@@ -15,7 +15,6 @@ from npumatrix.verdict.cells.table import Table
 @common.config_option
 @common.results_option
 @common.envs_option
-@common.lang_option
 def command(
     api: str, run_name: str, config_file: Path | None, results_folder: Path | None, envs: tuple[str, ...]
 ) -> None:

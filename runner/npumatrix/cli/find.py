@@ -38,7 +38,7 @@ def command(
     torch.Generator.clone_state.
     """
     if "." not in api or not is_api_name(api):
-        raise UsageError(f'"{api}" is not a full name. Write one like torch.Generator.clone_state.')
+        raise UsageError('"{api}" is not a full name. Write one like torch.Generator.clone_state.', api=api)
     only = [source for source in sources if "=" not in source]
     config = with_overrides(common.load_config(config_file, or_default=True), _replacements(sources), refs)
     require_known("environment", envs, config.env, "--env")

@@ -31,7 +31,6 @@ from npumatrix.verdict.cells.table import Table
     show_default=True,
     help="Print a list to read, or CSV for a spreadsheet.",
 )
-@common.lang_option
 def command(
     run_name: str,
     config_file: Path | None,
@@ -50,8 +49,9 @@ def command(
     run = common.load_run(run_name, results_folder, config_file)
     if run.plan is None or not any(run.plan.surface.values()):
         raise UsageError(
-            f"Run {run.header.id} has no list of the documented APIs. "
-            "Run a matrix that has a [surface] table, such as nightly.toml."
+            "Run {run} has no list of the documented APIs. "
+            "Run a matrix that has a [surface] table, such as nightly.toml.",
+            run=run.header.id,
         )
     table = Table(run)
     require_known("environment", envs, table.envs, "--env")

@@ -18,7 +18,6 @@ from npumatrix.verdict.changes.history import History
 @click.option(
     "--runs", type=click.IntRange(min=1), default=100, show_default=True, help="The number of earlier runs to read."
 )
-@common.lang_option
 def command(run_name: str, config_file: Path | None, results_folder: Path | None, runs: int) -> None:
     """Show the history of a run's failures.
 

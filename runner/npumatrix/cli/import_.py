@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from npumatrix.base.errors import UsageError
+from npumatrix.base.language import for_reader
 from npumatrix.cli import common
 from npumatrix.config.names import NAME_RULE, is_name
 from npumatrix.config.project import Project
@@ -18,7 +19,6 @@ from npumatrix.store.results import Results
 @click.argument("inputs", nargs=-1, required=True, metavar="ENV=JUNIT_FILE_OR_FOLDER...")
 @common.config_option
 @common.results_option
-@common.lang_option
 def command(inputs: tuple[str, ...], config_file: Path | None, results_folder: Path | None) -> int:
     """Create a run from JUnit XML files.
 
@@ -29,9 +29,11 @@ def command(inputs: tuple[str, ...], config_file: Path | None, results_folder: P
     for written in inputs:
         env, _, path = written.partition("=")
         if not path:
-            raise UsageError(f'"{written}" is not ENV=PATH. Write it like 2.7.1=report.xml.')
+            raise UsageError('"{written}" is not ENV=PATH. Write it like 2.7.1=report.xml.', written=written)
         if not is_name(env):
-            raise UsageError(f'"{env}" cannot name an environment: {NAME_RULE}')
+            raise UsageError(
+                '"{env}" cannot name an environment: {name_rule}', env=env, name_rule=for_reader(NAME_RULE)
+            )
         paths[env].append(Path(path).expanduser())
     project = Project(config_file, results_folder)
     config = project.load_matrix() if project.has_matrix else None

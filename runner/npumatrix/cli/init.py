@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from npumatrix.base.language import for_reader
 from npumatrix.cli import common
 from npumatrix.config import starter
 
@@ -20,4 +21,9 @@ def command(folder: Path, latest: bool) -> None:
     the current folder by default. It never overwrites a file.
     """
     written = starter.write(folder, latest=latest)
-    common.show(f"Wrote {', '.join(str(folder / name) for name in written)}. Next, run `npumatrix run` in that folder.")
+    common.show(
+        for_reader(
+            "Wrote {names}. Next, run `npumatrix run` in that folder.",
+            names=", ".join(str(folder / name) for name in written),
+        )
+    )

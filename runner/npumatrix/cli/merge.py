@@ -15,7 +15,6 @@ from npumatrix.verdict.waivers import waivers_file as waivers
 @common.config_option
 @common.results_option
 @common.waivers_option
-@common.lang_option
 def command(
     runs: tuple[str, ...], config_file: Path | None, results_folder: Path | None, waivers_file: Path | None
 ) -> int:

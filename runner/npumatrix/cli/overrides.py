@@ -2,6 +2,7 @@
 
 import click
 
+from npumatrix.base.language import for_reader
 from npumatrix.cli import common
 
 Pairs = tuple[tuple[str, str], ...]
@@ -14,8 +15,12 @@ def parse_refs(_: click.Context, option: click.Parameter, values: tuple[str, ...
         name, _equals, value = written.partition("=")
         if not name or not value:
             raise click.BadParameter(
-                f'"{written}" is not of the form {option.metavar}. '
-                "Write it in that form, where NAME is a source of the matrix."
+                for_reader(
+                    '"{written}" is not of the form {metavar}. '
+                    "Write it in that form, where NAME is a source of the matrix.",
+                    written=written,
+                    metavar=option.metavar,
+                )
             )
         pairs[name] = value
     return tuple(pairs.items())

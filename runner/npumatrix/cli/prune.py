@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from npumatrix.base.errors import SetupError
-from npumatrix.base.text import counted
+from npumatrix.base.language import for_reader
 from npumatrix.cli import common
+from npumatrix.messages import parts
 from npumatrix.store import pruning
 
 
@@ -26,7 +27,9 @@ def command(config_file: Path | None, results_folder: Path | None, keep: int) ->
     removed, left = pruning.prune(results, keep)
     for run in removed:
         common.show(run.name)
-    common.show(f"Removed {counted(len(removed), 'run')}.")
+    common.show(for_reader("Removed {runs}.", runs=parts.RUNS.of(len(removed))))
     if left:
         names = ", ".join(run.name for run in left)
-        raise SetupError(f"could not remove all of {names}. Check who owns the files in {results.root}.")
+        raise SetupError(
+            "could not remove all of {names}. Check who owns the files in {root}.", names=names, root=results.root
+        )

@@ -25,7 +25,6 @@ from npumatrix.verdict.changes.history import History
         "language."
     ),
 )
-@common.lang_option
 @click.option(
     "--all",
     "everything",

@@ -10,6 +10,7 @@ from npumatrix import devices
 from npumatrix.api import running
 from npumatrix.api.request import RunRequest, parse_budget
 from npumatrix.base import stopping
+from npumatrix.base.language import for_reader
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import absolute
 from npumatrix.config.project import Project
@@ -24,7 +25,7 @@ def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[
         return None
     found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", written)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise click.BadParameter("write I/N with I from 1 to N, as in 2/4.")
+        raise click.BadParameter(for_reader("write I/N with I from 1 to N, as in 2/4."))
     return int(found[1]), int(found[2])
 
 
@@ -149,7 +150,6 @@ def _wheels(_: click.Context, __: click.Parameter, written: tuple[str, ...]) -> 
 )
 @common.waivers_option
 @click.option("-v", "--verbose", is_flag=True, help="Also print the run's debug.log as it is written.")
-@common.lang_option
 def command(
     config_file: Path | None,
     results_folder: Path | None,

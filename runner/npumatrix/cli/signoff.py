@@ -66,7 +66,6 @@ from npumatrix.verdict.release import bundle
     help="Check that this bundle has not been changed, instead of signing off a run.",
 )
 @click.option("--digest", help="With --verify, also require this digest, which was printed at sign-off.")
-@common.lang_option
 def command(
     run_name: str,
     config_file: Path | None,

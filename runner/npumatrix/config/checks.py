@@ -14,6 +14,7 @@ from npumatrix.config import names
 from npumatrix.config.models import BUILTIN_SOURCE, PATCHED, SITE_PACKAGES, Config, Suite, split_location, version_of
 from npumatrix.config.toml import Key
 from npumatrix.inside.node_ids import TestId
+from npumatrix.messages.translation import tr
 
 # A key, and what is wrong with it.
 Mistake = tuple[Key, str]
@@ -51,7 +52,7 @@ def _names(config: Config) -> Mistakes:
     for table in ("env", "source", "patches", "suite"):
         for name in getattr(config, table):
             if not names.is_name(name):
-                yield (table, name), names.NAME_RULE
+                yield (table, name), tr(names.NAME_RULE)
 
 
 def _packages(config: Config, env: str) -> Mistakes:
@@ -59,15 +60,30 @@ def _packages(config: Config, env: str) -> Mistakes:
         key: Key = ("defaults", "packages") if package in config.defaults.packages else ("env", env, "packages")
         if names.is_local_package(package):
             if not config.path(package).exists():
-                yield key, f"there is nothing at {config.path(package)}. {names.PATH_RULE}"
+                yield (
+                    key,
+                    tr(
+                        "there is nothing at {path}. {path_rule}",
+                        path=config.path(package),
+                        path_rule=tr(names.PATH_RULE),
+                    ),
+                )
             continue
         try:
             name = canonicalize_name(Requirement(package).name)
         except InvalidRequirement:
-            yield key, f'"{package}" is not a requirement. Write one like "pytest==8.3.2" or "name @ URL".'
+            yield (
+                key,
+                tr(
+                    '"{package}" is not a requirement. Write one like "pytest==8.3.2" or "name @ URL".', package=package
+                ),
+            )
             continue
         if name in ("torch", "torch-npu") and config.env[env].torch:
-            yield key, f'"{package}" competes with the keys torch and torch_npu. Remove it from packages.'
+            yield (
+                key,
+                tr('"{package}" competes with the keys torch and torch_npu. Remove it from packages.', package=package),
+            )
 
 
 def _versions(config: Config, name: str) -> Mistakes:
@@ -75,24 +91,47 @@ def _versions(config: Config, name: str) -> Mistakes:
     torch_key, torch_npu_key = ("env", name, "torch"), ("env", name, "torch_npu")
     torch = _release(env.torch or "")
     if env.torch and not torch:
-        yield torch_key, f'"{env.torch}" is not a version. Write one like "2.7.1".'
+        yield torch_key, tr('"{torch}" is not a version. Write one like "2.7.1".', torch=env.torch)
     if not env.torch and (env.torch_npu or env.wheel_build):
-        yield torch_key, "missing. torch_npu needs the torch version that it was built for. Add this key."
+        yield torch_key, tr("missing. torch_npu needs the torch version that it was built for. Add this key.")
     if env.repairs and not (env.torch_npu or env.wheel_build):
-        yield ("env", name, "repairs"), "there is no torch_npu to repair. Remove this key, or set torch_npu."
+        yield ("env", name, "repairs"), tr("there is no torch_npu to repair. Remove this key, or set torch_npu.")
     if not env.torch_npu:
         return
     if env.torch_npu.endswith(".whl") and not config.path(env.torch_npu).is_file():
-        yield torch_npu_key, f"there is no wheel at {config.path(env.torch_npu)}. {names.PATH_RULE}"
+        yield (
+            torch_npu_key,
+            tr(
+                "there is no wheel at {path}. {path_rule}",
+                path=config.path(env.torch_npu),
+                path_rule=tr(names.PATH_RULE),
+            ),
+        )
     version = version_of(env.torch_npu)
     torch_npu = _release(version)
     if version.endswith(".whl"):
-        yield torch_npu_key, f'"{env.torch_npu}" is not named like a wheel. Give the file back its original name.'
+        yield (
+            torch_npu_key,
+            tr(
+                '"{torch_npu}" is not named like a wheel. Give the file back its original name.',
+                torch_npu=env.torch_npu,
+            ),
+        )
     elif not torch_npu:
-        yield torch_npu_key, f'"{env.torch_npu}" is not a version. Write one like "2.7.1".'
+        yield torch_npu_key, tr('"{torch_npu}" is not a version. Write one like "2.7.1".', torch_npu=env.torch_npu)
     elif torch and torch != torch_npu:
-        remedy = f'Set torch = "{torch_npu}", or choose a torch_npu {torch} release.'
-        yield torch_npu_key, f"torch_npu {version} does not go with torch {env.torch}. {remedy}"
+        remedy = tr(
+            'Set torch = "{torch_npu}", or choose a torch_npu {torch} release.', torch_npu=torch_npu, torch=torch
+        )
+        yield (
+            torch_npu_key,
+            tr(
+                "torch_npu {version} does not go with torch {torch}. {remedy}",
+                version=version,
+                torch=env.torch,
+                remedy=remedy,
+            ),
+        )
 
 
 def _release(written: str) -> str:
@@ -110,7 +149,10 @@ def _sources_of_env(config: Config, name: str) -> Mistakes:
     for source, ref in env.refs.items():
         yield from _placeholders(config, (*key, "refs", source), ref, [name])
         if source in config.source and config.source[source].path:
-            yield (*key, "refs", source), "that source is a path, and only a git source has a ref. Remove this entry."
+            yield (
+                (*key, "refs", source),
+                tr("that source is a path, and only a git source has a ref. Remove this entry."),
+            )
     if env.wheel_build:
         yield from _source(config, (*key, "torch_npu", "source"), env.wheel_build.source, [name])
         yield from _path((*key, "torch_npu", "wheel"), env.wheel_build.wheel)
@@ -119,23 +161,26 @@ def _sources_of_env(config: Config, name: str) -> Mistakes:
 def _variables(key: Key, variables: dict[str, str]) -> Mistakes:
     for name, value in variables.items():
         if not name or "=" in name or "\0" in name + value:
-            yield key, f'"{name}" cannot be an environment variable. Remove "=" and NUL.'
+            yield key, tr('"{name}" cannot be an environment variable. Remove "=" and NUL.', name=name)
         if name in _CHIP_VARIABLES:
             yield (
                 key,
-                f"{name} is set for each job by npumatrix. Remove it. "
-                "To limit the chips that a run uses, export ASCEND_RT_VISIBLE_DEVICES before the run.",
+                tr(
+                    "{name} is set for each job by npumatrix. Remove it. "
+                    "To limit the chips that a run uses, export ASCEND_RT_VISIBLE_DEVICES before the run.",
+                    name=name,
+                ),
             )
 
 
 def _sources(config: Config) -> Mistakes:
     for name, source in config.source.items():
         if name == SITE_PACKAGES:
-            yield ("source", name), "this name is reserved for the installed packages. Choose another."
+            yield ("source", name), tr("this name is reserved for the installed packages. Choose another.")
         if (source.git is None) == (source.path is None):
-            yield ("source", name), "give either git or path. A source needs exactly one of them."
+            yield ("source", name), tr("give either git or path. A source needs exactly one of them.")
         if source.path and source.ref:
-            yield ("source", name, "ref"), "a path source has no ref. Use git instead of path to choose a ref."
+            yield ("source", name, "ref"), tr("a path source has no ref. Use git instead of path to choose a ref.")
 
 
 def _patch_sets(config: Config) -> Mistakes:
@@ -157,12 +202,12 @@ def _suite_apis(_: Config, key: Key, suite: Suite) -> Mistakes:
         apis = getattr(suite, field)
         for api in apis:
             if not names.is_api_name(api):
-                yield (*key, field), f'"{api}" is not a dotted name. Write one like "torch.Tensor.H".'
+                yield (*key, field), tr('"{api}" is not a dotted name. Write one like "torch.Tensor.H".', api=api)
         # With no list, a suite's APIs may come from its tests' markers.
         if suite.apis or (field == "map" and not suite.finds_its_apis):
             yield from _unknown((*key, field), "API in this suite's apis is named", apis, dict.fromkeys(suite.apis))
     if suite.apis == ["auto"]:
-        yield (*key, "apis"), 'to infer the APIs, write apis = "auto", with no brackets.'
+        yield (*key, "apis"), tr('to infer the APIs, write apis = "auto", with no brackets.')
 
 
 def _suite_patches(config: Config, key: Key, suite: Suite) -> Mistakes:
@@ -172,12 +217,20 @@ def _suite_patches(config: Config, key: Key, suite: Suite) -> Mistakes:
         if target != suite.source and target in config.source:
             yield (
                 (*key, "patches"),
-                f'"{name}" patches "{target}", but the tests come from "{suite.source}". Use the same source for both.',
+                tr(
+                    '"{name}" patches "{target}", but the tests come from "{source}". Use the same source for both.',
+                    name=name,
+                    target=target,
+                    source=suite.source,
+                ),
             )
     if suite.tests == PATCHED and suite.source not in targets.values():
         yield (
             (*key, "tests"),
-            f'"patched" needs a patch set with to = "{suite.source}". Add one to this suite\'s patches.',
+            tr(
+                '"patched" needs a patch set with to = "{source}". Add one to this suite\'s patches.',
+                source=suite.source,
+            ),
         )
 
 
@@ -192,8 +245,11 @@ def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
         if "::" in entry:
             yield (
                 (*key, "exclude"),
-                f'"{entry}" names a test, but only files can be left out. '
-                "To skip one test, list it in the `disabled` file.",
+                tr(
+                    '"{entry}" names a test, but only files can be left out. '
+                    "To skip one test, list it in the `disabled` file.",
+                    entry=entry,
+                ),
             )
     if suite.cwd:
         yield from _path((*key, "cwd"), suite.cwd)
@@ -206,7 +262,7 @@ def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
         own_key = (*key, "include", place)
         yield from _source(config, (*own_key, "source"), include.source, envs)
         if not include.paths and not include.lists:
-            yield own_key, "it names no files to include. Set paths or lists."
+            yield own_key, tr("it names no files to include. Set paths or lists.")
         for path in include.paths:
             yield from _path((*own_key, "paths"), path)
         for location in include.lists:
@@ -215,12 +271,15 @@ def _suite_paths(config: Config, key: Key, suite: Suite) -> Mistakes:
 
 def _suite_dates(config: Config, key: Key, suite: Suite) -> Mistakes:
     if suite.added_since and suite.changed_since:
-        yield key, "changed_since already selects everything that added_since does. Remove one of them."
+        yield key, tr("changed_since already selects everything that added_since does. Remove one of them.")
     for field in ("added_since", "changed_since"):
         if since := getattr(suite, field):
             yield from _placeholders(config, (*key, field), since, config.envs_of(suite))
             if not _is_ref_or_date(since):
-                yield (*key, field), f'"{since}" is not a ref or a date. Write one like "2026-06-01" or "90 days ago".'
+                yield (
+                    (*key, field),
+                    tr('"{since}" is not a ref or a date. Write one like "2026-06-01" or "90 days ago".', since=since),
+                )
 
 
 def _is_ref_or_date(since: str) -> bool:
@@ -238,13 +297,13 @@ def _suite_builtin(_: Config, key: Key, suite: Suite) -> Mistakes:
         yield from _unknown((*key, "tolerances", glob), "dtype", by_dtype, _DTYPES)
     if not suite.builtin:
         if suite.tolerances:
-            yield (*key, "tolerances"), 'only a suite with builtin = "conformance" has tolerances. Remove this key.'
+            yield (*key, "tolerances"), tr('only a suite with builtin = "conformance" has tolerances. Remove this key.')
         return
     if suite.source != BUILTIN_SOURCE:
-        yield (*key, "source"), "a builtin suite brings its own tests. Remove this key."
+        yield (*key, "source"), tr("a builtin suite brings its own tests. Remove this key.")
     for field in _NOT_FOR_BUILTIN_SUITES:
         if getattr(suite, field):
-            yield (*key, field), "a builtin suite's files cannot be changed or selected by date. Remove this key."
+            yield (*key, field), tr("a builtin suite's files cannot be changed or selected by date. Remove this key.")
 
 
 def _surface(config: Config) -> Mistakes:
@@ -258,7 +317,7 @@ def _surface(config: Config) -> Mistakes:
 def _location(config: Config, key: Key, location: str, envs: Collection[str]) -> Mistakes:
     """Check a SOURCE:PATH that the environments use."""
     if ":" not in location:
-        yield key, f'"{location}" names no source. Write SOURCE:PATH.'
+        yield key, tr('"{location}" names no source. Write SOURCE:PATH.', location=location)
         return
     source, path = split_location(location)
     yield from _source(config, key, source, envs)
@@ -285,18 +344,21 @@ def _placeholders(config: Config, key: Key, template: str, envs: Collection[str]
             continue
         for env in envs:
             if not config.fill(f"{{{name}}}", env):
-                remedy = f"Set {name} there, or leave that environment out of the suite's envs."
-                yield key, f'environment "{env}" has no {name} to fill in. {remedy}'
+                remedy = tr("Set {name} there, or leave that environment out of the suite's envs.", name=name)
+                yield (
+                    key,
+                    tr('environment "{env}" has no {name} to fill in. {remedy}', env=env, name=name, remedy=remedy),
+                )
 
 
 def _path(key: Key, path: str) -> Mistakes:
     if path.startswith("/") or ".." in PurePosixPath(path).parts:
-        yield key, f'"{path}" leaves its source. Write a relative path inside the source, without "..".'
+        yield key, tr('"{path}" leaves its source. Write a relative path inside the source, without "..".', path=path)
     if "\\" in path:
-        yield key, f'"{path}" has a backslash. Separate folders with "/".'
+        yield key, tr('"{path}" has a backslash. Separate folders with "/".', path=path)
 
 
 def _unknown(key: Key, kind: str, used: Iterable[str], known: Collection[str]) -> Mistakes:
     for name in used:
         if name not in known:
-            yield key, f'no {kind} "{name}".{suggestion(name, known)}'
+            yield key, tr('no {kind} "{name}".{hint}', kind=tr(kind), name=name, hint=suggestion(name, known))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from npumatrix.base import files
 from npumatrix.base.errors import UsageError, suggestion
+from npumatrix.base.language import for_reader
 from npumatrix.config import toml
 from npumatrix.config.names import PATH_RULE, is_local_package, is_url
 from npumatrix.config.toml import Document, Key
@@ -50,12 +51,19 @@ def read_layers(file: Path) -> list[Layer]:
         upper = layers[-1]
         written = upper.document["extends"]
         if not isinstance(written, str) or not written:
-            raise UsageError(f'{upper.file}: extends: must be the path of one file, such as "matrix.toml".')
+            raise UsageError('{file}: extends: must be the path of one file, such as "matrix.toml".', file=upper.file)
         base = upper.file.parent / Path(written).expanduser()
         if not base.is_file():
-            raise UsageError(f"{upper.file}: extends: there is no file at {base}. {PATH_RULE}")
+            raise UsageError(
+                "{file}: extends: there is no file at {base}. {path_rule}",
+                file=upper.file,
+                base=base,
+                path_rule=for_reader(PATH_RULE),
+            )
         if any(base.samefile(layer.file) for layer in layers):
-            raise UsageError(f"{upper.file}: extends: {base} leads back to this file. Remove one `extends`.")
+            raise UsageError(
+                "{file}: extends: {base} leads back to this file. Remove one `extends`.", file=upper.file, base=base
+            )
         layers.append(Layer(base, toml.parse(base)))
     return layers
 
@@ -101,17 +109,23 @@ def _leave_out(lower: Document, upper: Document, file: Path) -> None:
     """Remove the inherited tables that `without` names."""
     names = upper.get("without", [])
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise UsageError(f'{file}: without: must be a list of tables, such as ["suite", "env.2.9.0"].')
+        raise UsageError('{file}: without: must be a list of tables, such as ["suite", "env.2.9.0"].', file=file)
     if names and "extends" not in upper:
         raise UsageError(
-            f"{file}: without: this key removes inherited tables, but this file inherits none. "
-            "Name the other file in `extends`."
+            "{file}: without: this key removes inherited tables, but this file inherits none. "
+            "Name the other file in `extends`.",
+            file=file,
         )
     inherited = _tables_by_name(lower)
     for name in names:
         unquoted = name.replace('"', "")
         if unquoted not in inherited:
-            raise UsageError(f'{file}: without: there is no table "{name}" to inherit.{suggestion(name, inherited)}')
+            raise UsageError(
+                '{file}: without: there is no table "{name}" to inherit.{hint}',
+                file=file,
+                name=name,
+                hint=suggestion(name, inherited),
+            )
         parent, key = inherited[unquoted]
         parent.pop(key, None)
 

@@ -11,4 +11,8 @@ LARGEST = LARGEST_MIB * 2**20
 
 def check_size(size: int, name: object, largest_mib: int = LARGEST_MIB) -> None:
     if size > largest_mib * 2**20:
-        raise UsageError(f"{name} is larger than the limit of {largest_mib} MiB. Check that it is the right file.")
+        raise UsageError(
+            "{name} is larger than the limit of {largest_mib} MiB. Check that it is the right file.",
+            name=name,
+            largest_mib=largest_mib,
+        )

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from npumatrix.base import language
 from npumatrix.base.errors import UsageError
 from npumatrix.config import checks, extending, toml
 from npumatrix.config.models import Config
@@ -12,7 +13,7 @@ from npumatrix.config.models import Config
 def load(file: Path) -> Config:
     """Read a matrix and the files that it extends. Raise a UsageError that has a line for each mistake."""
     if not file.exists():
-        raise UsageError(f"{file}: no such file. Name one with -c, or write one with `npumatrix init`.")
+        raise UsageError("{file}: no such file. Name one with -c, or write one with `npumatrix init`.", file=file)
     layers = extending.read_layers(file)
     try:
         config = Config.model_validate(extending.merge(layers))
@@ -20,7 +21,9 @@ def load(file: Path) -> Config:
         raise _error(layers, list(toml.explain(error, Config).items())) from None
     extended = [layer.file.absolute() for layer in layers[1:]]
     config.located_at(file, extended, extending.digest(layers))
-    if mistakes := checks.mistakes_in(config):
+    with language.of_reader():
+        mistakes = checks.mistakes_in(config)
+    if mistakes:
         raise _error(layers, mistakes)
     return config
 

@@ -2,8 +2,10 @@
 
 import re
 
-PATH_RULE = "Relative paths start at this file's folder."
-NAME_RULE = "a name has up to 64 letters, digits, spaces and _ . + @ -, and starts with a letter or digit."
+from npumatrix.messages.translation import tr_later
+
+PATH_RULE = tr_later("Relative paths start at this file's folder.")
+NAME_RULE = tr_later("a name has up to 64 letters, digits, spaces and _ . + @ -, and starts with a letter or digit.")
 
 CALENDAR_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:+Z-]+)?")
 RELATIVE_DATE = re.compile(r"\d+[ .](hour|day|week|month|year)s?[ .]ago|yesterday")

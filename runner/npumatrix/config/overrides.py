@@ -34,22 +34,35 @@ def envs_of_wheels(config: Config, wheels: Iterable[str]) -> dict[str, str]:
         torch = _torch_of(wheel)
         names = [name for name, env in config.env.items() if env.torch and Version(env.torch).base_version == torch]
         if not names:
-            raise UsageError(f'--wheel: {wheel} needs torch {torch}. Add an environment with torch = "{torch}".')
+            raise UsageError(
+                '--wheel: {wheel} needs torch {torch}. Add an environment with torch = "{torch}".',
+                wheel=wheel,
+                torch=torch,
+            )
         for name in names:
             if found.setdefault(name, wheel) != wheel:
-                raise UsageError(f"--wheel: {found[name]} and {wheel} are both for torch {torch}. Name only one.")
+                raise UsageError(
+                    "--wheel: {found} and {wheel} are both for torch {torch}. Name only one.",
+                    found=found[name],
+                    wheel=wheel,
+                    torch=torch,
+                )
     return found
 
 
 def _torch_of(wheel: str) -> str:
     if not Path(wheel).is_file():
-        raise UsageError(f"--wheel: there is no file at {wheel}.")
+        raise UsageError("--wheel: there is no file at {wheel}.", wheel=wheel)
     try:
         package, version, *_ = parse_wheel_filename(Path(wheel).name)
     except (InvalidWheelFilename, InvalidVersion):
-        raise UsageError(f"--wheel: {wheel} is not named like a wheel. Give it back its original name.") from None
+        raise UsageError(
+            "--wheel: {wheel} is not named like a wheel. Give it back its original name.", wheel=wheel
+        ) from None
     if package != "torch-npu":
-        raise UsageError(f"--wheel: {wheel} is not a wheel of torch_npu. Put other wheels in the key packages.")
+        raise UsageError(
+            "--wheel: {wheel} is not a wheel of torch_npu. Put other wheels in the key packages.", wheel=wheel
+        )
     return version.base_version
 
 
@@ -69,7 +82,9 @@ def _moved(source: Source, repository: str) -> Source:
 def _set_ref(config: Config, name: str, ref: str) -> None:
     source = config.source[name]
     if source.path:
-        raise UsageError(f'--ref: the source "{name}" is a path, and only a git source has a ref. Remove this option.')
+        raise UsageError(
+            '--ref: the source "{name}" is a path, and only a git source has a ref. Remove this option.', name=name
+        )
     config.source[name] = Source(git=source.git, ref=ref)
     # The command line wins over an environment's own `refs`.
     for env_name, env in config.env.items():

@@ -68,4 +68,4 @@ def refuse_empty(**arguments: object) -> None:
     """Refuse an empty string or list. It comes from a variable that was not set, and must not mean the default."""
     for name, value in arguments.items():
         if value in ([], ()) or (isinstance(value, str) and not value.strip()):
-            raise UsageError(f"{name} is empty. Give it a value, or leave it out.")
+            raise UsageError("{name} is empty. Give it a value, or leave it out.", name=name)

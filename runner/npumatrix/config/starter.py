@@ -25,8 +25,9 @@ def write(folder: Path, *, latest: bool = False) -> list[str]:
     taken = [str(path) for path, content in contents.items() if os.path.lexists(path) and not _holds(path, content)]
     if taken:
         raise UsageError(
-            f"{', '.join(taken)}: already there, with other content. Nothing was written. "
-            "Move the existing files away, or name another folder."
+            "{names}: already there, with other content. Nothing was written. "
+            "Move the existing files away, or name another folder.",
+            names=", ".join(taken),
         )
     for path, content in contents.items():
         if not path.exists():

@@ -11,12 +11,16 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 import tomli
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from npumatrix.base import language
 from npumatrix.base.errors import UsageError, suggestion
 from npumatrix.config import limits
+from npumatrix.messages.translation import tr, tr_later
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
+# The commonest of pydantic's rules, as we word them.
+_RULES = (tr_later("must be a valid boolean"), tr_later("must be a valid integer"), tr_later("must be a valid number"))
 M = TypeVar("M", bound=BaseModel)
 # A file's content before it has been validated.
 Document = dict[str, Any]
@@ -48,16 +52,18 @@ def parse(file: Path) -> Document:
         return tomli.loads(read_text(file), parse_float=_Number)
     except tomli.TOMLDecodeError as error:
         hint = _look_alike(error.doc[error.pos : error.pos + 1])
-        raise UsageError(f"{file}: not valid TOML: {error}.{hint}") from None
+        raise UsageError("{file}: not valid TOML: {error}.{hint}", file=file, error=error, hint=hint) from None
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{file}: not valid TOML: {error}.") from None
+        raise UsageError("{file}: not valid TOML: {error}.", file=file, error=error) from None
 
 
 def _look_alike(character: str) -> str:
     """Name a character that may look like a space, a quote or a comma, as those of a Chinese keyboard do."""
     if character.isascii():
         return ""
-    return f" The character there is {unicodedata.name(character, ascii(character))}. Use ASCII outside quotes."
+    return language.for_reader(
+        " The character there is {name}. Use ASCII outside quotes.", name=unicodedata.name(character, ascii(character))
+    )
 
 
 def validate(document: Document, model: type[M], file: Path) -> M:
@@ -74,7 +80,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> dict[Key, str]:
     mistakes: dict[Key, str] = {}
     for details in error.errors():
         key = tuple(part for part in details["loc"] if not _UNION_MEMBER.match(str(part)))
-        mistakes.setdefault(key, _explain_one(details, key, model))
+        with language.of_reader():
+            mistakes.setdefault(key, _explain_one(details, key, model))
     return mistakes
 
 
@@ -103,34 +110,34 @@ def read_text(file: Path) -> str:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{file}: line {line} is not UTF-8. Save the file as UTF-8.") from None
+        raise UsageError("{file}: line {line} is not UTF-8. Save the file as UTF-8.", file=file, line=line) from None
 
 
 def _explain_one(error: "ErrorDetails", key: Key, model: type[BaseModel]) -> str:
     value = error["input"]
     match error["type"]:
         case "extra_forbidden" if isinstance(value, dict) and str(key[-1])[:1].isdigit():
-            return 'a name with dots needs quotes, as in [env."2.7.1"].'
+            return tr('a name with dots needs quotes, as in [env."2.7.1"].')
         case "extra_forbidden":
-            return f"unknown key.{suggestion(str(key[-1]), _keys_at(model, key[:-1]))}"
+            return tr("unknown key.{hint}", hint=suggestion(str(key[-1]), _keys_at(model, key[:-1])))
         case "missing":
-            return "missing. Add this key."
+            return tr("missing. Add this key.")
         case "string_type" if not isinstance(value, list | dict):
             spelling = getattr(value, "spelling", str(value).lower())
-            return f'{spelling} must be text. Put it in quotes: "{spelling}".'
+            return tr('{spelling} must be text. Put it in quotes: "{spelling}".', spelling=spelling)
         case "list_type" if isinstance(value, str):
-            return f"must be a list. Write [{json.dumps(value, ensure_ascii=False)}]."
+            return tr("must be a list. Write [{value}].", value=json.dumps(value, ensure_ascii=False))
         case "string_type" if isinstance(value, list):
-            return "must be one string, not a list. Remove the brackets."
+            return tr("must be one string, not a list. Remove the brackets.")
         case "literal_error":
             choices = re.findall(r"'(.*?)'", error["ctx"]["expected"])
-            return f'"{value}" is not allowed.{suggestion(str(value), choices)}'
+            return tr('"{value}" is not allowed.{hint}', value=value, hint=suggestion(str(value), choices))
         case "too_short" | "string_too_short":
-            return "must not be empty."
+            return tr("must not be empty.")
         case "model_type" | "dict_type":
-            return f"must be a table. Write [{dotted(*key)}] with its keys below it."
+            return tr("must be a table. Write [{key}] with its keys below it.", key=dotted(*key))
     rule = error["msg"].replace("Input should", "must").removeprefix("Value error, ")
-    return f"{rule} (found {value!r})."
+    return tr("{rule} (found {value!r}).", rule=tr(rule), value=value)
 
 
 def _keys_at(annotation: Any, key: Iterable[str | int]) -> list[str]:

@@ -111,7 +111,7 @@ class Checker:
         # A ref belongs to one repository, so it is no mistake that the other sources lack it.
         reasons = list(dict.fromkeys(self._not_compared))
         if reasons and not self._has_compared:
-            raise UsageError(f"--since: {reasons[0]}")
+            raise UsageError("--since: {reason}", reason=reasons[0])
         for reason in reasons:
             self._cache.say(f"--since: {reason} Its patches were left out.")
 

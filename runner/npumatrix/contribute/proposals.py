@@ -38,7 +38,7 @@ def propose(paths: Sequence[Path], say: tools.Say) -> Iterator[Proposal]:
         for file in _test_files(path) if path.is_dir() else [path]:
             tree = syntax.parse(file.read_bytes())
             if tree is None and file == path:
-                raise UsageError(f"{file} is not valid Python. Fix its syntax, or name another file.")
+                raise UsageError("{file} is not valid Python. Fix its syntax, or name another file.", file=file)
             if tree is None:
                 say(f"{file} is not valid Python, and was left out.")
                 continue
@@ -49,7 +49,9 @@ def propose(paths: Sequence[Path], say: tools.Say) -> Iterator[Proposal]:
 def _test_files(folder: Path) -> list[Path]:
     found = [folder / name for name in filter(is_test_file, files.walk(folder)) if (folder / name).is_file()]
     if not found:
-        raise UsageError(f"{folder} holds no test file. A test file must be named test_*.py or *_test.py.")
+        raise UsageError(
+            "{folder} holds no test file. A test file must be named test_*.py or *_test.py.", folder=folder
+        )
     return found
 
 

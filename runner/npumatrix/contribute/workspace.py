@@ -103,8 +103,10 @@ class Workspace:
         if self._unpatched.digest != start.base:
             origin = self._unpatched.base.origin
             raise SetupError(
-                f"{origin} has moved since {self.root} was made, so the patches would not match it. "
-                "Use --ref to export from the old commit."
+                "{origin} has moved since {root} was made, so the patches would not match it. "
+                "Use --ref to export from the old commit.",
+                origin=origin,
+                root=self.root,
             )
         paths = sorted({*self._edited(), *start.exported})
         originals = self._unpatched.read(paths)
@@ -208,8 +210,9 @@ def with_suite_for(config: Config, patch_set: str) -> tuple[Config, str]:
     require_known("patch set", [patch_set], config.patches, "--set")
     if config.patches[patch_set].to == SITE_PACKAGES:
         raise UsageError(
-            f'--set: "{patch_set}" patches installed packages, which cannot be edited here. '
-            "Edit its patch files directly."
+            '--set: "{patch_set}" patches installed packages, which cannot be edited here. '
+            "Edit its patch files directly.",
+            patch_set=patch_set,
         )
     # No suite of the user's can have a colon in its name.
     name = f"set:{patch_set}"
@@ -235,14 +238,19 @@ def find(config: Config, cache: Cache, env: str, suite: str | None, patch_set: s
     if not opened:
         raise _nothing_edited(env)
     if len(opened) > 1:
-        raise UsageError(f"{env} has several editable copies: {', '.join(opened)}. Choose one with --suite or --set.")
+        raise UsageError(
+            "{env} has several editable copies: {names}. Choose one with --suite or --set.",
+            env=env,
+            names=", ".join(opened),
+        )
     return next(iter(opened.values()))
 
 
 def _nothing_edited(env: str) -> UsageError:
     return UsageError(
         "nothing has been edited. "
-        f"First open an editable copy with `npumatrix shell {env} --set NAME` or `--suite NAME`."
+        "First open an editable copy with `npumatrix shell {env} --set NAME` or `--suite NAME`.",
+        env=env,
     )
 
 

@@ -17,6 +17,7 @@ from docker.types import Mount
 from npumatrix.base import files, tools
 from npumatrix.base.cache import VERSIONS_KEPT, Cache, Fingerprint, describe_changes
 from npumatrix.base.errors import SetupError
+from npumatrix.base.language import for_reader
 from npumatrix.base.text import slug
 from npumatrix.devices import Cann
 from npumatrix.envs import docker_engine, mirrors, torch_npu_wheel
@@ -47,7 +48,7 @@ class ImageStamp(msgspec.Struct):
 def base_image(client: docker.DockerClient, name: str, say: tools.Say) -> Image:
     with suppress(APIError):
         return client.images.get(name)
-    say(f"pulling {name}")
+    say(for_reader("pulling {name}", name=name))
     remedy = "Load it, or change the key image"
     with docker_engine.explaining(f"the base image {name} is not here and cannot be pulled. {remedy}"):
         return client.images.pull(name)
@@ -75,8 +76,12 @@ def obtain(client: docker.DockerClient, cache: Cache, name: str, fingerprint: Fi
     with cache.exclusively(f"image-{tag}", name):
         if not client.images.list(reference):
             older = _versions_of(client, name)
-            why = describe_changes(_read_stamp(older[0]).fingerprint, fingerprint) if older else "it has no image yet"
-            cache.say(f"{name}: building, because {why}")
+            why = (
+                describe_changes(_read_stamp(older[0]).fingerprint, fingerprint)
+                if older
+                else for_reader("it has no image yet")
+            )
+            cache.say(for_reader("{name}: building, because {why}", name=name, why=why))
             build(commit)
             _remove_unused(client, cache, older[VERSIONS_KEPT - 1 :])
         cache.hold_name(f"image-{tag}")

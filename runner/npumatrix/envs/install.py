@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from npumatrix.base import tools
 from npumatrix.base.errors import SetupError
+from npumatrix.base.language import for_reader
 from npumatrix.base.text import headline
 from npumatrix.config.models import version_of
 from npumatrix.devices import Cann
@@ -89,12 +90,22 @@ def _install_with_torch(recipe: Recipe, arguments: Sequence[str], pip: Pip, scra
     build = f"ordinary build, with an override, because {obstacle}"
     if platform.machine() == "aarch64" and Version(recipe.torch) < _FIRST_CUDA_BUILD_FOR_ARM:
         size = GB
-        say(f"{recipe.name}: torch is the {build}. On this host it is a CPU build too")
+        say(
+            for_reader(
+                "{name}: torch is the {build}. On this host it is a CPU build too", name=recipe.name, build=build
+            )
+        )
     elif recipe.torch_npu and recipe.backend.needs_cpu_build(version_of(recipe.torch_npu)):
         raise SetupError(messages.CPU_BUILD_NEEDED(torch_npu=version_of(recipe.torch_npu), obstacle=obstacle))
     else:
         size = ORDINARY_BUILD_SIZE
-        say(f"{recipe.name}: torch is the {build}. It includes CUDA's libraries, which take 5-7 GB for each pair")
+        say(
+            for_reader(
+                "{name}: torch is the {build}. It includes CUDA's libraries, which take 5-7 GB for each pair",
+                name=recipe.name,
+                build=build,
+            )
+        )
     # torch_npu asks for torch==X+cpu, which the ordinary index does not have.
     override = scratch / "override.txt"
     override.write_text(ordinary)
@@ -122,8 +133,15 @@ def _install_needs(
     if not wanted:
         return []
     for file, indexes in dict.fromkeys((need.file, need.indexes) for need in wanted):
-        unused = f", but not from {', '.join(indexes)}, which it names" if indexes else ""
-        say(f"{recipe.name}: installing the packages of {file} from this host's indexes{unused}")
+        unused = for_reader(", but not from {indexes}, which it names", indexes=", ".join(indexes)) if indexes else ""
+        say(
+            for_reader(
+                "{name}: installing the packages of {file} from this host's indexes{unused}",
+                name=recipe.name,
+                file=file,
+                unused=unused,
+            )
+        )
     # Without torch_npu, torch needs no override, so a package that was built for another torch is refused.
     fixed = [*_excluding([*recipe.unwanted, "torch-npu"], scratch), *recipe.requirements(cann)]
     if torch.requirement:

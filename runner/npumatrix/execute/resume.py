@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from npumatrix.base.errors import UsageError
+from npumatrix.base.language import for_reader
 from npumatrix.messages import testing
 from npumatrix.plan.jobs import Job
 from npumatrix.store.events import Column, Event, Notice, Planned, Prepared
@@ -29,7 +30,7 @@ def require_unchanged(run: Run, columns: Mapping[str, Column], events: Sequence[
     """Raise UsageError if today's columns, plan or environments are not those that the run began with."""
     changes = []
     if columns != run.header.columns:
-        changes.append("the environments or their devices have changed")
+        changes.append(for_reader("the environments or their devices have changed"))
     for event in events:
         if isinstance(event, Planned) and run.plan:
             changes += _plan_changes(run.plan, event)
@@ -39,7 +40,9 @@ def require_unchanged(run: Run, columns: Mapping[str, Column], events: Sequence[
                     changes.append(change)
     if changes:
         reasons = "; ".join(dict.fromkeys(changes))
-        raise UsageError(f"cannot resume {run.header.id}: {reasons}. Undo that, or start a new run.")
+        raise UsageError(
+            "cannot resume {run}: {reasons}. Undo that, or start a new run.", run=run.header.id, reasons=reasons
+        )
 
 
 def drift(run: Run) -> list[Notice]:
@@ -72,10 +75,10 @@ def _plan_changes(before: Planned, now: Planned) -> list[str]:
     for source in now.sources:
         content = (source.commit, source.digest)
         if known.get((source.env, source.name), content) != content:
-            changes.append(f"source {source.name} has changed")
+            changes.append(for_reader("source {name} has changed", name=source.name))
     # A run that was stopped while it still waited for a source has no digest, and only its sources can be compared.
     if before.digest and not changes:
-        changes.append("the environments, suites or chosen tests have changed")
+        changes.append(for_reader("the environments, suites or chosen tests have changed"))
     return changes
 
 

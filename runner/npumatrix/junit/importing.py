@@ -86,7 +86,9 @@ def _read(paths: Sequence[Path], redactor: Redactor) -> Cases:
 def _xml_files(path: Path) -> list[Path]:
     found = sorted(path.rglob("*.[xX][mM][lL]")) if path.is_dir() else [path]
     if not found:
-        raise UsageError(f"{path}: the folder holds no .xml file. Name a JUnit file, or a folder that has some.")
+        raise UsageError(
+            "{path}: the folder holds no .xml file. Name a JUnit file, or a folder that has some.", path=path
+        )
     return found
 
 

@@ -15,6 +15,7 @@ from lxml import etree
 from msgspec.structs import replace
 
 from npumatrix.base.errors import UsageError
+from npumatrix.base.language import for_reader
 from npumatrix.inside.channel import MESSAGE_LIMIT, shorten
 from npumatrix.junit.properties import ABOUT, COPIED_FIELDS, EXTRAS, About, Extras
 from npumatrix.messages import Message
@@ -66,15 +67,17 @@ def read_into(cases: Cases, path: Path, clean: Callable[[str], str]) -> None:
     try:
         with path.open("rb") as stream:
             if not stream.peek().strip():
-                raise UsageError(f"{path}: the file is empty. Its test run probably died before writing it.")
+                raise UsageError("{path}: the file is empty. Its test run probably died before writing it.", path=path)
             etree.parse(stream, parser)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror or error}.") from None
     except msgspec.DecodeError as error:
-        raise UsageError(f"{path}: its npumatrix details are damaged: {error}.") from None
+        raise UsageError("{path}: its npumatrix details are damaged: {error}.", path=path, error=error) from None
     except etree.XMLSyntaxError as error:
         raise UsageError(
-            f"{path}: truncated, or not well-formed XML ({error.msg}). Write it again with the tool that made it."
+            "{path}: truncated, or not well-formed XML ({error}). Write it again with the tool that made it.",
+            path=path,
+            error=error.msg,
         ) from None
     reader.finish()
 
@@ -117,7 +120,9 @@ class _JUnitReader:
         if self._cases.about:
             self._cases.homes.pop(Home((), ABOUT), None)  # its problems again, written for other readers
             if not all(home.suite for home in self._cases.homes):
-                raise self._mismatch("npumatrix's own JUnit does not mix with another tool's in one environment")
+                raise self._mismatch(
+                    for_reader("npumatrix's own JUnit does not mix with another tool's in one environment")
+                )
         if self._is_ours:
             return
         if not self._cases_seen:
@@ -130,7 +135,7 @@ class _JUnitReader:
         known = self._cases.about or About(about.column, {}, {}, [], about.wanted_apis)
         same_suites = all(known.suites.get(name, plan) == plan for name, plan in about.suites.items())
         if known.column != about.column or not same_suites:
-            raise self._mismatch("its device, versions or suites differ from those of an earlier file")
+            raise self._mismatch(for_reader("its device, versions or suites differ from those of an earlier file"))
         self._cases.about = About(
             about.column,
             known.suites | about.suites,
@@ -145,19 +150,22 @@ class _JUnitReader:
         self._class_prefix = about.class_prefix
 
     def _mismatch(self, cause: str) -> UsageError:
-        return UsageError(f"{self._path}: {cause}. Import it as an environment of its own.")
+        return UsageError("{path}: {cause}. Import it as an environment of its own.", path=self._path, cause=cause)
 
     def doctype(self, *_: object) -> None:
         raise UsageError(
-            f"{self._path}: it has a DOCTYPE, which JUnit does not need and whose entities are unsafe to expand. "
-            "Remove the DOCTYPE."
+            "{path}: it has a DOCTYPE, which JUnit does not need and whose entities are unsafe to expand. "
+            "Remove the DOCTYPE.",
+            path=self._path,
         )
 
     def start(self, tag: str, attributes: Attributes) -> None:
         if tag[0] == "{":
             tag = etree.QName(tag).localname
         if not self._has_root and tag not in ("testsuites", "testsuite"):
-            raise UsageError(f"{self._path}: not JUnit: its root is <{tag}>, not <testsuites> or <testsuite>.")
+            raise UsageError(
+                "{path}: not JUnit: its root is <{tag}>, not <testsuites> or <testsuite>.", path=self._path, tag=tag
+            )
         self._has_root = True
         if tag == "testcase":
             self._start_case(attributes)
@@ -183,7 +191,11 @@ class _JUnitReader:
 
     def _start_case(self, attributes: Attributes) -> None:
         if self._case is not None:
-            raise UsageError(f"{self._path}: the test case {self._written_name} has another inside it.")
+            raise UsageError(
+                "{path}: the test case {written_name} has another inside it.",
+                path=self._path,
+                written_name=self._written_name,
+            )
         self._cases_seen += 1
         try:
             seconds = float(attributes.get("time") or 0)

@@ -2,6 +2,10 @@
 
 from npumatrix.messages import Template
 
+UNKNOWN_NAME = Template("unknown-name", '{where}: no {kind} "{name}".{hint}', terms=("kind",))
+DID_YOU_MEAN = Template("did-you-mean", ' Did you mean "{name}"?')
+CHOOSE_FROM = Template("choose-from", " Choose from: {names}.")
+
 REVERSED_ORDER = Template("reversed-order", "the runs are in reverse order: {old} started after {new}")
 REVERSED_FIXES = Template(
     "reversed-fixes", "the runs are in reverse order, which hides a regression. Name the older run first: {new}"

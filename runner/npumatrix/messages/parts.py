@@ -7,7 +7,9 @@ from npumatrix.messages.translation import tr, tr_later
 
 APIS = Count("n-apis", "{count} API", "{count} APIs")
 CELLS = Count("n-cells", "{count} cell", "{count} cells")
+CHIPS = Count("n-chips", "{count} chip", "{count} chips")
 DISABLED_TESTS = Count("n-disabled-tests", "{count} disabled test", "{count} disabled tests")
+ENVIRONMENTS = Count("n-environments", "{count} environment", "{count} environments")
 EXPECTED_FAILURES = Count("n-expected-failures", "{count} expected failure", "{count} expected failures")
 FAULTS = Count("n-faults", "{count} fault", "{count} faults")
 FILES = Count("n-files", "{count} file", "{count} files")
@@ -18,9 +20,11 @@ MORE_ENVIRONMENTS = Count("n-more-environments", "{count} more environment", "{c
 MORE_PROBLEMS = Count("n-more-problems", "{count} more problem", "{count} more problems")
 MORE_SUSPECTS = Count("n-more-suspects", "{count} more suspect", "{count} more suspects")
 NOTES = Count("n-notes", "{count} note", "{count} notes")
+PATCHES = Count("n-patches", "{count} patch", "{count} patches")
 REASONS = Count("n-reasons", "{count} reason", "{count} reasons")
 RESULTS = Count("n-results", "{count} result", "{count} results")
 ROWS = Count("n-rows", "{count} row", "{count} rows")
+RUNS = Count("n-runs", "{count} run", "{count} runs")
 TESTS = Count("n-tests", "{count} test", "{count} tests")
 WARNINGS = Count("n-warnings", "{count} warning", "{count} warnings")
 

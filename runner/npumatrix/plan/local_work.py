@@ -57,7 +57,7 @@ class _Work:
             return
         names = [name for name, suite in self._scope.suites.items() if self._may_have(suite, path)]
         if not names:
-            raise UsageError(f'"{target}" is not a local file, and no suite has it. Check its spelling.')
+            raise UsageError('"{target}" is not a local file, and no suite has it. Check its spelling.', target=target)
         for name in names:
             self._limited[name].append(path + node)
 
@@ -77,7 +77,9 @@ class _Work:
                 self._add_patch(top / path)
         if not any([self._whole, self._limited, self._unlisted, self._repatched]):
             hint = " --overlay applies only test files to the branches, not patches." if self._selection.overlay else ""
-            raise SetupError(f"no test file or patch has changed in {top}, so there is nothing to run.{hint}")
+            raise SetupError(
+                "no test file or patch has changed in {top}, so there is nothing to run.{hint}", top=top, hint=hint
+            )
 
     def apply(self) -> None:
         """Give the scope the suites that were found or made."""
@@ -218,7 +220,8 @@ class _Work:
         name = clones.source_cloned_at(self._config, root)
         if not name:
             raise UsageError(
-                f"--overlay: {root} is not a clone of any git source of the matrix. Put the file in such a clone."
+                "--overlay: {root} is not a clone of any git source of the matrix. Put the file in such a clone.",
+                root=root,
             )
         has_commits = bool(git.resolve(root, "HEAD"))
         base = clones.base_commit(root, self._selection.changed or clones.UPSTREAM) if has_commits else ""

@@ -97,7 +97,7 @@ class Scope:
             return
         for glob in self.selection.apis:
             if not matching(listed, (glob,)):
-                raise UsageError(f'--api: no API matches "{glob}".{suggestion(glob, listed)}')
+                raise UsageError('--api: no API matches "{glob}".{hint}', glob=glob, hint=suggestion(glob, listed))
 
     def _may_have_wanted_apis(self, suite: Suite) -> bool:
         return suite.finds_its_apis or bool(self.wanted_apis(suite))

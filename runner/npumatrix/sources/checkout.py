@@ -10,9 +10,9 @@ import msgspec
 from npumatrix.base import files
 from npumatrix.base.cache import Build, Cache, Entry, Facts, Fingerprint
 from npumatrix.base.errors import SetupError
-from npumatrix.base.text import counted
+from npumatrix.base.language import for_reader
 from npumatrix.config import limits
-from npumatrix.messages import Message
+from npumatrix.messages import Message, parts
 from npumatrix.messages import planning as messages
 from npumatrix.sources import lfs, patching
 from npumatrix.sources.blueprint import Blueprint, WrittenTree
@@ -79,7 +79,8 @@ def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") 
 
     def fill(root: Path) -> Facts:
         if blueprint.patches:
-            cache.say(f"{label or base.origin}: applying {counted(len(blueprint.patches), 'patch')}")
+            patches = parts.PATCHES.of(len(blueprint.patches))
+            cache.say(for_reader("{name}: applying {patches}", name=label or base.origin, patches=patches))
         return dict(msgspec.to_builtins(blueprint.write(root)))
 
     # Whether content is lacking depends on the repository, so the origin is part of the tree's name.

@@ -13,6 +13,7 @@ from pathlib import Path
 from npumatrix.base import files, stopping, tools
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError, UsageError, suggestion
+from npumatrix.base.language import for_reader
 from npumatrix.base.text import last_lines, slug
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git
@@ -55,7 +56,7 @@ class Remote:
         name, commit = self._look_up(ref)
         with self._exclusively():
             if not git.resolve(self._folder, f"refs/pinned/{commit}"):
-                self._cache.say(f"fetching {ref} of {self._url}")
+                self._cache.say(for_reader("fetching {ref} of {url}", ref=ref, url=self._url))
                 self._fetch(name, depth=1)
                 commit = git.local_commit(self._folder, "FETCH_HEAD")
                 self._git("update-ref", f"refs/pinned/{commit}", commit)
@@ -79,7 +80,7 @@ class Remote:
     def deepen(self, commit: str, depth: int) -> None:
         """Fetch a commit's history to this depth."""
         with self._exclusively():
-            self._cache.say(f"fetching the last {depth} commits of {self._url}")
+            self._cache.say(for_reader("fetching the last {depth} commits of {url}", depth=depth, url=self._url))
             self._fetch(commit, depth)
 
     @contextmanager
@@ -178,5 +179,9 @@ def silent_seconds() -> float:
     except ValueError:
         seconds = math.nan
     if not seconds > 0:
-        raise UsageError(f'{_TIMEOUT_VARIABLE}: "{written}" is not a number of seconds. Write one like 60.')
+        raise UsageError(
+            '{timeout_variable}: "{written}" is not a number of seconds. Write one like 60.',
+            timeout_variable=_TIMEOUT_VARIABLE,
+            written=written,
+        )
     return seconds

@@ -15,6 +15,7 @@ from pathlib import Path
 from npumatrix.base import files
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
+from npumatrix.base.language import for_reader
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git
 from npumatrix.sources.repository import LINK_MODE, SUBMODULE_MODE, Item, Repository, is_repository
@@ -187,7 +188,13 @@ def _checkout_around(folder: Path, cache: Cache) -> Path | None:
             raise
         # npumatrix itself may be installed from an administrator's checkout.
         if not folder.is_relative_to(_PACKAGE):
-            cache.say(f"warning: the files of {folder} are used without their commit and history. {error}")
+            cache.say(
+                for_reader(
+                    "warning: the files of {folder} are used without their commit and history. {error}",
+                    folder=folder,
+                    error=error,
+                )
+            )
         return None
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from npumatrix.base.errors import SetupError
+from npumatrix.base.language import for_reader
 from npumatrix.messages import planning as messages
 from npumatrix.sources import git, lfs, snapshots, submodules
 from npumatrix.sources.repository import Repository
@@ -20,7 +21,11 @@ def check_out(snapshot: Snapshot, target: Path) -> None:
     # They stay, as in a clone without Git LFS. Most are pictures in the docs of a submodule, which no build reads.
     if pointers:
         names = messages.listed(sorted(pointers))
-        snapshot.repository.cache.say(f"{snapshot.origin}: the build gets only Git LFS pointers for {names}")
+        snapshot.repository.cache.say(
+            for_reader(
+                "{origin}: the build gets only Git LFS pointers for {names}", origin=snapshot.origin, names=names
+            )
+        )
     if snapshot.repository.prefix:
         return
     _attach_history(target, snapshot.repository, snapshot.commit)

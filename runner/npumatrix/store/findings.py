@@ -65,7 +65,9 @@ def read(folder: Path) -> list[Finding]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (OSError, ValueError, msgspec.DecodeError) as error:
-        raise UsageError(f"cannot read {folder / NAME}: {error}. Remove it, and run `npumatrix triage`.") from None
+        raise UsageError(
+            "cannot read {file}: {error}. Remove it, and run `npumatrix triage`.", file=folder / NAME, error=error
+        ) from None
 
 
 def write(folder: Path, findings: Sequence[Finding]) -> None:

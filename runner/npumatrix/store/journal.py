@@ -25,7 +25,7 @@ class Journal:
         path = folder / NAME
         lock = try_lock(path)
         if lock is None:
-            raise UsageError(f"run {folder.name} is still going. Wait for it to finish, or stop it first.")
+            raise UsageError("run {name} is still going. Wait for it to finish, or stop it first.", name=folder.name)
         self._lock = lock
         self._encoder = msgspec.json.Encoder()
         self._synced = 0.0
@@ -64,15 +64,18 @@ def read_header(folder: Path) -> Started:
             line = stream.readline()
         if (version := msgspec.json.decode(line)["format"]) > FORMAT:
             raise UsageError(
-                f"{path}: format {version} is newer than this version of npumatrix can read. Upgrade npumatrix."
+                "{path}: format {version} is newer than this version of npumatrix can read. Upgrade npumatrix.",
+                path=path,
+                version=version,
             )
         return msgspec.json.decode(line, type=Started)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, msgspec.DecodeError):
         raise UsageError(
-            f"{path}: its first line is not a run's header, so nothing can be read from it. "
-            "Use another copy of the run, or start a new one."
+            "{path}: its first line is not a run's header, so nothing can be read from it. "
+            "Use another copy of the run, or start a new one.",
+            path=path,
         ) from None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from npumatrix.base.errors import UsageError
+from npumatrix.base.language import for_reader
 from npumatrix.messages import results as messages
 from npumatrix.messages import testing
 from npumatrix.store import journal
@@ -24,7 +25,12 @@ def merge(shards: Sequence[Run], results: Results, command: str) -> Run:
     plans = [_plan_of(shard) for shard in shards]
     for shard, plan in zip(shards, plans, strict=True):
         if difference := _difference(shards[0], plans[0], shard, plan):
-            raise UsageError(f"{shards[0].folder} and {shard.folder} ran different {difference}. Run the shards again.")
+            raise UsageError(
+                "{folder} and {other_folder} ran different {difference}. Run the shards again.",
+                folder=shards[0].folder,
+                other_folder=shard.folder,
+                difference=difference,
+            )
     _require_each_file_once(shards, plans)
 
     first = shards[0].header
@@ -67,10 +73,11 @@ def _take_over(shard: Run, recorder: Recorder) -> None:
 def _plan_of(shard: Run) -> Planned:
     if shard.header.origin == "import":
         raise UsageError(
-            f"{shard.folder} was imported, so it cannot be merged. Import all the files in one command instead."
+            "{folder} was imported, so it cannot be merged. Import all the files in one command instead.",
+            folder=shard.folder,
         )
     if shard.plan is None:
-        raise UsageError(f"{shard.folder} ended before it had a plan. Run that shard again.")
+        raise UsageError("{folder} ended before it had a plan. Run that shard again.", folder=shard.folder)
     return shard.plan
 
 
@@ -79,13 +86,18 @@ def _difference(first: Run, first_plan: Planned, other: Run, other_plan: Planned
     for env, column in first.header.columns.items():
         other_device = other.header.columns.get(env, column).device
         if other_device != column.device:
-            return f"devices for {env} ({column.device} and {other_device})"
+            return for_reader(
+                "devices for {env} ({device} and {other_device})",
+                env=env,
+                device=column.device,
+                other_device=other_device,
+            )
     if first_plan.digest == other_plan.digest:
-        return "" if first_plan.shared == other_plan.shared else "divisions of the files (N or --durations)"
+        return "" if first_plan.shared == other_plan.shared else for_reader("divisions of the files (N or --durations)")
     moved = {name for _, name, _, _ in _contents(first_plan) ^ _contents(other_plan)}
     if moved:
-        return f"commits or contents of {', '.join(sorted(moved))}"
-    return "plans (environments, devices or suites)"
+        return for_reader("commits or contents of {names}", names=", ".join(sorted(moved)))
+    return for_reader("plans (environments, devices or suites)")
 
 
 def _contents(plan: Planned) -> set[tuple[str, str, str, str]]:
@@ -102,8 +114,10 @@ def _require_each_file_once(shards: Sequence[Run], plans: Sequence[Planned]) -> 
                 continue
             if unit.key in seen:
                 raise UsageError(
-                    f"{unit.file} on {unit.env} is in two of the runs. "
-                    "Name each shard once, and give all shards the same N and --durations."
+                    "{file} on {env} is in two of the runs. "
+                    "Name each shard once, and give all shards the same N and --durations.",
+                    file=unit.file,
+                    env=unit.env,
                 )
             seen.add(unit.key)
 

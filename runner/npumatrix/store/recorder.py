@@ -106,8 +106,9 @@ class Recorder:
             self.emit([Finished(now())])
         if self._failure:
             raise SetupError(
-                f"cannot write to {self.run.folder}: {self._failure.strerror}. "
-                "Fix that, then continue with `npumatrix run --resume`."
+                "cannot write to {folder}: {reason}. Fix that, then continue with `npumatrix run --resume`.",
+                folder=self.run.folder,
+                reason=self._failure.strerror,
             )
         self._journal.sync()
 

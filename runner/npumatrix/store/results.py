@@ -8,6 +8,7 @@ from typing import Self
 
 from npumatrix.base import files
 from npumatrix.base.errors import SetupError, UsageError, suggestion
+from npumatrix.base.language import for_reader
 from npumatrix.config.project import Project
 from npumatrix.store import journal
 from npumatrix.store.events import Started
@@ -44,7 +45,9 @@ class Results:
         """Make an empty folder for a new run."""
         latest = self.root / LATEST
         if latest.exists() and not _has_journal(latest):
-            raise UsageError(f"{latest} is not a run, and would be replaced. Move it, or choose another --results.")
+            raise UsageError(
+                "{latest} is not a run, and would be replaced. Move it, or choose another --results.", latest=latest
+            )
         try:
             if not self.root.exists():
                 files.write(self.root / ".gitignore", "*\n")
@@ -56,7 +59,9 @@ class Results:
                     return folder
                 moment += _TICK
         except OSError as error:
-            raise UsageError(f"cannot write to {self.root}: {error.strerror}. Choose another --results.") from None
+            raise UsageError(
+                "cannot write to {root}: {reason}. Choose another --results.", root=self.root, reason=error.strerror
+            ) from None
 
     def _next_moment(self) -> datetime:
         """Return the time now or, if the clock has been set back, the moment after the newest run's."""
@@ -103,7 +108,9 @@ class Results:
         if name == PREVIOUS:
             earlier = list(filter(self.is_of_matrix, self.before(self.find(LATEST))))
             if not earlier:
-                raise UsageError(f"{self.root} holds no run before the latest. Name another run, or its folder.")
+                raise UsageError(
+                    "{root} holds no run before the latest. Name another run, or its folder.", root=self.root
+                )
             return earlier[-1]
         if name == LATEST and self.root.exists():
             return self._latest()
@@ -115,11 +122,21 @@ class Results:
         runs = self.runs()
         if not runs:
             raise self._holds_none(name)
-        raise UsageError(f'no run "{name}" in {self.root}.{suggestion(name, (run.name for run in runs[-5:]))}')
+        raise UsageError(
+            'no run "{name}" in {root}.{hint}',
+            name=name,
+            root=self.root,
+            hint=suggestion(name, (run.name for run in runs[-5:])),
+        )
 
     def _holds_none(self, name: str) -> UsageError:
-        none = f"none of {self.matrix}" if self.matrix else "none"
-        return UsageError(f'no run "{name}": {self.root} holds {none}. Start one, or name its folder with --results.')
+        none = for_reader("none of {matrix}", matrix=self.matrix) if self.matrix else for_reader("no run")
+        return UsageError(
+            'no run "{name}": {root} holds {none}. Start one, or name its folder with --results.',
+            name=name,
+            root=self.root,
+            none=none,
+        )
 
     def _latest(self) -> Path:
         """Return the newest run. If a newer one was started and left nothing, no older one may answer for it."""
@@ -132,8 +149,10 @@ class Results:
             raise self._holds_none(LATEST)
         if why := self._lost_since(newest, by_id):
             raise SetupError(
-                f"a newer run than {newest} was started, but has no results: {why}\n"
-                f"Start it again, or name the older run: {newest}."
+                "a newer run than {newest} was started, but has no results: {why}\nStart it again, or name the "
+                "older run: {newest}.",
+                newest=newest,
+                why=why,
             )
         return by_id[newest].resolve()
 
@@ -141,13 +160,15 @@ class Results:
         """Say what became of a later start that left no run, if there was one."""
         for mark in reversed(self._failed_starts(self.matrix.name if self.matrix else "")):
             if mark.name.removeprefix(_NOT_STARTED) > run_id:
-                return mark.read_text(encoding="utf-8", errors="replace") or "it could not write to the disk."
+                return mark.read_text(encoding="utf-8", errors="replace") or for_reader(
+                    "it could not write to the disk."
+                )
         for folder in self._folders()[-1:]:
             if folder.name > max(runs):
-                return f"{folder} has no journal, or an empty one."
+                return for_reader("{folder} has no journal, or an empty one.", folder=folder)
         link = self.root / LATEST
         if link.is_symlink() and not link.exists() and link.readlink().name > max(runs):
-            return f"{link.readlink()} has been removed."
+            return for_reader("{run} has been removed.", run=link.readlink())
         return ""
 
     def is_of_matrix(self, run: Path) -> bool:

@@ -12,11 +12,13 @@ from typing import Protocol
 
 from npumatrix.base import stopping, tools
 from npumatrix.base.errors import SetupError
+from npumatrix.base.language import for_reader
 from npumatrix.base.locks import Lock, is_held, try_lock
 from npumatrix.base.text import counted, headline
 from npumatrix.config.models import Chips
 from npumatrix.devices.ascend.smi import Chip
 from npumatrix.messages import devices as messages
+from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
 
 _POLL = 0.1
@@ -226,8 +228,15 @@ class ChipPool:
             self._starving_sign = try_lock(self._folder / "starving", shared=True)
         if now - self._reminded_at > _SECONDS_BETWEEN_REMINDERS:
             self._reminded_at = now
-            wanted = counted(request.count, "chip")
-            self._say(f"waiting up to {self._deadline - now:.0f} s for {wanted}: {self._survey()}")
+            wanted = parts.CHIPS.of(request.count)
+            self._say(
+                for_reader(
+                    "waiting up to {seconds:.0f} s for {wanted}: {survey}",
+                    seconds=self._deadline - now,
+                    wanted=wanted,
+                    survey=self._survey(),
+                )
+            )
 
     def _stop_starving(self) -> None:
         if self._starving_sign is not None:

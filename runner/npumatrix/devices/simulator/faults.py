@@ -36,7 +36,11 @@ def parse(text: str) -> list[Fault]:
             continue
         fault = _parse_entry(entry)
         if faults.setdefault((fault.operator, fault.dtype), fault) != fault:
-            raise UsageError(f"{VARIABLE}: {entry.partition('=')[0]} is given two kinds of fault. Keep one.")
+            raise UsageError(
+                "{variable}: {operator} is given two kinds of fault. Keep one.",
+                variable=VARIABLE,
+                operator=entry.partition("=")[0],
+            )
     return list(faults.values())
 
 
@@ -44,15 +48,19 @@ def _parse_entry(entry: str) -> Fault:
     parts = _ENTRY.fullmatch(entry)
     if not parts:
         raise UsageError(
-            f'{VARIABLE}: "{entry}" is not OPERATOR=KIND or OPERATOR:DTYPE=KIND. '
-            'Write it as in "cosh:float16=wrong,tan=raises", with no overload.'
+            '{variable}: "{entry}" is not OPERATOR=KIND or OPERATOR:DTYPE=KIND. '
+            'Write it as in "cosh:float16=wrong,tan=raises", with no overload.',
+            variable=VARIABLE,
+            entry=entry,
         )
     require_known("kind of fault", [parts["kind"]], KINDS, VARIABLE)
     if parts["dtype"]:
         require_known("dtype", [parts["dtype"]], DTYPES, VARIABLE)
     if parts["operator"] in _UNDER_EVERY_OPERATOR:
         raise UsageError(
-            f"{VARIABLE}: no fault can be planted in {parts['operator']}. Choose an operator that computes."
+            "{variable}: no fault can be planted in {part}. Choose an operator that computes.",
+            variable=VARIABLE,
+            part=parts["operator"],
         )
     return Fault(parts["operator"], parts["dtype"] or "", parts["kind"])
 

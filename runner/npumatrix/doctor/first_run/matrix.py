@@ -20,7 +20,10 @@ _MOST_SECONDS_TO_WAIT_FOR_A_CHIP = 60
 def for_first_run(own: Config, env: str | None, sources: Sequence[tuple[str, str]], refs: Pairs) -> Config:
     """Return a matrix with only this environment, by default the first that has torch, and only the shipped suites."""
     if _BUNDLED_SOURCE in dict(sources):
-        raise UsageError(f"--first-run runs the bundled tests as they are shipped. Remove --source {_BUNDLED_SOURCE}.")
+        raise UsageError(
+            "--first-run runs the bundled tests as they are shipped. Remove --source {bundled_source}.",
+            bundled_source=_BUNDLED_SOURCE,
+        )
     name = _choose_env(own, env)
     shipped = load(files.shipped("matrix.toml"))
     suites = {}
@@ -52,7 +55,7 @@ def extra_packages(matrix: Config) -> list[str]:
 def _choose_env(config: Config, asked: str | None) -> str:
     with_torch = [name for name, env in config.env.items() if env.torch]
     if not with_torch:
-        raise UsageError(f"--first-run needs an environment with torch, and {config.file} has none. Add one.")
+        raise UsageError("--first-run needs an environment with torch, and {file} has none. Add one.", file=config.file)
     if asked is None:
         return with_torch[0]
     require_known("environment with torch", [asked], with_torch, "--env")

@@ -65,21 +65,27 @@ def _require_free(file: Path) -> None:
     """Refuse to replace anything but an empty file, or the file of an earlier first run."""
     # The file is replaced whole, which must not happen to a folder or to a device such as /dev/null.
     if file.exists() and not file.is_file():
-        raise UsageError(f"--first-run: {file} is not a regular file. Name another.")
+        raise UsageError("--first-run: {file} is not a regular file. Name another.", file=file)
     title = document.TITLE.encode()
     try:
         with suppress(FileNotFoundError), file.open("rb") as existing:
             if existing.read(len(title)) not in (b"", title):
-                raise UsageError(f"--first-run: {file} is already there, and is not a first run's file. Name another.")
+                raise UsageError(
+                    "--first-run: {file} is already there, and is not a first run's file. Name another.", file=file
+                )
     except OSError as error:
-        raise UsageError(f"--first-run: cannot write {file}: {error.strerror}. Name another file.") from None
+        raise UsageError(
+            "--first-run: cannot write {file}: {reason}. Name another file.", file=file, reason=error.strerror
+        ) from None
 
 
 def _write(file: Path, text: str) -> None:
     try:
         files.write(file.resolve(), text)
     except OSError as error:
-        raise UsageError(f"--first-run: cannot write {file}: {error.strerror}. Name another file.") from None
+        raise UsageError(
+            "--first-run: cannot write {file}: {reason}. Name another file.", file=file, reason=error.strerror
+        ) from None
 
 
 def _describe_host(bench: Bench, report: FirstRunReport) -> None:

@@ -72,14 +72,18 @@ class Head:
 def joined(address: str) -> Iterator[Head]:
     """Connect this process to a cluster for the length of the block."""
     if address != "auto" and not re.fullmatch(r"[^/]+:\d+", address):
-        raise UsageError(f'--ray: "{address}" is not HOST:PORT or auto. Start the run on a node of the cluster.')
+        raise UsageError(
+            '--ray: "{address}" is not HOST:PORT or auto. Start the run on a node of the cluster.', address=address
+        )
     try:
         if address != "auto":
             _knock(address, 10)  # Ray itself keeps trying a wrong address for many minutes
         with _keeping_sigterm():
             ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
-        raise SetupError(f"no Ray cluster answers at {address}: {last_lines(str(error), 2)}") from None
+        raise SetupError(
+            "no Ray cluster answers at {address}: {error}", address=address, error=last_lines(str(error), 2)
+        ) from None
     head, left = Head(), threading.Event()
     head_address = ray.get_runtime_context().gcs_address
     stopping.start_thread(lambda: head.watch(head_address, left))

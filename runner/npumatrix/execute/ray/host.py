@@ -117,7 +117,7 @@ class RayHost:
         except RayError as error:
             stopping.check_not_stopping()
             if isinstance(error, RayTaskError):
-                raise SetupError(f"the job failed on its Ray node: {last_lines(str(error))}") from None
+                raise SetupError("the job failed on its Ray node: {error}", error=last_lines(str(error))) from None
             with self._lock:
                 self._environments.pop(node, None)
                 if isinstance(error, RayActorError) and self._actors.get(node) is actor:
@@ -137,7 +137,10 @@ class RayHost:
             while not (group.wait(1) and (node := placement_group_table(group)["bundles_to_node_id"][0])):
                 stopping.check_not_stopping()
                 if not _nodes_for(resources):
-                    raise SetupError(f"no living Ray node has the resources {resources}. Start a worker that has them.")
+                    raise SetupError(
+                        "no living Ray node has the resources {resources}. Start a worker that has them.",
+                        resources=resources,
+                    )
             with self._lock:
                 self._environments.setdefault(node, set()).add(env)
                 self._load[node] += 1

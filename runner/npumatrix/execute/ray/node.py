@@ -46,8 +46,11 @@ class Node:
         """`cpu_jobs` is how many jobs Ray may place on this node's cores."""
         if drivers_code != code_digest():
             raise SetupError(
-                f"this node's npumatrix ({__version__}, code {code_digest()[:12]}) is not the driver's "
-                f"(code {drivers_code[:12]}). Install the same release or commit on every node."
+                "this node's npumatrix ({version}, code {code_digest}) is not the driver's (code {drivers_code}). "
+                "Install the same release or commit on every node.",
+                version=__version__,
+                code_digest=code_digest()[:12],
+                drivers_code=drivers_code[:12],
             )
         # The actor's process serves this one run, so all its threads share the flag of work outside any run.
         self._debug_log = DebugLog().__enter__()

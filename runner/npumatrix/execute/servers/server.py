@@ -133,7 +133,7 @@ class Servers:
                 try:
                     server = start()
                 except OSError as error:
-                    raise SetupError(f"cannot start the environment's Python: {error}") from None
+                    raise SetupError("cannot start the environment's Python: {error}", error=error) from None
             self._kept[key] = server
             server.users += 1
         try:

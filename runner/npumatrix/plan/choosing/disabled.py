@@ -46,9 +46,9 @@ def _read_list(content: bytes, location: str) -> list[DisabledGroup]:
                 name, group = entry
                 names_by_group[group].append(name)
     except UnicodeDecodeError:
-        raise SetupError(f"{location} is not UTF-8. Save it as UTF-8.") from None
+        raise SetupError("{location} is not UTF-8. Save it as UTF-8.", location=location) from None
     except (json.JSONDecodeError, RecursionError) as error:
-        raise SetupError(f"{location} is not valid JSON: {error}") from None
+        raise SetupError("{location} is not valid JSON: {error}", location=location, error=error) from None
     except _MalformedListError as error:
         raise SetupError(f"{location}: {error}") from None
     return [group._replace(names="\n".join(names)) for group, names in names_by_group.items()]

@@ -42,25 +42,31 @@ def read_case_paths(content: bytes, name: str) -> CasePaths:
         # Nodes keep a repeated key, take every value as text, and expand no aliases.
         top = yaml.compose(content, yaml.BaseLoader)
     except yaml.YAMLError as error:
-        raise SetupError(f"{name} is not valid YAML: {error}") from None
+        raise SetupError("{name} is not valid YAML: {error}", name=name, error=error) from None
     except RecursionError:
-        raise UsageError(f"{name} is nested too deeply. Check that it is the right file.") from None
+        raise UsageError("{name} is nested too deeply. Check that it is the right file.", name=name) from None
 
     wrong_form = f"{name} is not YAML with the lists whitelist and blacklist"
     if not isinstance(top, yaml.MappingNode):
-        raise SetupError(f"{wrong_form}: it has neither")
+        raise SetupError("{wrong_form}: it has neither", wrong_form=wrong_form)
     lists: dict[str, list[str]] = {}
     for key, rules in top.value:
         if key.value not in _KEYS:
-            raise SetupError(f"{wrong_form}: it has {key.value if key.id == 'scalar' else 'another key'}")
+            raise SetupError(
+                "{wrong_form}: it has {value}",
+                wrong_form=wrong_form,
+                value=key.value if key.id == "scalar" else "another key",
+            )
         if key.value in lists:
-            raise UsageError(f"{name} has the key {key.value} more than once. Merge those lists into one.")
+            raise UsageError(
+                "{name} has the key {value} more than once. Merge those lists into one.", name=name, value=key.value
+            )
         if rules.value in _NO_LIST:
             lists[key.value] = []
         elif isinstance(rules, yaml.SequenceNode) and all(isinstance(rule, yaml.ScalarNode) for rule in rules.value):
             lists[key.value] = [_rule(rule.value) for rule in rules.value]
         else:
-            raise SetupError(f"{wrong_form}: {key.value} is not a list of paths")
+            raise SetupError("{wrong_form}: {value} is not a list of paths", wrong_form=wrong_form, value=key.value)
     return CasePaths(lists.get("whitelist", []), lists.get("blacklist", []))
 
 
@@ -69,9 +75,9 @@ def read_paths(content: bytes, name: str) -> list[str]:
     try:
         lines = content.decode("utf-8-sig").splitlines()
     except UnicodeDecodeError:
-        raise SetupError(f"{name} is not UTF-8. Save it as UTF-8.") from None
+        raise SetupError("{name} is not UTF-8. Save it as UTF-8.", name=name) from None
     if b"\0" in content:
-        raise SetupError(f"{name} is not UTF-8 text. Save it as UTF-8.")
+        raise SetupError("{name} is not UTF-8 text. Save it as UTF-8.", name=name)
     return [_normalised(line) for line in lines if line.strip() and not line.lstrip().startswith("#")]
 
 

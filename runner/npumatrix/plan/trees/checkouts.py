@@ -8,6 +8,7 @@ from typing import Self
 from npumatrix.base import tools
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
+from npumatrix.base.language import for_reader
 from npumatrix.config.models import BUILTIN_SOURCE, Config, split_location
 from npumatrix.config.names import is_url
 from npumatrix.config.project import Project
@@ -51,7 +52,7 @@ class Checkouts:
         checkouts = cls(config, cache)
         checkouts._working_copies = clones.working_copies(config)
         for (name, env), top in checkouts._working_copies.items():
-            cache.say(f"{env}: {name} is the checkout at {top}")
+            cache.say(for_reader("{env}: {name} is the checkout at {top}", env=env, name=name, top=top))
         return checkouts
 
     def is_remote(self, name: str, env: str) -> bool:

@@ -61,7 +61,7 @@ def base_commit(top: Path, ref: str) -> str:
     try:
         commit = git.local_commit(top, ref)
     except SetupError as error:
-        raise UsageError(f"--changed: {error}") from None
+        raise UsageError("--changed: {error}", error=error) from None
     return git.answer(top, "merge-base", commit, "HEAD") or commit
 
 

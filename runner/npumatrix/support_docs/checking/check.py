@@ -59,8 +59,8 @@ def read_version(root: Path, torch: str) -> Docs | None:
     """Return the docs of one version of torch, or None if a checkout has docs only for others."""
     if not folders.holds_docs(root):
         raise UsageError(
-            f"found no {' or '.join(folders.FOLDERS)} in the checkout that should have the support docs. "
-            "Check --docs or --ref."
+            "found no {names} in the checkout that should have the support docs. Check --docs or --ref.",
+            names=" or ".join(folders.FOLDERS),
         )
     folder = folders.version_folder(root, torch)
     return None if folder is None else read_docs(folder)

@@ -76,5 +76,10 @@ def _require_one_column_per_folder(columns: Sequence[MeasuredEnv], root: Path) -
         if folder is None or not column.chips:
             continue
         if folder in users:
-            raise UsageError(f"{users[folder]} and {column.env} would both write {folder.name}. Choose one with --env.")
+            raise UsageError(
+                "{user} and {env} would both write {name}. Choose one with --env.",
+                user=users[folder],
+                env=column.env,
+                name=folder.name,
+            )
         users[folder] = column.env

@@ -34,7 +34,7 @@ def read_docs(folder: Path) -> Docs:
         page = read_page(path, decode(path.read_bytes()))
         # A stray byte does no harm, but in another encoding none of the Chinese labels can be found.
         if not page.entries and _UNDECODED_BYTE.search(page.text):
-            raise UsageError(f"{path} is not UTF-8, so its entries cannot be read. Save it as UTF-8.")
+            raise UsageError("{path} is not UTF-8, so its entries cannot be read. Save it as UTF-8.", path=path)
         pages.append(page)
     return Docs(pages)
 

@@ -23,7 +23,9 @@ def previous(new: Run, results: Results, waivers: Sequence[Waiver] = ()) -> tupl
     headers = {folder: header_if_readable(folder) for folder in results.before(new.folder)}
     earlier = {folder: header for folder, header in headers.items() if header and _may_share_matrix(header, new.header)}
     if not earlier:
-        raise UsageError(f"{results.root} holds no run before {new.header.id} that is of the same matrix.")
+        raise UsageError(
+            "{root} holds no run before {run} that is of the same matrix.", root=results.root, run=new.header.id
+        )
     comparable = [folder for folder, header in earlier.items() if is_comparable(header, new.header)]
     last_finished = None
     for number, folder in enumerate(reversed(comparable), 1):

@@ -37,8 +37,11 @@ def require_place_for(failures: Sequence[Result], earlier: Run, pairs: Collectio
     for env, suite in sorted(needed.difference(pairs)):
         if env in (given.envs or [env]) and suite in (given.suites or [suite]):
             raise UsageError(
-                f"run {earlier.header.id} has failures of suite {suite} on {env}, which is no longer chosen there. "
-                "If either was renamed, start a new run. To rerun only the others, name them with --suite or --env."
+                "run {run} has failures of suite {suite} on {env}, which is no longer chosen there. "
+                "If either was renamed, start a new run. To rerun only the others, name them with --suite or --env.",
+                run=earlier.header.id,
+                suite=suite,
+                env=env,
             )
 
 

@@ -43,7 +43,7 @@ def write(
     `matrix` has the text of each of the matrix's files, by its name in the bundle.
     """
     if target and os.path.lexists(target):
-        raise UsageError(f"{target} exists. Name a new folder for the bundle.")
+        raise UsageError("{target} exists. Name a new folder for the bundle.", target=target)
     kind = _REHEARSAL if decision.rehearsal else _SIGNOFF
     parent = target.absolute().parent if target else run.folder
     parent.mkdir(parents=True, exist_ok=True)
@@ -80,9 +80,12 @@ def verify(folder: Path, expected_digest: str | None = None, *, rehearsal: bool 
     Only a digest that was kept elsewhere reveals an edit that also redid the manifest.
     """
     if not folder.is_dir():
-        raise UsageError(f"{folder} is not a folder. Name the bundle that `npumatrix signoff` wrote.")
+        raise UsageError("{folder} is not a folder. Name the bundle that `npumatrix signoff` wrote.", folder=folder)
     if expected_digest is not None and not re.fullmatch(rf"[0-9a-fA-F]{{{_FEWEST_DIGITS},64}}", expected_digest):
-        raise UsageError(f'--digest: "{expected_digest}" is not a digest. Give the one that sign-off printed.')
+        raise UsageError(
+            '--digest: "{expected_digest}" is not a digest. Give the one that sign-off printed.',
+            expected_digest=expected_digest,
+        )
     if not (folder / MANIFEST).is_file():
         return [tr("{file} is missing", file=MANIFEST)], ""
     digest = files.file_digest(folder / MANIFEST)
