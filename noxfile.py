@@ -105,7 +105,7 @@ def tests(session: nox.Session) -> None:
     if session.posargs:
         session.run(*pytest, *session.posargs)
         return
-    session.env["COVERAGE_FILE"] = str(Path(session.create_tmp(), "coverage").absolute())
+    session.env["COVERAGE_FILE"] = str(session.cache_dir.absolute() / "coverage")
     session.run("coverage", "erase")
     session.run("coverage", "run", "-m", *pytest)
     session.run("coverage", "combine", "--quiet")
