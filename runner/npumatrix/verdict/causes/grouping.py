@@ -1,33 +1,63 @@
-"""Grouping failures by cause, so that 400 red tests read as three problems."""
+"""Grouping failures by what their text shows, so that 400 red tests read as three problems."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from npumatrix.base.text import headline
 from npumatrix.messages.translation import tr
 from npumatrix.store.events import Result
-from npumatrix.verdict.causes import identity
+from npumatrix.store.findings import Culprit
+from npumatrix.verdict.causes import aftermath, identity, origins, symptoms
 from npumatrix.verdict.causes.cause import Cause
+from npumatrix.verdict.causes.origins import Symptom
+from npumatrix.verdict.causes.suspects import suspects
 from npumatrix.verdict.cells.cell import message_of
+
+# Short enough to type. Two of 10,000 causes share an id in one run of 20,000.
+_DIGITS_OF_ID = 10
 
 
 def group(tests: Iterable[Result]) -> list[Cause]:
-    """Group results by what their text shows. The commonest cause comes first."""
-    groups: dict[str, list[Result]] = defaultdict(list)
-    for test in tests:
-        groups[digest(test.outcome, identity.failures_of(test)[0].error)].append(test)
-    causes = [Cause(name, summary_of(members[0]), members) for name, members in groups.items()]
+    """Return the causes of some results, the commonest first."""
+    results = list(tests)
+    members: dict[tuple[str, ...], list[Result]] = defaultdict(list)
+    symptom_of: dict[tuple[str, ...], Symptom] = {}
+    from_others = _shown_by_other_tests(results)
+    for test in results:
+        symptom = from_others.get(id(test)) or symptoms.of(test)
+        members[symptom.key].append(test)
+        symptom_of.setdefault(symptom.key, symptom)
+
+    causes = []
+    for key, symptom in symptom_of.items():
+        summary = summary_of(members[key][0]) + (f" [{symptom.about}]" if symptom.about else "")
+        causes.append(Cause(digest(*key), summary, members[key], symptom.origin, symptom.culprit))
     return sorted(causes, key=lambda cause: -len(cause.tests))
 
 
+def _shown_by_other_tests(tests: Sequence[Result]) -> dict[int, Symptom]:
+    """Return, by their `id`, the symptoms of those failures that can be understood only beside the others."""
+    shown: dict[int, Symptom] = {}
+    for suspect in suspects(tests):
+        wrong = Symptom(("disagrees with the CPU", suspect.operator), "device", Culprit(suspect.operator))
+        shown |= dict.fromkeys(map(id, suspect.tests), wrong)
+    for test, first in aftermath.find(tests).items():
+        if first:
+            shown[test] = Symptom(("aftermath", *symptoms.of(first).key), "aftermath", Culprit(after=first.id))
+        else:
+            shown[test] = Symptom(("aftermath",), "aftermath")
+    return shown
+
+
 def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:10]
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:_DIGITS_OF_ID]
 
 
 def summary_of(test: Result) -> str:
-    """Return one line on why a test failed: its first line, unless that only wraps another error."""
+    """Return one line on why a test failed: its first line, unless that wraps another error or lacks CANN's reason."""
     first_line, innermost = headline(message_of(test)), identity.failures_of(test)[0]
-    if innermost.is_wrapped and not test.code:
-        return headline(innermost.summary)
+    error = origins.without_place(innermost.summary)
+    if (innermost.is_wrapped or error != innermost.summary) and not test.code:
+        return headline(error)
     return first_line or tr("no message")

@@ -7,7 +7,7 @@ values, so a change to how they are read turns known failures into news.
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, takewhile
 
 from npumatrix.store.events import Result
@@ -26,7 +26,6 @@ _ABORT_REASON = re.compile(r"^ *what\(\): .*", re.MULTILINE)
 # torch_npu's first line names only the operator. CANN's reason follows in its log, behind a code such as EZ1001.
 _CANN_LOG = re.compile(r"\[ERROR\] .*\bERR\d{5} ")
 _CANN_REASON = re.compile(r"\b(E[A-Z0-9]\d{4})\)?: +(?:\[PID.*?\] [\d:.-]+ +)?(?!Inner Error)(\S.*)")
-_TEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_tests?|conftest)\.py$")
 _ASSERTION = re.compile(r"\bassert|\.fail\(")
 _MOST_LINES = 3
 
@@ -44,6 +43,8 @@ class Failure:
     summary: str = field(compare=False)
     # Another error stands around it, so that the first line of the message does not show it.
     is_wrapped: bool = field(default=False, compare=False)
+    # All the frames that led to the error, from the outermost in.
+    frames: Sequence[StackFrame] = field(default=(), compare=False)
 
 
 def failures_of(result: Result) -> tuple[Failure, ...]:
@@ -84,8 +85,8 @@ def _untraced_failure(text: str, subtest: str) -> Failure:
     return _failure(subtest, site[1] if site else "", " ".join([lines[0], *_ABORT_REASON.findall(text)[:1]]))
 
 
-def _failure(subtest: str, statement: str, error: str, *, is_wrapped: bool = False) -> Failure:
-    return Failure(subtest, statement, masking.of_error(error) or NO_MESSAGE, " ".join(error.split()), is_wrapped)
+def _failure(subtest: str, statement: str, error: str) -> Failure:
+    return Failure(subtest, statement, masking.of_error(error) or NO_MESSAGE, " ".join(error.split()))
 
 
 def _traced_failures(found: Sequence[Traceback], subtest: str) -> Iterator[Failure]:
@@ -95,10 +96,11 @@ def _traced_failures(found: Sequence[Traceback], subtest: str) -> Iterator[Failu
         outside_in = [*reversed(chain[1 + len(quoted) :]), chain[0], *quoted]
         *wrappers, innermost = outside_in
         frames = [frame for wrapper in wrappers for frame in wrapper.frames if not frame.code.startswith("raise")]
+        frames += innermost.frames
         subtest_of_chain = subtest if _is_part_of_subtest(chain[0], found) else ""
         error = _gist(innermost.error)
         is_wrapped = bool(wrappers) or not error.startswith(innermost.error[0].strip())
-        yield _failure(subtest_of_chain, _statement([*frames, *innermost.frames]), error, is_wrapped=is_wrapped)
+        yield replace(_failure(subtest_of_chain, _statement(frames), error), is_wrapped=is_wrapped, frames=frames)
 
 
 def _is_part_of_subtest(traceback: Traceback, found: Sequence[Traceback]) -> bool:
@@ -143,7 +145,7 @@ def _without_echoes(failures: Sequence[Failure]) -> Iterator[Failure]:
 
 def _statement(frames: Sequence[StackFrame]) -> str:
     """Return the code of the test's own frames. Libraries' frames change with their versions, and are left out."""
-    own = [frame for frame in frames if _TEST_FILE.search(frame.file)]
+    own = [frame for frame in frames if frame.is_in_tests]
     own = own or [frame for frame in frames if frame.function.startswith("test")] or list(frames[:1])
     if own and not _ASSERTION.search(own[-1].code):
         # A helper in another file may check several things.

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+_TEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_tests?|conftest)\.py$")
+
 
 class Relation(Enum):
     """How a traceback stands to the one before it."""
@@ -21,6 +23,10 @@ class StackFrame:
     file: str = ""
     function: str = ""
     code: str = ""
+
+    @property
+    def is_in_tests(self) -> bool:
+        return bool(_TEST_FILE.search(self.file))
 
 
 @dataclass

@@ -1,0 +1,108 @@
+"""What two failures must share to have one cause. That is the innermost error, and more where the error says little.
+
+"No module named 'onnx'" is one cause in any test. "Tensor-likes are not close" is one for each operator, and
+"'int' object has no attribute 'numel'" one for each line that raises it.
+"""
+
+import re
+from pathlib import PurePosixPath
+
+from npumatrix.messages import testing
+from npumatrix.store.events import CRASHES, Result
+from npumatrix.store.findings import Culprit
+from npumatrix.verdict.causes import aftermath, identity, operators, origins
+from npumatrix.verdict.causes.identity import Failure
+from npumatrix.verdict.causes.origins import Symptom
+from npumatrix.verdict.causes.tracebacks import EXCEPTION, StackFrame
+
+_ASSERTION = re.compile(r"AssertionError|assert |Failed")
+_OTHER_CHECK = re.compile(r"[\w.]*(?:Mismatch|Gradcheck)Error")
+_WRONG_VALUES = re.compile(r"(?:Tensor-likes|Scalars|Arrays) are (not (?:close|equal))|Not (equal to tolerance)")
+# These say what happened to a test, and nothing of why.
+_SAYS_NOTHING = re.compile(r"out of memory|OutOfMemory|[Tt]imed? ?out|on the same device|\bout of (?:range|bounds)")
+# Mistakes in Python code. An error that names a function, a module or a class needs no line to tell it from others.
+_MISTAKE = re.compile(r"(?:Attribute|Type|Key|Name|UnboundLocal|ZeroDivision|Syntax|Recursion|Import)Error\b")
+_NAMES_ITS_SUBJECT = re.compile(r"\w\(\)|has no attribute|cannot import name")
+_BUILT_IN_TYPE = re.compile(r"'(?:NoneType|bool|int|float|complex|str|bytes|tuple|list|dict|set|slice|ellipsis)'")
+_DTYPE = re.compile(r"torch\.(?:bool|(?:u?int|b?float|complex)\d\w*)")
+_FIRST_VALUE = re.compile(r"""[#(\['"]|(?<!Error) : |\bE[A-Z0-9]\d{4}: """)
+_PASSES_ON = re.compile(r"\(\s*\*args\b|^raise(?: \w+)?$")
+
+
+def of(test: Result) -> Symptom:
+    """Return what a result's text shows. A test that failed in several ways goes by the first."""
+    failure = identity.failures_of(test)[0]
+    if not test.troubled:
+        return Symptom((test.outcome, failure.error))
+    error = failure.summary
+    if telling := _of_the_run(test, failure) or origins.of_missing_part(error) or origins.of_refusal(error):
+        return telling
+    generated_for = operators.of_generated_test(test, failure)
+    key = _key(test, failure, generated_for or operators.of_marks(test))
+    return Symptom(key, about=generated_for if generated_for in key else "")
+
+
+def _of_the_run(test: Result, failure: Failure) -> Symptom | None:
+    """Recognise what kept a test from running. It is the same for every test that it stopped."""
+    if test.code == testing.CHIP_LOST.code:
+        return Symptom((test.code,), "aftermath")
+    if test.phase == "patch":
+        patch = (test.values or {}).get("patch", "")
+        return Symptom((test.phase, patch or failure.error), "patch", Culprit(patch=patch))
+    if test.phase in ("environment", "source"):
+        return Symptom((test.phase, failure.error), "environment")
+    if test.outcome == "not-run":
+        return Symptom((test.outcome, failure.error))
+    return None
+
+
+def _key(test: Result, failure: Failure, operator: str) -> tuple[str, ...]:
+    error = origins.without_place(failure.error)
+    if aftermath.is_fault(failure.summary):
+        return "device fault", *_subject(test, failure, operator)
+    if wrong := _WRONG_VALUES.search(error):
+        return _key_of_wrong_values(test, failure, wrong[1] or "not close", operator)
+    if test.outcome in CRASHES or _is_check(failure) or _SAYS_NOTHING.search(error) or not _is_exception(failure):
+        return _kind(error), *_subject(test, failure, operator)
+    if _MISTAKE.search(error):
+        general = _BUILT_IN_TYPE.sub("#", error)
+        return (error,) if general == error and _NAMES_ITS_SUBJECT.search(error) else (general, *_raised_at(failure))
+    # An error with sizes or values in it is about its inputs, and many operators can raise it.
+    if "#" in error and "function error" not in error:
+        return (_kind(error), operator) if operator else (error, *_raised_at(failure))
+    return (error,)
+
+
+def _key_of_wrong_values(test: Result, failure: Failure, kind: str, operator: str) -> tuple[str, ...]:
+    called = operators.of_calls(test)
+    if operator or (called and " " not in called):
+        return kind, operator or called
+    return kind, *operators.place_of(test, failure), called or operators.of_parameters(test, failure)
+
+
+def _subject(test: Result, failure: Failure, operator: str) -> tuple[str, ...]:
+    return (operator,) if operator else operators.place_of(test, failure)
+
+
+def _kind(error: str) -> str:
+    """Return the words of an error that come before its first value."""
+    return _FIRST_VALUE.split(_DTYPE.sub("#", error), maxsplit=1)[0].strip()
+
+
+def _is_exception(failure: Failure) -> bool:
+    """Whether something was raised. Other texts are those of a runner, such as "Worker killed by signal"."""
+    return bool(failure.frames or EXCEPTION.match(failure.error) or _MISTAKE.search(failure.error))
+
+
+def _is_check(failure: Failure) -> bool:
+    if not _ASSERTION.match(failure.error):
+        return bool(_OTHER_CHECK.match(failure.error))
+    # A library's own assertion is an error like any other, unless the library is one for tests.
+    _, is_installed, path = failure.frames[-1].file.rpartition("-packages/") if failure.frames else ("", "", "")
+    return not is_installed or "test" in path
+
+
+def _raised_at(failure: Failure) -> tuple[str, ...]:
+    """Return the line of a test, or else the function of a library, as its lines change with its version."""
+    frame = next((frame for frame in reversed(failure.frames) if not _PASSES_ON.search(frame.code)), StackFrame())
+    return PurePosixPath(frame.file).name, frame.code if frame.is_in_tests else frame.function
