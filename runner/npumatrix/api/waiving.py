@@ -1,5 +1,6 @@
 """Turning a run's problems into known ones."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -8,6 +9,7 @@ from npumatrix.base.errors import Exit, UsageError
 from npumatrix.store.events import Notice, WaiverRecord
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
+from npumatrix.verdict.causes import listing
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes import diff
 from npumatrix.verdict.release.signoff import pairs_with_release
@@ -23,6 +25,8 @@ class Written:
     # How many results the new waivers cover, and how many were known already.
     newly_known: int
     known_before: int
+    # How many results that failed or could not be run are still not covered.
+    left: int
     # How many cells no longer block sign-off.
     cells_accepted: int
     # What would still keep such a run from exiting 0.
@@ -35,10 +39,19 @@ class Written:
         return Exit.INCOMPLETE if self.problems else Exit.GOOD
 
 
-def waive(run: Run, file: Path, owner: str, expires: date, reason: str = "", since: Table | None = None) -> Written:
+def waive(
+    run: Run,
+    file: Path,
+    owner: str,
+    expires: date,
+    reason: str = "",
+    since: Table | None = None,
+    origins: Collection[str] = (),
+) -> Written:
     """Add waivers to `file` for the failures that it does not cover yet, and for whatever else blocks sign-off.
 
-    `since` is the last release, which sign-off will compare the run with.
+    `since` is the last release, which sign-off will compare the run with. With `origins`, only the failures of
+    those origins are waived.
     """
     today = date.today()
     if expires < today:
@@ -47,15 +60,24 @@ def waive(run: Run, file: Path, owner: str, expires: date, reason: str = "", sin
         )
     if not owner.strip():
         raise UsageError("--owner is empty. Name the person who is responsible for these failures.")
+    if origins and since:
+        raise UsageError("--origin waives only failures, and --since much else. Run `waive` once with each.")
     existing = [waiver.record() for waiver in waivers_file.read(file)] if file.exists() else []
     table = Table(run)
     before = after = Known(run, existing, today)
 
+    causes = listing.cause_by_test(table)
+    draft = drafting.Draft(owner.strip(), expires, reason.strip(), causes)
+
     # A waived test is set aside, and its cell may then fall short in another way. So go on until nothing is added.
-    draft = drafting.Draft(owner.strip(), expires, reason.strip())
     added: list[WaiverRecord] = []
     while True:
-        _draft_next(draft, table, after, since)
+        if origins:
+            for result in status.news(run, after):
+                if causes[id(result)].origin in origins:
+                    draft.add_result(result, after)
+        else:
+            _draft_next(draft, table, after, since)
         if (drafted := draft.waivers()) == added:
             break
         added = drafted
@@ -66,10 +88,11 @@ def waive(run: Run, file: Path, owner: str, expires: date, reason: str = "", sin
     if empty := status.emptiness(run):
         problems.append(Notice.of(empty, problem=True))
     notes = review.review(table, after, needed=added) if existing else []
-    news_before = len(status.news(run, before))
+    news_before, news_after = len(status.news(run, before)), len(status.news(run, after))
     return Written(
         added,
-        newly_known=news_before - len(status.news(run, after)),
+        newly_known=news_before - news_after,
+        left=news_after,
         known_before=len(run.troubled) - news_before,
         cells_accepted=len(_blocking_cells(table, before)) - len(_blocking_cells(table, after)),
         problems=problems,

@@ -4,7 +4,7 @@ import click
 
 from npumatrix.base import language
 from npumatrix.cli import common
-from npumatrix.report import data, folder, markdown, page, pull_request, terminal
+from npumatrix.report import data, disabled_list, folder, markdown, page, pull_request, terminal
 from npumatrix.verdict import status
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.history import History
@@ -17,12 +17,13 @@ from npumatrix.verdict.changes.history import History
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["table", "markdown", "csv", "json", "html", "pr"]),
+    type=click.Choice(["table", "markdown", "csv", "json", "html", "pr", "disabled", "disabled-ids"]),
     default="table",
     show_default=True,
     help=(
         "The output format. pr is the text to paste into a pull request, and is in Chinese unless you choose a "
-        "language."
+        "language. disabled and disabled-ids give the tests that met a limit of the device, as entries for "
+        "torch_npu's lists of disabled tests."
     ),
 )
 @click.option(
@@ -41,7 +42,12 @@ def command(run_name: str, config_file: Path | None, results_folder: Path | None
     run = common.load_run(run_name, results_folder, config_file)
     table, history = Table(run), History.before(run)
     folder.refresh(table, history)
-    for_programs = {"csv": data.report_csv, "json": data.report_json}
+    for_programs = {
+        "csv": data.report_csv,
+        "json": data.report_json,
+        "disabled": disabled_list.by_name,
+        "disabled-ids": disabled_list.by_id,
+    }
     for_people = {
         "table": lambda: terminal.render(table, history, everything=everything) + "\n",
         "markdown": lambda: markdown.render(table, everything=everything),
@@ -54,4 +60,7 @@ def command(run_name: str, config_file: Path | None, results_folder: Path | None
     else:
         with language.of_reader():
             click.echo(for_people[form](), nl=False)
+    if form.startswith("disabled"):
+        with language.of_reader():
+            common.say("\n".join(disabled_list.notes(table, by_name=form == "disabled")))
     return status.exit_status(run)

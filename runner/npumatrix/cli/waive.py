@@ -10,6 +10,7 @@ from npumatrix.api.reading import RunReport
 from npumatrix.base.text import counted, one_line
 from npumatrix.cli import common
 from npumatrix.report import wording
+from npumatrix.verdict.causes.listing import ORIGINS
 
 _MOST_NOTES = 20
 
@@ -37,7 +38,14 @@ _MOST_NOTES = 20
     "--reason",
     default="",
     metavar="TEXT",
-    help="Why the failures are accepted.  [default: each error]",
+    help="Why the failures are accepted.  [default: the cause of each]",
+)
+@click.option(
+    "--origin",
+    "origins",
+    multiple=True,
+    type=click.Choice(ORIGINS),
+    help="Waive only the failures of this origin, and nothing else. You can repeat this option.",
 )
 @click.option(
     "--since",
@@ -53,6 +61,7 @@ def command(
     expires: datetime,
     file: Path,
     reason: str,
+    origins: tuple[str, ...],
     since: str | None,
 ) -> int:
     """Record a run's failures as known problems.
@@ -69,7 +78,7 @@ def command(
         if since is None
         else signing.open_release(since, RunReport(run), common.results_at(results_folder, config_file), ())
     )
-    written = waiving.waive(run, file, owner, expires.date(), reason, release)
+    written = waiving.waive(run, file, owner, expires.date(), reason, release, origins)
     lines = [f"From run {run.header.id}. {wording.banner(run)}."]
     for note in written.notes[:_MOST_NOTES]:
         lines.append(f"note: {wording.sentence(note)}")
@@ -81,6 +90,8 @@ def command(
         f"Added {counted(len(written.added), 'waiver')} to {file}, for {counted(written.newly_known, 'result')}. "
         f"It already covered {written.known_before}."
     )
+    if written.left:
+        lines.append(f"Not waived: {counted(written.left, 'result')}.")
     if written.cells_accepted:
         lines.append(f"They accept {counted(written.cells_accepted, 'cell')} that would block sign-off.")
     common.show("\n".join(map(one_line, lines)))

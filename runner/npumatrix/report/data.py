@@ -10,7 +10,7 @@ import msgspec
 
 from npumatrix.base.identity import code_digest
 from npumatrix.base.text import one_line
-from npumatrix.report import details, wording
+from npumatrix.report import details, tasks, wording
 from npumatrix.report.contents import Contents
 from npumatrix.store import reports
 from npumatrix.store.events import FAILURES
@@ -29,7 +29,8 @@ from npumatrix.store.reports import (
 )
 from npumatrix.store.run import FileState, Run
 from npumatrix.verdict import status
-from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.causes import listing
+from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.causes.suspects import suspects
 from npumatrix.verdict.cells import totals
 from npumatrix.verdict.cells.cell import Cell, message_of
@@ -56,10 +57,12 @@ _optional_fields = attrgetter(
 def tests_jsonl(table: Table) -> Iterator[bytes]:
     encoder = msgspec.json.Encoder()
     apis_of = {links: dict[str, str](links) for links in set(table.links)}
+    cause_ids = {test: cause.id for test, cause in listing.cause_by_test(table).items()}
     lines = []
     for test, links in zip(table.run.tests, table.links, strict=True):
         required = (test.env, test.suite, test.id, test.outcome, message_of(test), table.devices[test.env])
-        lines.append(ResultLine(*required, test.seconds, apis_of[links], *_optional_fields(test)))
+        judged = apis_of[links], cause_ids.get(id(test), "")
+        lines.append(ResultLine(*required, test.seconds, *judged, *_optional_fields(test)))
         if len(lines) == _LINES_PER_CHUNK:
             yield encoder.encode_lines(lines)
             lines = []
@@ -88,7 +91,7 @@ def report_json(table: Table) -> str:
         summary=_summary(table),
         envs={env: _environment(table, env) for env in table.envs},
         cells=[_cell(cell, contents) for cell in table.cells],
-        causes=[_copy(cause, CauseEntry, count=len(cause.tests)) for cause in grouping.group(run.troubled)],
+        causes=[_cause(run, cause) for cause in listing.causes_of(table)],
         suspects=[_copy(suspect, SuspectEntry) for suspect in suspects(run.troubled)],
         flaky=[_copy(test, FlakyEntry) for test in filter(attrgetter("flaky"), run.tests)],
         sources=run.plan.sources if run.plan else [],
@@ -99,7 +102,7 @@ def report_json(table: Table) -> str:
     return msgspec.json.format(msgspec.json.encode(report), indent=1).decode() + "\n"
 
 
-def _copy(source: object, kind: type[S], **given: object) -> S:
+def _copy(source: object, kind: type[S], /, **given: object) -> S:
     """Return an entry whose other fields are the attributes of `source` with the same names."""
     return kind(**{name: given[name] if name in given else getattr(source, name) for name in kind.__struct_fields__})
 
@@ -139,6 +142,13 @@ def _environment(table: Table, env: str) -> EnvEntry:
 
 def _cell(cell: Cell, contents: Contents) -> CellEntry:
     return _copy(cell, CellEntry, known=contents.is_known(cell), label=contents.label(cell))
+
+
+def _cause(run: Run, cause: Cause) -> CauseEntry:
+    where_known = msgspec.structs.asdict(cause.culprit) | msgspec.structs.asdict(cause.onset)
+    where_known |= {"since": cause.since, "command": tasks.command(run, cause)}
+    or_null = {name: value or None for name, value in where_known.items()}
+    return _copy(cause, CauseEntry, count=len(cause.tests), new=cause.is_new, **or_null)
 
 
 def _file(state: FileState) -> FileEntry:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from npumatrix.base.text import headline
+from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
-from npumatrix.report import details, terminal, wording
+from npumatrix.report import details, tasks, terminal, wording
 from npumatrix.report.contents import Contents
 from npumatrix.store.run import counted_as
 from npumatrix.verdict import status
+from npumatrix.verdict.causes.listing import causes_of
 from npumatrix.verdict.cells.cell import Cell, message_of
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.waivers import waivers_file
@@ -40,9 +42,7 @@ def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     if cell.claim is not None:
         yield tr("The support docs say: {claim}.", claim=details.claim(cell.claim))
     yield from _waivers(contents, cell)
-    for suspect in contents.suspects:
-        if suspect.env == cell.env and cell.api in suspect.forward + suspect.gradient:
-            yield tr("Suspect {operator}", operator=wording.suspicion(suspect))
+    yield from _causes(contents.table, cell)
     if cell.grade == "exercised":
         yield tr("It was called by {tests}.", tests=wording.some_of(_callers(contents, cell)))
     if cell.dtypes or cell.gradient_dtypes:
@@ -56,6 +56,14 @@ def _explain(contents: Contents, cell: Cell) -> Iterator[str]:
     if cell.tests or cell.doubted_by:
         headers = tr("Test"), tr("Suite"), tr("Outcome"), tr("Link"), tr("Seen"), tr("Message")
         yield terminal.grid(_tests(contents.table, cell), headers)
+
+
+def _causes(table: Table, cell: Cell) -> Iterator[str]:
+    in_cell = set(map(id, cell.troubled + cell.doubted_by))
+    for cause in causes_of(table):
+        if not in_cell.isdisjoint(map(id, cause.tests)):
+            known = parts.with_commas(filter(None, [cause.origin, tasks.culprit(cause), tasks.onset(cause)]))
+            yield parts.titled(tr("Cause {cause} ({known})", cause=cause.id, known=known), cause.summary)
 
 
 def _waivers(contents: Contents, cell: Cell) -> list[str]:

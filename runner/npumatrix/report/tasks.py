@@ -1,5 +1,8 @@
 """The words for a cause, which the terminal, Markdown and the page lay out."""
 
+import shlex
+
+from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr, tr_later
 from npumatrix.report import wording
@@ -52,4 +55,11 @@ def onset(cause: Cause) -> str:
 def command(run: Run, cause: Cause) -> str:
     """Return one command that reproduces a cause. Empty for an imported run, and for tests that never ran."""
     example = cause.tests[0]
-    return "" if example.outcome == "not-run" else wording.reproduce(run, example)
+    words = [] if example.outcome == "not-run" else shlex.split(wording.reproduce(run, example))
+    # It fails only after another test.
+    if words and (earlier := cause.culprit.after):
+        if "-k" in words:
+            words[words.index("-k") + 1] += f" or {TestId.parse(earlier).name}"
+        else:
+            words.insert(-1, earlier)
+    return shlex.join(words)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
-from npumatrix.report import terminal, wording
+from npumatrix.report import tasks, terminal, wording
 from npumatrix.store.run import Run
-from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.causes.listing import causes_of
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.history import History
 
@@ -16,7 +16,7 @@ _Rows = list[Sequence[str]]
 
 def render(table: Table, history: History) -> str:
     opening = parts.sentences(tr("Up to {run}", run=table.run.header.id), wording.banner(table.run))
-    return "\n\n".join([opening, _failing(table, history), _causes(table.run), _flaky(table.run, history)])
+    return "\n\n".join([opening, _failing(table, history), _causes(table), _flaky(table.run, history)])
 
 
 def _failing(table: Table, history: History) -> str:
@@ -35,11 +35,16 @@ def _failing(table: Table, history: History) -> str:
     return terminal.grid(rows, (tr("Failing"), tr("Environment"), tr("Since"), tr("Before, oldest first")))
 
 
-def _causes(run: Run) -> str:
-    rows = [(cause.summary, str(len(cause.tests)), ", ".join(cause.envs)) for cause in grouping.group(run.troubled)]
+def _causes(table: Table) -> str:
+    rows: _Rows = []
+    for cause in causes_of(table):
+        since = tasks.onset(cause) or tr("new")
+        rows.append((cause.id, cause.origin, str(len(cause.tests)), ", ".join(cause.envs), since, cause.summary))
     if not rows:
         return tr("No test is failing.")
-    return terminal.grid(rows, (tr("Cause"), tr("Results"), tr("Environments")))
+    return terminal.grid(
+        rows, (tr("Cause"), tr("Origin"), tr("Results"), tr("Environments"), tr("Since"), tr("Message"))
+    )
 
 
 def _flaky(run: Run, history: History) -> str:

@@ -1,6 +1,7 @@
 """triage.json: what `triage` found out about a run's causes. Add fields with defaults, and change nothing else."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -74,6 +75,17 @@ def write(folder: Path, findings: Sequence[Finding]) -> None:
     """Replace a run's findings."""
     encoded = msgspec.json.encode(list(map(_without_secrets, findings)))
     files.write(folder / NAME, msgspec.json.format(encoded, indent=1).decode() + "\n")
+
+
+def of_shards(folders: Iterable[Path]) -> list[Finding]:
+    """Return the findings of a run's shards as one list. Where they disagree on a whole cause, none stands."""
+    of_parts: list[Finding] = []
+    of_wholes: dict[str, list[Finding]] = defaultdict(list)
+    for folder in folders:
+        for finding in read(folder):
+            (of_parts if finding.tests else of_wholes[finding.cause]).append(finding)
+    agreed = [found for found in of_wholes.values() if len({(each.origin, each.culprit) for each in found}) == 1]
+    return of_parts + [found[0] for found in agreed]
 
 
 def _without_secrets(finding: Finding) -> Finding:

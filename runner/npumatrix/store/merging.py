@@ -9,7 +9,7 @@ from npumatrix.base.errors import UsageError
 from npumatrix.base.language import for_reader
 from npumatrix.messages import results as messages
 from npumatrix.messages import testing
-from npumatrix.store import journal
+from npumatrix.store import findings, journal
 from npumatrix.store.events import Event, Finished, Key, LeftOut, Linked, Notice, Planned, Resumed, SourceRecord, Waived
 from npumatrix.store.recorder import Recorder
 from npumatrix.store.results import Results
@@ -49,6 +49,8 @@ def merge(shards: Sequence[Run], results: Results, command: str) -> Run:
         recorder.emit([_whole_plan(plans), *_gaps(shards), *_gaps_in_shared_files(shards, plans[0])])
         for shard in shards:
             _take_over(shard, recorder)
+        if found := findings.of_shards(shard.folder for shard in shards):
+            findings.write(recorder.run.folder, found)
         recorder.finish()
     return recorder.run
 

@@ -83,10 +83,28 @@ class EnvEntry(Struct, omit_defaults=True):
     inherited: tuple[str, ...] | None = None
 
 
-class CauseEntry(Struct):
+class CauseEntry(Struct, kw_only=True):
+    id: str = ""
+    origin: str = "unknown"
     summary: str
     count: int
     envs: list[str]
+    apis: tuple[str, ...] = ()
+    new: bool = True
+    since: str | None = None
+    waived: int = 0
+    command: str | None = None
+    joined: tuple[str, ...] = ()
+    # The fields of `findings.Culprit`, and of `findings.Onset`.
+    operator: str | None = None
+    patch: str | None = None
+    hunk: str | None = None
+    after: str | None = None
+    source: str | None = None
+    commit: str | None = None
+    subject: str | None = None
+    between: tuple[str, str] | None = None
+    versions: tuple[tuple[str, str, str], ...] | None = None
 
 
 class SuspectEntry(Struct):
@@ -128,6 +146,7 @@ class LeftOutEntry(Struct):
 
 
 C = TypeVar("C", bound=CellOutline)
+R = TypeVar("R", bound=Struct)
 
 
 class ReportJson(Struct, Generic[C], kw_only=True):
@@ -160,6 +179,13 @@ class ReportJson(Struct, Generic[C], kw_only=True):
     left_out: list[LeftOutEntry] = []
 
 
+class CausesOfReport(Struct):
+    """As much of report.json as says which causes a run had, and where it could have had them."""
+
+    causes: list[CauseEntry]
+    files: list[FileEntry]
+
+
 class ResultOutline(Struct, omit_defaults=True, gc=False):
     """The fields of a line of tests.jsonl that are not simply a result's own."""
 
@@ -172,6 +198,7 @@ class ResultOutline(Struct, omit_defaults=True, gc=False):
     seconds: float
     # API -> how it was linked.
     apis: dict[str, str]
+    cause: str = ""
     attempts: int = 1
     host: str = ""
     chips: tuple[int, ...] = ()
@@ -188,7 +215,15 @@ ResultLine = extended(ResultOutline, "ResultLine", COPIED_TO_LINE)
 
 def read_report(folder: Path) -> ReportJson[CellOutline] | None:
     """Return a run's report.json, or None if it is missing or damaged."""
+    return _read(folder, ReportJson[CellOutline])
+
+
+def read_causes(folder: Path) -> CausesOfReport | None:
+    return _read(folder, CausesOfReport)
+
+
+def _read(folder: Path, kind: type[R]) -> R | None:
     try:
-        return msgspec.json.decode((folder / REPORT).read_bytes(), type=ReportJson[CellOutline])
+        return msgspec.json.decode((folder / REPORT).read_bytes(), type=kind)
     except (OSError, ValueError, msgspec.DecodeError):
         return None

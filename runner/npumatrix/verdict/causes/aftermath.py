@@ -22,19 +22,18 @@ def is_fault(error: str) -> bool:
     return bool(_FAULT.search(error)) and not _REFUSED.search(error)
 
 
-def find(tests: Iterable[Result]) -> dict[int, Result | None]:
-    """Return, by their `id`, the failures that are aftermath. Each has the failure that came first, if that is known.
+def find(tests: Iterable[Result]) -> list[Result]:
+    """Return the failures that came after the device had failed.
 
     npumatrix replaces a process whose device has failed. Other runners go on, and torch_npu's errors name the process.
     """
     faults = [test for test in tests if is_fault(_error_of(test))]
-    found: dict[int, Result | None] = {id(test): None for test in faults if _QUEUE_HAS_STOPPED in _error_of(test)}
+    found = {id(test): test for test in faults if _QUEUE_HAS_STOPPED in _error_of(test)}
     for first, *later in _by_process(faults):
-        began_here = id(first) not in found or "error code" in _error_of(first)
-        if began_here and later:
+        found |= {id(test): test for test in later}
+        if later and "error code" in _error_of(first):
             found.pop(id(first), None)
-        found |= dict.fromkeys(map(id, later), first if began_here else None)
-    return found
+    return list(found.values())
 
 
 def _by_process(faults: Iterable[Result]) -> Iterator[list[Result]]:

@@ -23,6 +23,8 @@ class Cause:
     since: str = ""
     # How many of its results waivers cover.
     waived: int = 0
+    # The ids of other causes that are counted in this one, since they have the same culprit.
+    joined: tuple[str, ...] = ()
 
     @property
     def envs(self) -> list[str]:

@@ -42,12 +42,8 @@ def _shown_by_other_tests(tests: Sequence[Result]) -> dict[int, Symptom]:
     for suspect in suspects(tests):
         wrong = Symptom(("disagrees with the CPU", suspect.operator), "device", Culprit(suspect.operator))
         shown |= dict.fromkeys(map(id, suspect.tests), wrong)
-    for test, first in aftermath.find(tests).items():
-        if first:
-            shown[test] = Symptom(("aftermath", *symptoms.of(first).key), "aftermath", Culprit(after=first.id))
-        else:
-            shown[test] = Symptom(("aftermath",), "aftermath")
-    return shown
+    # They are one task, whatever broke the device: to run them again once that is fixed.
+    return shown | dict.fromkeys(map(id, aftermath.find(tests)), Symptom(("aftermath",), "aftermath"))
 
 
 def digest(*parts: str) -> str:
@@ -55,9 +51,10 @@ def digest(*parts: str) -> str:
 
 
 def summary_of(test: Result) -> str:
-    """Return one line on why a test failed: its first line, unless that wraps another error or lacks CANN's reason."""
-    first_line, innermost = headline(message_of(test)), identity.failures_of(test)[0]
-    error = origins.without_place(innermost.summary)
-    if (innermost.is_wrapped or error != innermost.summary) and not test.code:
-        return headline(error)
-    return first_line or tr("no message")
+    """Return one line on why a test failed: its first line, unless the error that matters comes later."""
+    failure = symptoms.main_failure(test)
+    error = symptoms.death_of_child(test) or origins.without_place(failure.summary)
+    is_first = failure is identity.failures_of(test)[0]
+    if test.code or (is_first and not failure.is_wrapped and error == failure.summary):
+        return headline(message_of(test)) or tr("no message")
+    return headline(error)

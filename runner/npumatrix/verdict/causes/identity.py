@@ -15,6 +15,7 @@ from npumatrix.verdict.causes import masking, tracebacks
 from npumatrix.verdict.causes.tracebacks import EXCEPTION, Relation, StackFrame, Traceback
 
 NO_MESSAGE = "(no message)"
+FURTHER_FAILURES = "further failures: "
 
 # A message holds every failure of its test. Most of those after the first begin like this.
 _FURTHER_FAILURE = re.compile(r"\n\n(?=subtest [\[(]|in teardown: |further failures: \d+$)")
@@ -77,7 +78,7 @@ def failures_in(message: str) -> tuple[Failure, ...]:
 
 def _untraced_failure(text: str, subtest: str) -> Failure:
     lines = text.strip().splitlines() or [NO_MESSAGE]
-    if text.startswith("further failures: "):  # only their number is known
+    if text.startswith(FURTHER_FAILURES):  # only their number is known
         return Failure(subtest, "", lines[0], lines[0])
     if not _DEATH.search(text):
         return _failure(subtest, "", _gist(lines))

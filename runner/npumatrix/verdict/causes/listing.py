@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 from npumatrix.store import findings
 from npumatrix.store.events import Key, Result
 from npumatrix.store.findings import Culprit, Finding, Origin
+from npumatrix.store.run import Run
 from npumatrix.verdict import status
-from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.causes import earlier, grouping
 from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.waivers.known import Known
@@ -44,6 +45,16 @@ def by_origin(causes: Iterable[Cause]) -> dict[Origin, list[Cause]]:
     return {origin: members for origin, members in groups.items() if members}
 
 
+def find(table: Table, name: str) -> Cause | None:
+    """Return the cause that has an id, or that has taken in the cause which had it."""
+    return next((cause for cause in causes_of(table) if name in (cause.id, *cause.joined)), None)
+
+
+def cause_by_test(table: Table) -> dict[int, Cause]:
+    """Return the cause of each result that has one, by the result's `id`."""
+    return {id(test): cause for cause in causes_of(table) for test in cause.tests}
+
+
 def key_of(test: Result) -> Key:
     """Return the name by which a finding knows a test."""
     return test.env, test.suite, test.id
@@ -53,16 +64,43 @@ def _list(table: Table, found: Sequence[Finding], known: Known) -> list[Cause]:
     findings_of: dict[str, list[Finding]] = defaultdict(list)
     for finding in found:
         findings_of[finding.cause].append(finding)
-    blamed = _blamed_apis(table)
+    from_text = grouping.group(table.run.troubled)
+    since = earlier.first_runs(table.run, from_text)
+    parts = []
+    for whole in from_text:
+        for part in _with_findings(_checked_against_wheel(whole, table.run), findings_of[whole.id]):
+            parts.append(replace(part, since=since.get(whole.id, "")))
 
+    blamed = _blamed_apis(table) if parts else {}
     causes = []
-    for whole in grouping.group(table.run.troubled):
-        for cause in _with_findings(whole, findings_of[whole.id]):
-            apis = Counter(api for test in cause.tests for api in blamed.get(id(test), ()))
-            tests = sorted(cause.tests, key=known.covers)
-            waived = sum(map(known.covers, tests))
-            causes.append(replace(cause, tests=tests, apis=tuple(api for api, _ in apis.most_common()), waived=waived))
+    for cause in _joined(parts):
+        apis = Counter(api for test in cause.tests for api in blamed.get(id(test), ()))
+        tests = sorted(cause.tests, key=known.covers)
+        waived = sum(map(known.covers, tests))
+        causes.append(replace(cause, tests=tests, apis=tuple(api for api, _ in apis.most_common()), waived=waived))
     return sorted(causes, key=lambda cause: (not cause.is_new, cause.is_known, -len(cause.tests)))
+
+
+def _checked_against_wheel(cause: Cause, run: Run) -> Cause:
+    """Tests cannot be newer than a wheel that was built from their own commit, whatever it lacks."""
+    for env in cause.envs if cause.origin == "wheel" else ():
+        of_tests = {source.commit for source in run.sources_of(env) if source.commit and source.committed}
+        if any(build.torch_npu_commit in of_tests for build in run.prepared[env]):
+            return replace(cause, origin="unknown")
+    return cause
+
+
+def _joined(causes: Iterable[Cause]) -> Iterator[Cause]:
+    """Join the causes that one operator, hunk or earlier test has had since the same time. The first gives the id."""
+    alike: dict[object, list[Cause]] = defaultdict(list)
+    for cause in causes:
+        shown = {"device": cause.culprit.operator, "patch": cause.culprit.hunk, "order": cause.culprit.after}
+        alike[(cause.origin, cause.culprit, cause.since) if shown.get(cause.origin) else cause.id].append(cause)
+    for members in alike.values():
+        first, *others = members
+        tests = [test for cause in members for test in cause.tests]
+        onset = next((cause.onset for cause in members if cause.onset.commit), first.onset)
+        yield replace(first, tests=tests, onset=onset, joined=tuple(cause.id for cause in others))
 
 
 def _blamed_apis(table: Table) -> dict[int, list[str]]:

@@ -33,12 +33,19 @@ def of_generated_test(test: Result, failure: Failure) -> str:
         return _as_in_names(test.entry[0])
     function, rest = _split_name(test, failure)
     if not function:
-        module = _MODULE.match(rest)
-        return f"nn_{module[1]}" if module and any(frame.function == "<lambda>" for frame in failure.frames) else ""
+        return _of_name_alone(rest, failure)
     mentions_operator = any(_SIGN_IN_CODE.search(frame.code) for frame in failure.frames if frame.is_in_tests)
     if mentions_operator or _SIGN_IN_NAME.match(rest) or _SIGN_IN_MESSAGE.search(test.message):
         return _VARIANT.sub("", rest)
     return ""
+
+
+def _of_name_alone(name: str, failure: Failure) -> str:
+    """Find the operator in the name of a test whose function is not shown, as after an unexpected success."""
+    if (module := _MODULE.match(name)) and any(frame.function == "<lambda>" for frame in failure.frames):
+        return f"nn_{module[1]}"
+    found = re.search(rf"(?<!^test)_({_SIGN_IN_NAME.pattern}.+)", name)
+    return _VARIANT.sub("", found[1]) if found else ""
 
 
 def of_marks(test: Result) -> str:

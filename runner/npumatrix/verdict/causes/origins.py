@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from npumatrix.base.text import headline
 from npumatrix.store.findings import Culprit, Origin
 
 
@@ -50,7 +51,8 @@ _LIMITS = {
         r"""not[ ]implemented[ ]for[ ]DT_ | dtype[ ]support[ ]list | DataType[ ]support[ ]list
         | dtype[ ]or[ ]format[ ]is[ ]not[ ]supported | Cannot[ ]find[ ]bin[ ]of[ ]op
         | EZ1001:.*(?:dtype.*[ ]not[ ]support|not[ ]support.*[ ]d?type\b) | EZ3002:.*data[ ]type.*[ ]not[ ]supported
-        | scalar_type:\w+[ ]?is[ ]not[ ]su[rp]+orted | \b(?:Float|Bits|Complex|Q?U?Int)\w+[ ]has[ ]not[ ]been[ ]supported
+        | scalar_type:\w+[ ]?is[ ]not[ ]su[rp]+orted
+        | \b(?:Float|Bits|Complex|Q?U?Int)\w+[ ]has[ ]not[ ]been[ ]supported
         | _npu\w*"[ ]not[ ]implemented[ ]for | not[ ]support[ ]torch\.\w+[ ]dtypes""",
         re.VERBOSE,
     ),
@@ -72,6 +74,7 @@ _CANN_REASON = re.compile(r"\bE[A-Z0-9]\d{4}: .*")
 # Dtypes, the names of arguments, and the numbers by which CANN counts its calls.
 _VARIABLE_PART = re.compile(r"DT_\w+|\[[^\]]*\]|\d+")
 _LONGEST_REASON = 80
+_ADVICE = re.compile(r"(?:,? should be in dtype support|,? but supported list| This could be because| ?\[ERROR\]).*")
 _PLACE_IN_TORCH_NPU = re.compile(r"\S+:\S+\.(?:cpp|h):(?:#|\d+) (?=\w+ function error)")
 
 
@@ -102,6 +105,14 @@ def of_refusal(error: str) -> Symptom | None:
     if limit and not _CANN_REASON.search(error):
         return Symptom((limit, _without_dtypes(error)), "limit")
     return None
+
+
+def reason_of_limit(error: str) -> str:
+    """Return a refusal in few words, as in "aclnnRoll: Tensor x not implemented for DT_INT16"."""
+    named, reason = _CANN_CALL.search(error), _CANN_REASON.search(error)
+    if named and reason:
+        error = f"{named['operator']}: {reason[0].partition(': ')[2]}"
+    return headline(_ADVICE.sub("", without_place(error)))
 
 
 def _reason(error: str) -> str:

@@ -26,20 +26,42 @@ _NAMES_ITS_SUBJECT = re.compile(r"\w\(\)|has no attribute|cannot import name")
 _BUILT_IN_TYPE = re.compile(r"'(?:NoneType|bool|int|float|complex|str|bytes|tuple|list|dict|set|slice|ellipsis)'")
 _DTYPE = re.compile(r"torch\.(?:bool|(?:u?int|b?float|complex)\d\w*)")
 _FIRST_VALUE = re.compile(r"""[#(\['"]|(?<!Error) : |\bE[A-Z0-9]\d{4}: """)
+_EXIT_CODE_OF_CHILD = re.compile(r"(?:Expected zero exit code|exit code of -?\d+,) but got (-?\d+)")
 _PASSES_ON = re.compile(r"\(\s*\*args\b|^raise(?: \w+)?$")
 
 
 def of(test: Result) -> Symptom:
-    """Return what a result's text shows. A test that failed in several ways goes by the first."""
-    failure = identity.failures_of(test)[0]
+    """Return what a result's text shows."""
+    failure = main_failure(test)
     if not test.troubled:
         return Symptom((test.outcome, failure.error))
-    error = failure.summary
-    if telling := _of_the_run(test, failure) or origins.of_missing_part(error) or origins.of_refusal(error):
+    if stopped := _of_the_run(test, failure):
+        return stopped
+    # An assertion may only quote the error that it expected.
+    error = "" if _ASSERTION.match(failure.error) else failure.summary
+    if telling := origins.of_missing_part(error) or origins.of_refusal(error):
         return telling
     generated_for = operators.of_generated_test(test, failure)
     key = _key(test, failure, generated_for or operators.of_marks(test))
     return Symptom(key, about=generated_for if generated_for in key else "")
+
+
+def main_failure(test: Result) -> Failure:
+    """Return the failure that a test is grouped by: its first, except that a limit must not hide a fault."""
+    failures = identity.failures_of(test)
+    if len(failures) > 1:
+        for failure in failures:
+            refusal = origins.of_refusal(failure.summary)
+            if not (refusal and refusal.origin == "limit") and not failure.error.startswith(identity.FURTHER_FAILURES):
+                return failure
+    return failures[0]
+
+
+def death_of_child(test: Result) -> str:
+    """Say how a process of a distributed test ended, if it quoted no error. torch words that as a comparison."""
+    if "Scalars are not equal" in main_failure(test).error and (found := _EXIT_CODE_OF_CHILD.search(test.message)):
+        return f"a process of the test ended with exit code {found[1]}"
+    return ""
 
 
 def _of_the_run(test: Result, failure: Failure) -> Symptom | None:
@@ -60,6 +82,8 @@ def _key(test: Result, failure: Failure, operator: str) -> tuple[str, ...]:
     error = origins.without_place(failure.error)
     if aftermath.is_fault(failure.summary):
         return "device fault", *_subject(test, failure, operator)
+    if death := death_of_child(test):
+        return death, test.file
     if wrong := _WRONG_VALUES.search(error):
         return _key_of_wrong_values(test, failure, wrong[1] or "not close", operator)
     if test.outcome in CRASHES or _is_check(failure) or _SAYS_NOTHING.search(error) or not _is_exception(failure):

@@ -7,7 +7,7 @@ failure of its own tests.
 import codecs
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,8 @@ from npumatrix.base import files
 from npumatrix.base.text import headline
 from npumatrix.config import toml
 from npumatrix.store.events import Result, WaiverRecord
+from npumatrix.verdict.causes import symptoms
+from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.causes.identity import Failure
 from npumatrix.verdict.waivers.known import PHASES_OF_THE_RUN, Known, unnamed_failures
 from npumatrix.verdict.waivers.waivers_file import REMOVED, ShortfallKind
@@ -56,14 +58,17 @@ class _Problem(NamedTuple):
     statement: str = ""
     subtests: tuple[str, ...] = ()
     shortfall: str = ""
+    # It is no part of the waiver, but keeps apart the tests that are waived for different reasons.
+    cause: str = ""
 
 
 class Draft:
     """Gathers problems, and folds those that are alike into one waiver."""
 
-    def __init__(self, owner: str, expires: date, reason: str = "") -> None:
-        """Without a `reason`, each waiver gives its problem as its reason."""
+    def __init__(self, owner: str, expires: date, reason: str, causes: Mapping[int, Cause]) -> None:
+        """Without a `reason`, each waiver gives its cause or its problem. `causes` has that of each result's `id`."""
         self._owner, self._expires, self._reason = owner, expires, reason
+        self._causes = {} if reason else causes
         # Problem -> each test or API that has it -> the environments in which it does.
         self._envs: dict[_Problem, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self._reasons: dict[_Problem, str] = {}
@@ -85,7 +90,10 @@ class Draft:
         for (error, statement, _), failures in alike.items():
             subtests = tuple(sorted(failure.subtest for failure in failures if failure.subtest))
             reason = headline(failures[0].summary) if result.message else _WITHOUT_MESSAGE.get(result.outcome, "")
-            self._add(_Problem(result.outcome, error, statement, subtests), result.id, result.env, reason)
+            problem = _Problem(result.outcome, error, statement, subtests)
+            if (cause := self._causes.get(id(result))) and error == symptoms.main_failure(result).error:
+                problem, reason = problem._replace(cause=cause.id), _reason_of(cause)
+            self._add(problem, result.id, result.env, reason)
 
     def add_removal(self, test: str, env: str) -> None:
         self._add(_Problem(REMOVED), test, env, "the test was removed")
@@ -107,8 +115,16 @@ class Draft:
             for chosen, subjects in subjects_in.items():
                 apis, tests = (tuple(subjects), ()) if problem.shortfall else ((), tuple(subjects))
                 signed = chosen, self._reasons[problem], self._owner, self._expires
-                waivers.append(WaiverRecord(*signed, apis=apis, tests=tests, **problem._asdict()))
+                described = {key: value for key, value in problem._asdict().items() if key in _KEYS}
+                waivers.append(WaiverRecord(*signed, apis=apis, tests=tests, **described))
         return waivers
+
+
+def _reason_of(cause: Cause) -> str:
+    """Return a reason such as "device, aten::mul: AssertionError: Tensor-likes are not close! (cause 1f0c93be22)"."""
+    culprit = cause.culprit.patch or cause.culprit.after or cause.culprit.operator
+    whose = "" if cause.origin == "unknown" else ", ".join(filter(None, [cause.origin, culprit])) + ": "
+    return f"{whose}{cause.summary} (cause {cause.id})"
 
 
 def append(file: Path, waivers: Sequence[WaiverRecord]) -> None:
