@@ -137,6 +137,8 @@ def test_a_child_that_dies_is_not_called_a_wrong_result():
     ("origin", "error"),
     [
         ("limit", from_cann("aclnnAdd", "The self tensor cannot be larger than 8 dimensions.")),
+        ("limit", from_cann("aclnnConvolution", "expected inputDtype DT_DOUBLE is not in dtypeSupportList [DT_FLOAT]")),
+        ("limit", from_cann("aclnnGeTensor", "aclnnGeTensor not implemented for input promote dtype DT_COMPLEX64")),
         ("limit", "RuntimeError: Only contiguous_format or preserve_format is supported."),
         ("limit", "RuntimeError: \"_local_scalar_dense_npu\" not implemented for 'ComplexHalf'"),
         ("limit", "NotImplementedError: Could not run 'aten::mv' with arguments from the 'NestedTensornpu' backend."),
@@ -173,8 +175,8 @@ def test_a_wheel_that_was_built_from_the_tests_commit_is_not_older_than_they_are
 
 
 def test_only_the_first_fault_of_another_runners_process_is_its_own():
-    def fault(operator, second, process, **facts):
-        error = f"RuntimeError: sync failed, error code is 507035\n[ERROR] 2026-06-03-12:00:0{second} (PID:{process}, D"
+    def fault(operator, second, pid, **facts):
+        error = f"RuntimeError: sync failed, error code is 507035\n[ERROR] 2026-06-03-12:00:0{second} (PID:{pid}, D"
         return of_operator(operator, error, **facts)
 
     causes = grouping.group([fault("add", 2, 7), fault("mul", 3, 7), fault("topk", 1, 7), fault("sort", 4, 8)])
@@ -194,7 +196,7 @@ def test_the_operator_that_disagrees_with_the_cpu_is_one_cause_for_all_its_apis(
 def test_ids_never_change():
     """Stored runs and bug reports hold them."""
     tests = [of_operator("topk"), failed("test_x", NO_ONNX), of_operator("roll", refused("aclnnRoll"))]
-    assert [cause.id for cause in grouping.group(tests)] == ["IDS"]
+    assert [cause.id for cause in grouping.group(tests)] == ["30d4c57815", "e96144e65a", "0cc4f58ad7"]
 
 
 def test_a_cause_is_new_once_and_again_after_it_was_fixed(night):

@@ -29,7 +29,7 @@ def _paragraphs(run: Run, cause: Cause) -> Iterator[str]:
     title = headline(one_line(parts.titled(subject, cause.summary) if subject else cause.summary), _WIDEST_TITLE)
     yield f"# {markdown.text(title)}"
     yield "\n".join(f"- {fact}" for fact in _facts(run, cause))
-    yield from markdown.bullets(tr("## Versions"), [markdown.text(_versions(run, env)) for env in cause.envs])
+    yield from markdown.bullets(tr("## Versions"), [_versions(run, env) for env in cause.envs])
     if command := tasks.command(run, cause):
         yield from (tr("## To reproduce"), markdown.block(command))
     yield from (tr("## Error"), _excerpt(message_of(cause.tests[0])))
@@ -45,7 +45,9 @@ def _facts(run: Run, cause: Cause) -> Iterator[str]:
         yield markdown.text(onset)
     yield parts.titled(tr("Failed"), parts.RESULTS.of(len(cause.tests)))
     if cause.apis:
-        yield parts.titled(tr("APIs"), parts.with_commas(at_most(list(map(markdown.code, cause.apis)), _MOST_APIS)))
+        yield parts.titled(
+            tr("Failing APIs"), parts.with_commas(at_most(list(map(markdown.code, cause.apis)), _MOST_APIS))
+        )
     yield markdown.text(tr("Cause {cause} of run {run}", cause=cause.id, run=run.header.id))
 
 
@@ -58,8 +60,8 @@ def _versions(run: Run, env: str) -> str:
         facts = {"torch": installed.get("torch", ""), "torch_npu": installed.get("torch-npu", "")}
         facts |= {"CANN": build.cann, "Python": build.python, tr("driver"): build.host.driver}
     facts |= {source.name: source.commit for source in run.sources_of(env)}
-    known = parts.with_commas(f"{name} {version}" for name, version in facts.items() if version)
-    return parts.titled(env, parts.sentences(*filter(None, [wording.banner(run, env), known])))
+    known = parts.with_commas(markdown.code(f"{name} {version}") for name, version in facts.items() if version)
+    return parts.titled(markdown.text(env), parts.sentences(*filter(None, [wording.banner(run, env), known])))
 
 
 def _excerpt(message: str) -> str:

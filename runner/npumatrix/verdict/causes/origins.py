@@ -47,23 +47,27 @@ _MISSING_PATTERNS = [(origin, re.compile(pattern)) for origin, patterns in _MISS
 
 # What CANN and torch_npu say when they refuse a kind of input. The spelling is theirs.
 _LIMITS = {
-    "dtype": re.compile(
-        r"""not[ ]implemented[ ]for[ ]DT_ | dtype[ ]support[ ]list | DataType[ ]support[ ]list
-        | dtype[ ]or[ ]format[ ]is[ ]not[ ]supported | Cannot[ ]find[ ]bin[ ]of[ ]op
-        | EZ1001:.*(?:dtype.*[ ]not[ ]support|not[ ]support.*[ ]d?type\b) | EZ3002:.*data[ ]type.*[ ]not[ ]supported
-        | scalar_type:\w+[ ]?is[ ]not[ ]su[rp]+orted
-        | \b(?:Float|Bits|Complex|Q?U?Int)\w+[ ]has[ ]not[ ]been[ ]supported
-        | _npu\w*"[ ]not[ ]implemented[ ]for | not[ ]support[ ]torch\.\w+[ ]dtypes""",
-        re.VERBOSE,
+    "dtype": (
+        r"not implemented for (?:[\w ]*dtype|DT_)",
+        r"(?:dtype|DataType) support list|dtypeSupportList|to be in support list|to be promotable but",
+        r"dtype or format is not supported|Cannot find bin of op",
+        r"EZ1001:.*(?:dtype.* not (?:support|been implemented)|not support.* (?:DT_|d?type\b))",
+        r"EZ1001:.*complex .*not implemented",
+        r"EZ3002:.*data type.* not supported",
+        r"scalar_type:\w+ ?is not su[rp]+orted",
+        r"\b(?:Float|Bits|Complex|Q?U?Int)\w+ has not been supported",
+        r'_npu\w*" not implemented for',
+        r"not support torch\.\w+ dtypes",
     ),
-    "rank": re.compile(r"cannot be larger than \d+ dimensions"),
-    "format": re.compile(
-        r"""Only[ ]contiguous_format[ ]or[ ]preserve_format[ ]is[ ]supported
-        | Only[ ]c10::MemoryFormat::Contiguous[ ]is[ ]supported | NPU[ ]\w+[ ]operator[ ]only[ ]support\w*[ ]contiguous
-        | from[ ]the[ ]'(?:Sparse|Quantized|NestedTensor)\w*?(?:npu|NPU|PrivateUse1)'[ ]backend""",
-        re.VERBOSE,
+    "rank": (r"cannot be larger than \d+ dimensions",),
+    "format": (
+        r"Only contiguous_format or preserve_format is supported",
+        r"Only c10::MemoryFormat::Contiguous is supported",
+        r"NPU \w+ operator only support\w* contiguous",
+        r"from the '(?:Sparse|Quantized|NestedTensor)\w*?(?:npu|NPU|PrivateUse1)' backend",
     ),
 }
+_LIMIT_PATTERNS = {kind: re.compile("|".join(patterns)) for kind, patterns in _LIMITS.items()}
 
 # The operator that an error names, and the rest of the error. CANN's in-place operator is the other one's kernel.
 _CANN_CALL = re.compile(r"call (?P<operator>aclnn\w+) failed(?:, error code is \d+)?")
@@ -75,7 +79,7 @@ _CANN_REASON = re.compile(r"\bE[A-Z0-9]\d{4}: .*")
 _VARIABLE_PART = re.compile(r"DT_\w+|\[[^\]]*\]|\d+")
 _LONGEST_REASON = 80
 _ADVICE = re.compile(r"(?:,? should be in dtype support|,? but supported list| This could be because| ?\[ERROR\]).*")
-_PLACE_IN_TORCH_NPU = re.compile(r"\S+:\S+\.(?:cpp|h):(?:#|\d+) (?=\w+ function error)")
+_PLACE_IN_TORCH_NPU = re.compile(r"\S+:\S+\.(?:cpp|h|csv):(?:#|\d+) (?=\w+ function error)")
 
 
 def without_place(error: str) -> str:
@@ -93,7 +97,7 @@ def of_missing_part(error: str) -> Symptom | None:
 
 def of_refusal(error: str) -> Symptom | None:
     """Recognise the device's refusal of a dtype, rank or format, and any other error that names its operator."""
-    limit = next((kind for kind, pattern in _LIMITS.items() if pattern.search(error)), "")
+    limit = next((kind for kind, pattern in _LIMIT_PATTERNS.items() if pattern.search(error)), "")
     named = _CANN_CALL.search(error) or _QUEUED_CALL.search(error) or _NOT_ON_NPU.search(error)
     if no_kernel := _NO_KERNEL.search(error):
         operator, backend = no_kernel.groups()
