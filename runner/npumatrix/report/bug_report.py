@@ -1,6 +1,6 @@
 """A cause as the text of a bug report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from npumatrix.base.text import headline, one_line, printable
 from npumatrix.messages import parts
@@ -59,9 +59,14 @@ def _versions(run: Run, env: str) -> str:
         installed = dict(package.partition("==")[::2] for package in build.packages)
         facts = {"torch": installed.get("torch", ""), "torch_npu": installed.get("torch-npu", "")}
         facts |= {"CANN": build.cann, "Python": build.python, tr("driver"): build.host.driver}
-    facts |= {source.name: source.commit for source in run.sources_of(env)}
-    known = parts.with_commas(markdown.code(f"{name} {version}") for name, version in facts.items() if version)
-    return parts.titled(markdown.text(env), parts.sentences(*filter(None, [wording.banner(run, env), known])))
+    sentences = [wording.banner(run, env), _pairs(facts)]
+    if commits := _pairs({source.name: source.commit for source in run.sources_of(env)}):
+        sentences.append(tr("The tests are from {sources}", sources=commits))
+    return parts.titled(markdown.text(env), parts.sentences(*filter(None, sentences)))
+
+
+def _pairs(versions: Mapping[str, str]) -> str:
+    return parts.with_commas(markdown.code(f"{name} {version}") for name, version in versions.items() if version)
 
 
 def _excerpt(message: str) -> str:

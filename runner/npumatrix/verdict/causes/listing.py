@@ -37,6 +37,11 @@ def causes_of(table: Table) -> list[Cause]:
     return _listed[table].causes
 
 
+def from_text(run: Run) -> list[Cause]:
+    """Return a run's causes as they are before `triage`."""
+    return [_checked_against_wheel(cause, run) for cause in grouping.group(run.troubled)]
+
+
 def by_origin(causes: Iterable[Cause]) -> dict[Origin, list[Cause]]:
     """Group causes under the origins that they have, in the order of `ORIGINS`."""
     groups: dict[Origin, list[Cause]] = {origin: [] for origin in ORIGINS}
@@ -64,11 +69,11 @@ def _list(table: Table, found: Sequence[Finding], known: Known) -> list[Cause]:
     findings_of: dict[str, list[Finding]] = defaultdict(list)
     for finding in found:
         findings_of[finding.cause].append(finding)
-    from_text = grouping.group(table.run.troubled)
-    since = earlier.first_runs(table.run, from_text)
+    wholes = from_text(table.run)
+    since = earlier.first_runs(table.run, wholes)
     parts = []
-    for whole in from_text:
-        for part in _with_findings(_checked_against_wheel(whole, table.run), findings_of[whole.id]):
+    for whole in wholes:
+        for part in _with_findings(whole, findings_of[whole.id]):
             parts.append(replace(part, since=since.get(whole.id, "")))
 
     blamed = _blamed_apis(table) if parts else {}
