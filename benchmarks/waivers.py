@@ -51,7 +51,7 @@ def seconds_to_report(original: Path, file: Path | None) -> float:
         gc.collect()
         started = time.process_time()
         report = reading.conclude(run, waivers_file.load(file, ENVS) if file else ())
-        terminal.render(report.table, report.history)
+        terminal.render(report.table)
         assert report.exit_status == (0 if file else 1)
         return time.process_time() - started
 

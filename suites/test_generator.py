@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+APIS = ["torch.Generator.clone_state"]
+
 
 @pytest.fixture
 def generator(device):

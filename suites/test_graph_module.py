@@ -7,6 +7,14 @@ import torch
 from torch import nn
 from torch.fx.graph_module import _CodeOnlyModule, _copy_attr, _exec_with_source, _forward_from_src, _WrappedCall
 
+APIS = [
+    "torch.fx.graph_module._exec_with_source",
+    "torch.fx.graph_module._forward_from_src",
+    "torch.fx.graph_module._CodeOnlyModule",
+    "torch.fx.graph_module._copy_attr",
+    "torch.fx.graph_module._WrappedCall",
+]
+
 
 def test_exec_with_source_runs_in_the_given_globals(device):
     namespace = {"x": torch.ones(2, device=device)}

@@ -7,6 +7,31 @@ import pytest
 import torch
 from torch import nn
 
+APIS = [
+    "torch.jit.ScriptModule.train",
+    "torch.jit.ScriptModule.eval",
+    "torch.jit.ScriptModule.zero_grad",
+    "torch.jit.ScriptModule.float",
+    "torch.jit.ScriptModule.double",
+    "torch.jit.ScriptModule.to",
+    "torch.jit.ScriptModule.type",
+    "torch.jit.ScriptModule.state_dict",
+    "torch.jit.ScriptModule.save",
+    "torch.jit.ScriptModule.extra_repr",
+]
+# These are expected to raise an error in torch or torch_npu. If one of them works, the run has a warning.
+UNSUPPORTED = [
+    "torch.jit.ScriptModule.requires_grad_",
+    "torch.jit.ScriptModule.to_empty",
+    "torch.jit.ScriptModule.xpu",
+    "torch.jit.ScriptModule.get_buffer",
+    "torch.jit.ScriptModule.set_submodule",
+    "torch.jit.ScriptModule.share_memory",
+    "torch.jit.ScriptModule.register_module",
+    "torch.jit.ScriptModule.register_parameter",
+    "torch.jit.ScriptModule.set_extra_state",
+]
+
 
 class Net(nn.Module):
     def __init__(self):

@@ -4,6 +4,8 @@ import pytest
 import torch
 from torch import fx, nn
 
+APIS = ["torch.fx.Tracer.call_module"]
+
 
 class Net(nn.Module):
     def __init__(self):

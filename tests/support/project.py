@@ -27,7 +27,7 @@ PASSING = "def test_ok(): assert 1 + 1 == 2\n"
 
 def variables_for_tests():
     """This process's variables, without those that would change a run."""
-    unwanted = ("ASCEND_", "NPUMATRIX_", "NOX_", "PYTHONDONTWRITEBYTECODE")
+    unwanted = ("ASCEND_", "NPUMATRIX_", "NOX_", "PYTHONDONTWRITEBYTECODE", "COLUMNS")
     variables = {name: value for name, value in os.environ.items() if not name.startswith(unwanted) and name != "CI"}
     # uv would otherwise run a version manager's shims, at every run, to find this Python.
     path = f"{Path(sys.executable).resolve().parent}:{variables['PATH']}"

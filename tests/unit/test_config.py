@@ -159,3 +159,29 @@ def test_a_mistake_stops_a_run_before_anything_is_made(project, own_cache):
     assert "matrix.toml: suite.main.oops" in project.run(expect=2).stderr
     assert not own_cache.exists()
     assert not (project.root / "results").exists()
+
+
+def test_test_files_declare_the_apis_of_a_suite_wherever_it_is_inherited(project):
+    project.suite(
+        {"test_a.py": 'APIS = ["a.b"]\nUNSUPPORTED: list = ("a.c",)'}, apis_from=["src/test_a.py"], apis=["a.d"]
+    )
+    heir = project.write("elsewhere/matrix.toml", 'extends = "../matrix.toml"')
+    before = load(heir)
+    assert (before.suite["main"].apis, before.suite["main"].unsupported) == (["a.b", "a.c", "a.d"], ["a.c"])
+    project.write("src/test_a.py", 'APIS = ["a.b", "a.c"]')
+    assert load(heir).digest != before.digest
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("", "declares no API"),
+        ("APIS = [f()]", "line 1: write a plain"),
+        ("(", "not valid"),
+        ('APIS = ["a b"]', "dotted"),
+    ],
+)
+def test_a_bad_declaration_of_apis_is_refused(project, text, complaint):
+    project.suite({"test_a.py": text}, apis_from=["src/test_a.py"])
+    with pytest.raises(UsageError, match=f"suite.main.apis.*{complaint}"):
+        load(project.root / "matrix.toml")

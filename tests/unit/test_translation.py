@@ -11,12 +11,11 @@ from npumatrix.base.errors import UsageError
 from npumatrix.messages import Message, parts, results, signoff, testing, word
 from npumatrix.messages.translation import speaking, tr
 from npumatrix.report import terminal, wording
-from npumatrix.store.events import Outcome, Phase, Selection
+from npumatrix.store.events import Outcome, Phase
 from npumatrix.verdict.cells.cell import Grade, Status
 from npumatrix.verdict.cells.dtypes import DtypeVerdict
 from npumatrix.verdict.cells.inputs import InputVerdict
 from npumatrix.verdict.cells.proof import Proof
-from npumatrix.verdict.changes.history import History
 from support import catalogue
 from support.tables import call, result, table_of
 
@@ -85,7 +84,7 @@ def test_the_terminal_tells_the_kinds_of_pass_apart_in_chinese():
     }
     table = table_of([result("test_all", calls=calls, marks=tuple(calls))], device="sim")
     with speaking("zh"):
-        shown = terminal.render(table, History([], Selection()))
+        shown = terminal.render(table)
         labels = [wording.label(table.rows[api]["one"]) for api in calls]
     assert labels == ["通过", "回退", "仅抛异常", "仅 CPU"]
     assert "torch_npu 在 CPU 上计算了 aten::cos" in shown

@@ -24,7 +24,7 @@ from npumatrix.execute.hosts import Host, LocalHost
 from npumatrix.execute.steps import RunObserver, RunOptions, choose_devices
 from npumatrix.plan import preview
 from npumatrix.plan.trees.checkouts import Checkouts
-from npumatrix.store.events import Event, Selection, Waived
+from npumatrix.store.events import Event, Key, Selection, Waived
 from npumatrix.store.run import Run
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class _Silence:
     def say(self, text: str) -> None:
         pass
 
-    def begin(self, run: Run, jobs: int) -> None:
+    def begin(self, run: Run, seconds: Mapping[Key, float]) -> None:
         pass
 
     def notice(self, event: Event) -> None:

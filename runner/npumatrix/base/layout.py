@@ -3,8 +3,11 @@
 import re
 import shutil
 import unicodedata
+from dataclasses import dataclass
+from typing import Self
 
-# A log or a pipe has no width of its own.
+from npumatrix.base.text import one_line, printable
+
 _WITHOUT_TERMINAL = 120
 _NARROWEST = 40
 _CHINESE = "\u3000-\u9fff\uff00-\uffef"
@@ -12,8 +15,29 @@ _CHINESE = "\u3000-\u9fff\uff00-\uffef"
 _WORD = re.compile(rf" *[（“]*(?:[{_CHINESE}]|[^ {_CHINESE}]+)[，。：；、）”]*")
 
 
-def terminal_width() -> int:
-    return max(_NARROWEST, shutil.get_terminal_size((_WITHOUT_TERMINAL, 0)).columns)
+@dataclass(frozen=True)
+class Screen:
+    """Where a report is shown. Its methods take text that is not yet known to be safe."""
+
+    # None for a log or a pipe, in which a sentence stays on one line, so that it can be searched for.
+    columns: int | None = None
+
+    @classmethod
+    def of_terminal(cls) -> Self:
+        """Measure standard output, or take the variable COLUMNS."""
+        columns = shutil.get_terminal_size((0, 0)).columns
+        return cls(max(_NARROWEST, columns) if columns else None)
+
+    @property
+    def width(self) -> int:
+        return self.columns or _WITHOUT_TERMINAL
+
+    def shortened(self, text: str) -> str:
+        return shortened(one_line(text), self.width)
+
+    def wrapped(self, text: str, indent: str = "  ") -> list[str]:
+        lines = printable(text).expandtabs(4).split("\n")
+        return [part for line in lines for part in wrapped(line, self.columns, indent)] if self.columns else lines
 
 
 def width_of(text: str) -> int:
@@ -28,7 +52,7 @@ def padded(text: str, width: int) -> str:
 
 def shortened(text: str, width: int) -> str:
     """Cut off the end of a line that is too wide."""
-    return text if width_of(text) <= width else _start_of(text, width - 1) + "…"
+    return text if width_of(text) <= width else start_of(text, width - 1) + "…"
 
 
 def shortened_name(name: str, width: int) -> str:
@@ -47,12 +71,12 @@ def wrapped(text: str, width: int, indent: str = "") -> list[str]:
         else:
             lines.append(indent + word.lstrip())
         while width_of(lines[-1]) > width:
-            start = _start_of(lines[-1], width)
+            start = start_of(lines[-1], width)
             lines[-1:] = start, indent + lines[-1][len(start) :]
     return lines
 
 
-def _start_of(text: str, width: int) -> str:
+def start_of(text: str, width: int) -> str:
     start = text[:width]
     while width_of(start) > width:
         start = start[:-1]

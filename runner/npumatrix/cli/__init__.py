@@ -80,9 +80,9 @@ def _carry_out(words: list[str]) -> int:
     try:
         _refuse_empty(words)
         redaction.learn({"ARGUMENTS": " ".join(word for word in words if "://" in word)})
-        return int(
-            localising.localised(cli).main(words, prog_name="npumatrix", standalone_mode=False, obj=words) or Exit.GOOD
-        )
+        colour = False if os.environ.get("NO_COLOR") else None
+        command = localising.localised(cli)
+        return int(command.main(words, "npumatrix", standalone_mode=False, obj=words, color=colour) or Exit.GOOD)
     except click.ClickException as error:
         shown = io.StringIO()
         error.show(shown)

@@ -10,11 +10,10 @@ import click
 
 from npumatrix.base import language
 from npumatrix.base.errors import NpumatrixError
+from npumatrix.base.layout import Screen
 from npumatrix.base.redaction import redactor
 from npumatrix.base.text import printable
 from npumatrix.config.project import Project
-from npumatrix.messages import parts
-from npumatrix.messages.translation import tr
 from npumatrix.store.results import LATEST, Results
 from npumatrix.store.run import Run
 
@@ -112,8 +111,6 @@ def show_run(report: "RunReport") -> int:
     """Show a run's table and where its reports are, and return its exit status."""
     from npumatrix.report import terminal
 
-    table, history = report.table, report.history
     with language.of_reader():
-        click.echo(terminal.render(table, history))
-        show(parts.titled(tr("Reports"), report.folder))
+        click.echo(terminal.render(report.table, screen=Screen.of_terminal()))
     return report.exit_status

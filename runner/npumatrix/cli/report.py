@@ -3,6 +3,8 @@ from pathlib import Path
 import click
 
 from npumatrix.base import language
+from npumatrix.base.errors import require_known
+from npumatrix.base.layout import Screen
 from npumatrix.cli import common
 from npumatrix.report import data, disabled_list, folder, markdown, page, pull_request, terminal
 from npumatrix.verdict import status
@@ -14,6 +16,7 @@ from npumatrix.verdict.changes.history import History
 @common.run_argument
 @common.config_option
 @common.results_option
+@common.envs_option
 @click.option(
     "--format",
     "form",
@@ -32,16 +35,25 @@ from npumatrix.verdict.changes.history import History
     is_flag=True,
     help="Show every row, even of a large table. This applies to the formats table, markdown and pr.",
 )
-def command(run_name: str, config_file: Path | None, results_folder: Path | None, form: str, everything: bool) -> int:
+def command(
+    run_name: str,
+    config_file: Path | None,
+    results_folder: Path | None,
+    envs: tuple[str, ...],
+    form: str,
+    everything: bool,
+) -> int:
     """Print the report of a stored run.
 
-    The exit status is the same as that of the run.
+    The exit status is the same as that of the run or, with --env, of those environments alone.
 
     RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
     run = common.load_run(run_name, results_folder, config_file)
-    table, history = Table(run), History.before(run)
-    folder.refresh(table, history)
+    require_known("environment", envs, run.header.columns, "--env")
+    folder.refresh(run)
+    run = run.only(envs) if envs else run
+    table = Table(run)
     for_programs = {
         "csv": data.report_csv,
         "json": data.report_json,
@@ -49,9 +61,9 @@ def command(run_name: str, config_file: Path | None, results_folder: Path | None
         "disabled-ids": disabled_list.by_id,
     }
     for_people = {
-        "table": lambda: terminal.render(table, history, everything=everything) + "\n",
+        "table": lambda: terminal.render(table, everything=everything, screen=Screen.of_terminal()) + "\n",
         "markdown": lambda: markdown.render(table, everything=everything),
-        "html": lambda: "".join(page.render(table, history)),
+        "html": lambda: "".join(page.render(table, History.before(run))),
         # torch_npu's pull requests are written in Chinese.
         "pr": lambda: pull_request.render(table, language.chosen(default="zh"), everything=everything),
     }

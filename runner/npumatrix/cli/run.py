@@ -187,6 +187,6 @@ def command(
         common.show(preview.text)
         return preview.status
     # Standard output is for the table, whatever a library prints.
-    with redirect_stdout(sys.stderr), Progress() as progress, stopping.stopping_on_signals():
+    with redirect_stdout(sys.stderr), Progress(request.budget) as progress, stopping.stopping_on_signals():
         report = running.carry_out(request, progress, verbose=verbose)
     return common.show_run(report)

@@ -206,6 +206,8 @@ def _suite_apis(_: Config, key: Key, suite: Suite) -> Mistakes:
         # With no list, a suite's APIs may come from its tests' markers.
         if suite.apis or (field == "map" and not suite.finds_its_apis):
             yield from _unknown((*key, field), "API in this suite's apis is named", apis, dict.fromkeys(suite.apis))
+    if suite.apis_from and suite.infers_apis:
+        yield (*key, "apis_from"), tr('apis = "auto" infers the APIs instead. Remove one of the two keys.')
     if suite.apis == ["auto"]:
         yield (*key, "apis"), tr('to infer the APIs, write apis = "auto", with no brackets.')
 

@@ -27,6 +27,7 @@ _PATH_KEYS: dict[tuple[str, ...], Callable[[str], bool]] = {
     ("env", "*", "packages"): is_local_package,
     ("env", "*", "python"): lambda python: "/" in python,
     ("env", "*", "torch_npu"): is_local_package,
+    ("suite", "*", "apis_from"): bool,
     ("source", "*", "path"): bool,
     ("source", "*", "git"): lambda repository: bool(repository) and not is_url(repository),
 }
@@ -34,6 +35,7 @@ _PATH_KEYS: dict[tuple[str, ...], Callable[[str], bool]] = {
 _REPLACES = {
     ("source", "path"): ("git", "ref"),
     ("source", "git"): ("path",),
+    ("suite", "apis"): ("apis_from",),
     ("suite", "added_since"): ("changed_since",),
     ("suite", "changed_since"): ("added_since",),
 }

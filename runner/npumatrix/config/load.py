@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from npumatrix.base import language
+from npumatrix.base import files, language
 from npumatrix.base.errors import UsageError
-from npumatrix.config import checks, extending, toml
+from npumatrix.config import checks, declared, extending, toml
 from npumatrix.config.models import Config
 
 
@@ -22,10 +22,25 @@ def load(file: Path) -> Config:
     extended = [layer.file.absolute() for layer in layers[1:]]
     config.located_at(file, extended, extending.digest(layers))
     with language.of_reader():
-        mistakes = checks.mistakes_in(config)
+        mistakes = _add_declared_apis(config) or checks.mistakes_in(config)
     if mistakes:
         raise _error(layers, mistakes)
     return config
+
+
+def _add_declared_apis(config: Config) -> list[checks.Mistake]:
+    """Fill in the lists of the suites that have `apis_from`, which then count as part of the matrix's content."""
+    mistakes: list[checks.Mistake] = []
+    for name, suite in config.suite.items():
+        if suite.apis_from:
+            try:
+                filled = config.suite[name] = declared.with_declared_apis(suite, config)
+            except UsageError as error:
+                mistakes.append((("suite", name, "apis_from"), str(error)))
+            else:
+                digest = files.digest([config.digest, filled.apis, filled.unsupported])
+                config.located_at(config.file, config.files[1:], digest)
+    return mistakes
 
 
 def _error(layers: list[extending.Layer], mistakes: list[checks.Mistake]) -> UsageError:

@@ -234,6 +234,9 @@ class Suite(TomlTable):
         )
     )
     infers_apis: Annotated[SkipJsonSchema[bool], BeforeValidator(_is_auto)] = Field(False, validation_alias=_APIS_KEY)
+    apis_from: list[Text] = Field(
+        [], description="Python files whose lists APIS and UNSUPPORTED are added to the keys apis and unsupported."
+    )
     unsupported: list[Text] = Field(
         [], description="APIs that are known to be unsupported on the NPU. Their tests assert that they raise an error."
     )

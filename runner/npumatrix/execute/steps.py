@@ -1,6 +1,6 @@
 """The steps of a run. `api/pipeline.py` takes them in order."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,13 +19,14 @@ from npumatrix.envs.recipe import Recipe
 from npumatrix.execute import disabled_review, resume
 from npumatrix.execute.hosts import Host, reported_device
 from npumatrix.execute.scheduling.budget import Budget
+from npumatrix.execute.scheduling.parts import expected_seconds
 from npumatrix.execute.scheduling.scheduler import Scheduler
 from npumatrix.plan import past, shards
 from npumatrix.plan.jobs import Job
 from npumatrix.plan.planner import Planner
 from npumatrix.plan.scope import Scope
 from npumatrix.plan.trees.checkouts import Checkouts
-from npumatrix.store.events import Column, Event, LeftOut, Planned, Selection, Waived
+from npumatrix.store.events import Column, Event, Key, LeftOut, Planned, Selection, Waived
 from npumatrix.store.recorder import Header, Recorder, scrubbed
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
@@ -34,8 +35,8 @@ from npumatrix.store.run import Run
 class RunObserver(Protocol):
     """Is told how a run goes."""
 
-    def begin(self, run: Run, jobs: int) -> None:
-        """Jobs are about to start. This comes again, with more jobs, when a slow source has arrived."""
+    def begin(self, run: Run, seconds: Mapping[Key, float]) -> None:
+        """Files are about to start, which should take so long. This comes again when a slow source has arrived."""
 
     def notice(self, event: Event) -> None:
         """An event has been recorded."""
@@ -115,7 +116,7 @@ class RunSteps:
         self._record(self._host.prepare(jobs))
 
     def run_tests(self, jobs: Sequence[Job]) -> None:
-        self._observer.begin(self._run, len(jobs))
+        self._observer.begin(self._run, {job.unit.key: expected_seconds(job, self._past[job.unit.key]) for job in jobs})
         self._recorder.listener = self._observer.notice
         Scheduler(self._host, self._options.jobs, self._budget).run(jobs, self._past, self._recorder.emit)
 

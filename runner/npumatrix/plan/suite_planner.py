@@ -165,13 +165,13 @@ class SuitePlanner:
         tests = list(filter(is_test, available))
         for entry in absent:
             if not any(entries.reaches(entry, submodule) for submodule in assembled.unfetched):
-                self._plan.absent[entry] = suggestion(entries.split(entry)[0], tests)
+                self._plan.absent[entry] = str(suggestion(entries.split(entry)[0], tests))
         submodules = [*assembled.left_out, *assembled.unfetched]
         for entry in suite.exclude:
             if not (tree.root / entry).exists() and not any(
                 entries.holds(entry, file) for file in [*available, *submodules]
             ):
-                self._plan.unused_excludes[entry] = suggestion(entry, tests)
+                self._plan.unused_excludes[entry] = str(suggestion(entry, tests))
         return picks
 
     def _apply_case_paths(self, picks: dict[str, Pick], location: str, available: list[str]) -> dict[str, Pick]:

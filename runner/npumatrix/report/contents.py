@@ -1,17 +1,19 @@
 """Decides what a report says about a table, and how much of it. The renderers only lay it out."""
 
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from npumatrix.messages import Message, parts
 from npumatrix.messages.translation import tr
-from npumatrix.report import wording
+from npumatrix.report import tasks, wording
 from npumatrix.verdict import status
 from npumatrix.verdict.causes import grouping
 from npumatrix.verdict.causes.cause import Cause
+from npumatrix.verdict.causes.listing import by_origin, causes_of
 from npumatrix.verdict.causes.suspects import Suspect, suspects
 from npumatrix.verdict.cells import totals
 from npumatrix.verdict.cells.table import Cell, Table
@@ -33,14 +35,13 @@ class Limits:
     rows: int
     modules: int
     notes: int
+    problems: int
     causes: int
-    tests_per_cause: int
-    lines_per_message: int
 
 
-_OF_SMALL_TABLE = Limits(_SMALL_TABLE, modules=12, notes=20, causes=20, tests_per_cause=10, lines_per_message=8)
-_OF_LARGE_TABLE = Limits(rows=25, modules=10, notes=6, causes=6, tests_per_cause=1, lines_per_message=1)
-_OF_EVERYTHING = Limits(sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize, tests_per_cause=10, lines_per_message=8)
+_OF_SMALL_TABLE = Limits(_SMALL_TABLE, modules=8, notes=6, problems=10, causes=20)
+_OF_LARGE_TABLE = Limits(rows=25, modules=7, notes=3, problems=3, causes=20)
+_OF_EVERYTHING = Limits(sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize)
 
 # Each of a run's reports asks, and going through thousands of waivers once is enough.
 _waiver_notices: WeakKeyDictionary[Table, list[Message]] = WeakKeyDictionary()
@@ -70,6 +71,13 @@ class Contents:
     def is_known(self, cell: Cell) -> bool:
         """Return whether a cell is red only for reasons that waivers cover."""
         return cell.word.is_red and self._known.covers_all(cell.troubled)
+
+    @property
+    def is_of_one_file(self) -> bool:
+        return bool(self.run.header.selection.targets) and len({file for _, _, file in self.run.files}) == 1
+
+    def word(self, cell: Cell) -> str:
+        return wording.word(cell, known=self.is_known(cell))
 
     def label(self, cell: Cell) -> str:
         return wording.label(cell, known=self.is_known(cell))
@@ -101,6 +109,20 @@ class Contents:
     def notes(self) -> list[str]:
         """Why cells are not proven, have a caveat, or were skipped."""
         return _as_notes(wording.reasons(self.table))
+
+    @cached_property
+    def open_causes(self) -> list[Cause]:
+        """The causes that make the run red: the new ones first, and by size."""
+        return [cause for cause in causes_of(self.table) if not cause.is_known]
+
+    def under_headings(self, causes: Sequence[Cause]) -> Iterator[tuple[str, list[Cause]]]:
+        """Group some open causes by whether they are new, and by origin. A heading that would tell nothing is empty."""
+        has_older = not all(cause.is_new for cause in self.open_causes)
+        has_origins = any(cause.origin != "unknown" for cause in self.open_causes)
+        for is_new, age in ((True, tr("New")), (False, tr("Not new"))):
+            for origin, members in by_origin(cause for cause in causes if cause.is_new == is_new).items():
+                heading = parts.titled(origin, tasks.meaning(origin)) if has_origins else ""
+                yield " · ".join(filter(None, [age if has_older else "", heading])), members
 
     @cached_property
     def caveats(self) -> list[str]:
@@ -145,6 +167,11 @@ class Contents:
         return {api: self.all_rows[api] for api in urgent[: self.limits.rows]}
 
     @property
+    def shows_every_test(self) -> bool:
+        """Whether every row that has a test is among `rows`."""
+        return len(self.rows) == len(self.all_rows) or self.rows is self._rows_with_tests
+
+    @property
     def rows_left_out(self) -> str:
         """Say how to see the rows that are not shown. Empty if all are."""
         if len(self.rows) == len(self.all_rows):
@@ -176,6 +203,24 @@ class Contents:
         return wording.legend(" ".join(labels))
 
     @cached_property
+    def counts(self) -> Grid | None:
+        """A large table's APIs by status: in each version or, if there is only one, in each module."""
+        by_env = totals.by_env(self.table) if self.is_large else {}
+        statuses = [name for name in STATUSES if any(counts.statuses[name] for counts in by_env.values())]
+        if not statuses:
+            return None
+        lines = {heading: counts.statuses for heading, counts in zip(self.headings, by_env.values(), strict=True)}
+        if len(by_env) == 1:
+            modules = [
+                (f"  {module}", counts.statuses) for module, of in self.modules.items() for counts in of.values()
+            ]
+            lines |= modules[: self.limits.modules]
+            if rest := modules[self.limits.modules :]:
+                lines["  " + tr("and {count} more", count=len(rest))] = sum((of for _, of in rest), Counter[str]())
+        rows = [[name, *(str(counts[status] or "-") for status in statuses)] for name, counts in lines.items()]
+        return Grid([tr("APIs"), *map(tr, statuses)], rows)
+
+    @cached_property
     def totals_by_env(self) -> Grid | None:
         """The counts of APIs by grade and by status. None if the table has only the rows of files."""
         by_env = totals.by_env(self.table)
@@ -197,18 +242,6 @@ class Contents:
             return sum(counts.red for counts in by_env), sum(counts.grades.total() for counts in by_env)
 
         return dict(sorted(totals.by_module(self.table).items(), key=weight, reverse=True))
-
-    @cached_property
-    def totals_by_module(self) -> Grid | None:
-        """The same counts for each module. None for a table that is small enough to read."""
-        if not self.is_large or not self.modules:
-            return None
-        rows = []
-        for module, by_env in list(self.modules.items())[: self.limits.modules]:
-            rows.append([module, *map(in_brief, by_env.values())])
-        if left_out := len(self.modules) - len(rows):
-            rows.append([tr("and {count} more", count=left_out), *[""] * len(self.headings)])
-        return Grid([self.grades_heading, *self.headings], rows)
 
 
 def _as_notes(by_reason: dict[str, list[Cell]]) -> list[str]:

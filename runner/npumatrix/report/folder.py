@@ -9,6 +9,7 @@ from npumatrix.base.locks import is_held
 from npumatrix.junit.writer import write_junit
 from npumatrix.report import data, markdown, page, wording
 from npumatrix.store import journal, reports
+from npumatrix.store.run import Run
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.history import History
 
@@ -27,15 +28,15 @@ def write_all(table: Table, history: History, folder: Path) -> None:
     files.write(folder / reports.REPORT, data.report_json(table))
 
 
-def refresh(table: Table, history: History) -> None:
+def refresh(run: Run) -> None:
     """Write the reports of a run that was killed before it could. A run that is read-only or still going is left."""
-    folder = table.run.folder
+    folder = run.folder
     # A journal may have been copied into a folder of the user's own, whose files are not ours to replace.
-    if folder.name != table.run.header.id:
+    if folder.name != run.header.id:
         return
     with suppress(OSError):
         if not (folder / reports.REPORT).exists() and not is_held(folder / journal.NAME):
-            write_all(table, history, folder)
+            write_all(Table(run), History.before(run), folder)
 
 
 def _stream(path: Path, chunks: Iterable[bytes]) -> None:

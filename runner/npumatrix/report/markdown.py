@@ -2,17 +2,22 @@
 
 import html
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from npumatrix.base.text import one_line
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
-from npumatrix.report import wording
+from npumatrix.report import notes, tasks, wording
 from npumatrix.report.contents import Contents, Grid, at_most
+from npumatrix.verdict import status
+from npumatrix.verdict.causes.listing import causes_of
 from npumatrix.verdict.cells.table import Table
 
 # GitHub takes 1 MiB of job summary.
 _MOST_ITEMS = 50
+_MOST_NOTES = 10
+_MOST_APIS = 6
 # An underscore is markup only at the edge of a word.
 _MARKUP = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -58,47 +63,48 @@ def text_bullets(title: str, items: Iterable[str], most: int = _MOST_ITEMS) -> l
 
 def render(table: Table, *, everything: bool = False) -> str:
     run, contents = table.run, Contents(table, everything=everything)
-    most = contents.limits.notes
+    most = sys.maxsize if everything else _MOST_NOTES
     paragraphs = [
         "# " + tr("npumatrix run {run}", run=text(run.header.id)),
         f"**{text(parts.sentences(wording.verdict(run), wording.banner(run)))}**",
     ]
-    if doubts := wording.doubts(table):
-        paragraphs.append(text(parts.sentences(doubts)))
-    paragraphs += text_bullets(tr("Why it is incomplete:"), contents.problems, most)
-    paragraphs += map(text_grid, filter(None, [contents.totals_by_env, contents.totals_by_module]))
-    paragraphs += text_bullets(tr("Operators most likely at fault:"), map(wording.suspicion, contents.suspects), most)
+    paragraphs += text_bullets(tr("Why it is incomplete:"), notes.merged(status.problems(run)), most)
+    if contents.counts:
+        paragraphs.append(text_grid(contents.counts))
+    paragraphs += _tasks(contents)
+    if contents.open_causes and contents.rows:
+        paragraphs.append("## API")
     paragraphs += rows_of(contents)
-    paragraphs += text_bullets(tr("## What was tested"), contents.wheels)
     tallies = [parts.titled(env, wording.tally(counts)) for env, counts in run.counts.items()]
-    paragraphs += text_bullets(tr("## Tests"), tallies)
-    paragraphs += text_bullets(tr("## Warnings"), contents.warnings, most)
-    paragraphs += text_bullets(tr("## Notes"), contents.notes, most)
+    paragraphs += text_bullets(tr("## Tests"), [*tallies, *notes.on_skips(run, most), *notes.on_retries(run, most)])
+    paragraphs += text_bullets(tr("## Warnings"), [*notes.on_wheels(run), *notes.warnings(table)], most)
     paragraphs += text_bullets(tr("## Waivers"), contents.waiver_notices, most)
-    paragraphs += _failures(contents)
+    known = [parts.titled(notes.extent(cause), cause.summary) for cause in causes_of(table) if cause.is_known]
+    paragraphs += text_bullets(tr("## Known failures"), known, most)
     return "\n\n".join(paragraphs) + "\n"
 
 
 def rows_of(contents: Contents) -> list[str]:
+    """Return the table, and the notes on its cells."""
     rows = []
     for api, row in contents.rows.items():
-        rows.append([code(api), *map(contents.label, row.values())])
+        rows.append([code(api), *(text(contents.word(cell)) for cell in row.values())])
     paragraphs = [grid(rows, ["API", *map(text, contents.headings)])] if rows else []
-    if contents.rows_left_out:
-        paragraphs.append(contents.rows_left_out)
-    return paragraphs + contents.legend
+    remarks = "\n".join(f"- {text(note)}" for note in notes.on_cells(contents))
+    return [*paragraphs, *filter(None, [contents.rows_left_out, remarks])]
 
 
-def _failures(contents: Contents) -> Iterator[str]:
-    limits = contents.limits
-    for number, cause in enumerate(contents.new_causes[: limits.causes], 1):
-        results = parts.RESULTS.of(len(cause.tests))
-        title = tr("## Problem {number}, {results}: {cause}", number=number, results=results, cause=text(cause.summary))
-        tests = [f"{text(test.env)}: {code(test.id)} ({tr(test.outcome)})" for test in cause.tests]
-        yield from bullets(title, tests, limits.tests_per_cause)
-        if command := wording.reproduce(contents.run, cause.tests[0]):
-            yield block(command)
-    if len(contents.new_causes) > limits.causes:
-        yield tr("report.html has {more}.", more=parts.MORE_PROBLEMS.of(len(contents.new_causes) - limits.causes))
-    known = [parts.titled(parts.RESULTS.of(len(cause.tests)), cause.summary) for cause in contents.known_causes]
-    yield from text_bullets(tr("## Known failures"), known, limits.causes)
+def _tasks(contents: Contents) -> Iterator[str]:
+    most = contents.limits.causes
+    for heading, causes in contents.under_headings(contents.open_causes[:most]):
+        yield f"## {text(heading or tr('Failures'))}"
+        for cause in causes:
+            extent = text(notes.extent(cause))
+            names = cause.apis or list(dict.fromkeys(test.file for test in cause.tests))
+            facts = [parts.titled(extent, wording.some_of(list(map(code, names)), _MOST_APIS))]
+            facts += map(text, filter(None, [tasks.culprit(cause), tasks.onset(cause)]))
+            yield from bullets(f"### {code(cause.id)} {text(cause.summary)}", facts)
+            if command := tasks.command(contents.run, cause):
+                yield block(command)
+    if rest := notes.on_other_causes(contents.open_causes[most:]):
+        yield text(rest)

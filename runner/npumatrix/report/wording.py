@@ -3,10 +3,12 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from npumatrix import messages
 from npumatrix.base import files
+from npumatrix.base.layout import width_of
 from npumatrix.inside import input_kinds
 from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import parts
@@ -42,6 +44,9 @@ LEGEND = {
     tr_later("(NPU used)"): tr_later("the NPU did some work in those tests"),
     tr_later("(NPU unused)"): tr_later("the NPU did no work in those tests"),
 }
+STAR = "*"
+# A file's row says "ran", unless there is more to act on.
+_WORDS_FOR_FILES = {words.FILE_IGNORED_NPU: words.CPU_ONLY, words.FILE_FELL_BACK: words.FALLBACK}
 _SHORT_COMMIT = 12
 _MOST_NAMES = 3
 
@@ -104,15 +109,47 @@ def _verdict_on_results(run: Run) -> str:
 
 
 def heading(run: Run, env: str) -> str:
+    return tr("{text} ({names})", text=env, names=device_of(run, env))
+
+
+def device_of(run: Run, env: str) -> str:
+    """Say in a word what a column is evidence of."""
     device = proof.device_of(run, env)
     if run.header.origin == "import":
-        return tr("{env} (imported, simulated)", env=env) if device == "sim" else tr("{env} (imported)", env=env)
-    return tr("{env} (simulated)", env=env) if device == "sim" else f"{env} ({device.upper()})"
+        return tr("imported, simulated") if device == "sim" else tr("imported")
+    return tr("simulated") if device == "sim" else device.upper()
+
+
+def word(cell: Cell, *, known: bool = False) -> str:
+    """Return a cell as a table shows it: one word, and a mark only if the reader should look closer."""
+    shown = tr(plain_word(cell)) + (STAR if any(caveats_of(cell)) else "")
+    if known:
+        return f"{shown} {tr('(known)')}"
+    if cell.flaky and cell.word.tests_passed:
+        return f"{shown} {tr('(flaky)')}"
+    return shown
+
+
+def plain_word(cell: Cell) -> str:
+    """Return a cell's word in English. Only a proven cell has the word "pass"."""
+    return _WORDS_FOR_FILES.get(cell.word, cell.word).text
+
+
+def caveats_of(cell: Cell) -> Iterator[str]:
+    """Yield what a cell's star stands for."""
+    if cell.missing and cell.status != "n/a":
+        yield tr(LEGEND["(missing)"])
+    if cell.word.tests_passed and shows_downcast(cell):
+        yield str(texts.DOWNCAST())
+    if limits := _limits(cell):
+        yield tr("the device refuses some kinds of input: {kinds}", kinds=", ".join(limits))
 
 
 def label(cell: Cell, *, known: bool = False) -> str:
-    """Return a cell as every table shows it. Only a proven cell has the word "pass"."""
-    marks = [*_marks(cell), *_exceptions(cell)]
+    """Return a cell with all its finer marks, for `explain`, JSON and CSV."""
+    marks = list(_marks(cell))
+    if limits := _limits(cell):
+        marks.append(tr("(except {kinds})", kinds=", ".join(limits)))
     if known:
         marks.append("(known)")
     return " ".join([tr(cell.word.text), *map(tr, marks), *_tests_left_out(cell)])
@@ -139,11 +176,11 @@ def _marks(cell: Cell) -> Iterator[str]:
         yield "(flaky)"
 
 
-def _exceptions(cell: Cell) -> Iterator[str]:
-    """Yield the mark for the inputs that a working API refuses, apart from the limit that nearly all APIs share."""
-    limits = [name for name in cell.limits if input_kinds.LIMIT_OF_THE_CHIP not in input_kinds.split(name)]
-    if limits and cell.word.tests_passed:
-        yield tr("(except {kinds})", kinds=", ".join(limits))
+def _limits(cell: Cell) -> list[str]:
+    """Return the inputs that a working API refuses, apart from the limit that nearly all APIs share."""
+    if not cell.word.tests_passed:
+        return []
+    return [name for name in cell.limits if input_kinds.LIMIT_OF_THE_CHIP not in input_kinds.split(name)]
 
 
 def shows_downcast(cell: Cell) -> bool:
@@ -244,6 +281,21 @@ def some_of(names: Sequence[str], most: int = _MOST_NAMES) -> str:
     if len(names) <= most:
         return ", ".join(names)
     return str(parts.AND_MORE(names=", ".join(names[:most]), count=len(names) - most))
+
+
+def names_within(names: Sequence[str], width: int) -> str:
+    """List as many APIs or files as fit into a width. A member of the same owner as the last is only `.name`."""
+    short = [names[0]]
+    for before, name in pairwise(names[:width]):
+        owner = name.rpartition(".")[0]
+        short.append(name.removeprefix(owner) if owner == before.rpartition(".")[0] else name)
+    listed = ""
+    for count in range(1, len(short) + 1):
+        longer = ", ".join(short[:count]) + (f" +{len(names) - count}" if count < len(names) else "")
+        if listed and width_of(longer) > width:
+            break
+        listed = longer
+    return listed
 
 
 def tally(counts: Mapping[str, int]) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -179,6 +179,26 @@ class Run:
         for event in journal.read_events(folder):
             run.apply(event)
         return run
+
+    def only(self, envs: Collection[str]) -> "Run":
+        """Return the run as it would be if only some of its environments had been chosen."""
+        columns = {env: column for env, column in self.header.columns.items() if env in envs}
+        chosen = replace(self.header.selection, envs=tuple(columns))
+        part = Run(self.folder, replace(self.header, columns=columns, selection=chosen))
+        if plan := self.plan:
+            part.plan = replace(
+                plan,
+                units=[unit for unit in plan.units if unit.env in columns],
+                sources=[source for source in plan.sources if source.env in columns],
+                patches=[patch for patch in plan.patches if patch.env in columns],
+                surface={env: claims for env, claims in plan.surface.items() if env in columns},
+            )
+        part.files = {key: state for key, state in self.files.items() if state.unit.env in columns}
+        part.prepared |= {env: self.prepared[env] for env in columns}
+        part.missing |= {env: self.missing[env] for env in columns}
+        part.notices = [notice for notice in self.notices if not notice.env or notice.env in columns]
+        part.finished, part.links, part.waived = self.finished, self.links, self.waived
+        return part
 
     def apply(self, event: Event) -> None:
         match event:

@@ -77,6 +77,10 @@ class _JobRecord:
         return sum(usual) / max(1, len(usual))
 
 
+def expected_seconds(job: Job, past: FilePast) -> float:
+    return past.seconds or (job.setting.root / job.unit.file).stat().st_size * _SECONDS_PER_BYTE
+
+
 class FileWork:
     def __init__(self, job: Job, past: FilePast, budget: Budget | None, emit: Emit) -> None:
         self.past = past
@@ -101,8 +105,7 @@ class FileWork:
             stage = Stage.FAILED_OR_CHANGED
         else:
             stage = Stage.LEFT_OUT if past.is_unfinished else Stage.OTHER_TURNS
-        seconds = past.seconds or (job.setting.root / job.unit.file).stat().st_size * _SECONDS_PER_BYTE
-        return Step(self, replace(job, part=part), stage, seconds)
+        return Step(self, replace(job, part=part), stage, expected_seconds(job, past))
 
     def run(self, step: Step, host: Host) -> list[Step]:
         """Run a step, and return those that follow from it."""

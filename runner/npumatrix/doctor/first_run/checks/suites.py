@@ -68,7 +68,7 @@ def _run(bench: Bench, suites: Sequence[str]) -> RunReport:
     options = RunOptions(Results(bench.cache.scratch() / "results"), jobs=1)
     host = LocalHost(bench.cache, bench.matrix.chips)
     report = run_matrix(scope, host, bench.cache, options, bench.progress)
-    bench.note("The table", click.unstyle(terminal.render(report.table, report.history, everything=True)))
+    bench.note("The table", click.unstyle(terminal.render(report.table, everything=True, is_kept=False)))
     _note_failing_logs(bench, report)
     stopping.check_not_stopping()
     return report
