@@ -66,7 +66,7 @@ def clone(project, monkeypatch, plan):
     return project.root / "mine"
 
 
-@pytest.mark.parametrize("choice", [{"changed": "@{upstream}"}, {"targets": ("test/test_a.py",)}])
+@pytest.mark.parametrize("choice", [{"changed": "auto"}, {"targets": ("test/test_a.py",)}])
 def test_an_appended_test_is_carried_to_a_branch_whose_file_differs(plan, clone, choice):
     mine = appended(BASE, "test_mine")
     (clone / "test/test_a.py").write_text(mine)

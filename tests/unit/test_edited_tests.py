@@ -1,14 +1,15 @@
 import pytest
 
-from npumatrix.plan.choosing.edited_tests import edited_tests
+from npumatrix.plan.changes.edited_tests import edited_tests
 
 BEFORE = """\
 import unittest
+from cpu import scale
 
 LIMIT = 1
 
 def make():
-    return LIMIT
+    return scale(LIMIT)
 
 class Mixin:
     def test_shared(self): pass
@@ -22,7 +23,12 @@ class TestA(Mixin, unittest.TestCase):
 class TestB(unittest.TestCase):
     def test_alone(self): assert 1
 
-def test_plain(): pass
+@fixture
+def one(): yield 1
+def test_plain(one): pass
+def test_calls(): test_plain(1)
+@usefixtures("one")
+def test_marked(): pass
 
 DEVICES = ["npu"]
 instantiate(TestA)
@@ -32,6 +38,7 @@ if __name__ == "__main__":
     unittest.main()
 """
 ALL = None
+OF_A = ["TestA.*", "TestA.test_checks", "TestA.test_makes", "TestA.test_shared"]
 
 
 @pytest.mark.parametrize(
@@ -44,18 +51,32 @@ ALL = None
         ("    def test_alone", "    @skip\n    def test_alone", ["TestB.test_alone"]),
         ("assert 1\n", "assert 1\n    def aid(self): pass\n    def test_new(self): self.aid()\n", ["TestB.test_new"]),
         ("def test_plain", "def test_first(): pass\ndef test_plain", ["test_first"]),
-        ("(TestA)\n", "(TestA)\nclass TestC:\n    def test_c(self): pass\ninstantiate(TestC)\n", ["TestC.test_c"]),
+        (
+            "(TestA)\n",
+            "(TestA)\nclass TestC:\n    def test_c(self): pass\ninstantiate(TestC)\n",
+            ["TestC.*", "TestC.test_c"],
+        ),
         ("test_shared(self): pass", "test_shared(self): 1", ["Mixin.test_shared", "TestA.test_shared"]),
         ("assert self.x", "assert not self.x", ["TestA.test_checks"]),
         ("LIMIT = 1", "LIMIT = 2", ["TestA.test_makes"]),
-        ("self.x = 1", "self.x = 2", ["TestA.test_checks", "TestA.test_makes", "TestA.test_shared"]),
-        ("class TestB", "@skip\nclass TestB", ["TestB.test_alone"]),
+        ("self.x = 1", "self.x = 2", OF_A),
+        ("class TestB", "@skip\nclass TestB", ["TestB.*", "TestB.test_alone"]),
         ("instantiate(TestA)", "instantiate(TestA, only_for='npu')", ALL),
         ("import unittest", "import unittest\nfrom torch_npu.contrib import transfer_to_npu", ALL),
         ("LIMIT = 1", "LIMIT = 1\npytestmark = slow", ALL),
         ('["npu"]', '["npu", "cpu"]', ALL),
-        ("def test_plain", "class TestOnNpu(other.GenericTests): pass\ndef test_plain", ALL),
+        ("def test_plain", "class TestOnNpu(other.GenericTests): pass\ndef test_plain", ["TestOnNpu.*"]),
         ("LIMIT = 1", "LIMIT = (", ALL),
+        ("import unittest", "import unittest\nimport torch_npu", []),
+        ("import unittest", "import unittest\nimport torch_npu._inductor", ALL),
+        ("from cpu import scale", "from npu import scale", ["TestA.test_makes"]),
+        ("from cpu import scale", "from cpu import scale, unused", []),
+        ("from cpu import scale", "from cpu import scale, TestMore", ALL),
+        ("from cpu import scale", "if CPU:\n    from cpu import scale", ["TestA.test_makes"]),
+        ("yield 1", "yield 2", ["test_calls", "test_marked", "test_plain"]),
+        ("    def check(", "    precision = 0.1\n    def check(", OF_A),
+        ("    def check(", "    def assertEqual(self, a, b): pass\n    def check(", OF_A),
+        ("(TestA)\n", "(TestA)\ninstantiate_device_type_tests(TestA, globals())\n", OF_A),
     ],
 )
 def test_an_edit_chooses_the_tests_that_it_affects(old, new, expected):

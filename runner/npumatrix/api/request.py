@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import asdict, replace
 
+from npumatrix.base import tools
 from npumatrix.base.errors import SetupError, UsageError
 from npumatrix.base.language import for_reader
 from npumatrix.base.locks import is_held
@@ -100,11 +101,11 @@ class RunRequest:
     def duration_runs(self) -> list[Path]:
         return [self.results.find(name) for name in self.durations]
 
-    def scope(self) -> Scope:
+    def scope(self, say: tools.Say = lambda text: None) -> Scope:
         """Return the environments, suites and files to run."""
         selection = self._whole_selection
         scope = Scope.of(self.matrix, selection)
-        local_work.focus(scope)
+        local_work.focus(scope, say)
         scope.keep_suites_with_wanted_apis()
         if not scope.suites:
             raise UsageError(

@@ -129,7 +129,7 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
             waivers = request.waivers
         # What goes wrong here is a typing mistake, which starts nothing, unless the same choice has run before.
         with _noting_failure(request) if request.is_routine() else nullcontext():
-            scope, durations = request.scope(), request.duration_runs()
+            scope, durations = request.scope(listener.say), request.duration_runs()
         log.debug("%s", request.command)
         options = RunOptions(
             request.results,
@@ -161,7 +161,7 @@ def _noting_failure(request: RunRequest) -> Iterator[None]:
 
 def dry_run(request: RunRequest, listener: Listener) -> preview.Preview:
     """Describe what a request would run, without building an environment or recording a run."""
-    scope = request.scope()
+    scope = request.scope(listener.say)
     with Cache(listener.say) as cache, _host(request, scope.config, cache) as host, closing(host):
         recipes, _ = choose_devices(scope, host)
         checkouts = Checkouts(scope.config, cache, [request.results.root], scope.overlays)

@@ -71,11 +71,11 @@ def _wheels(_: click.Context, __: click.Parameter, written: tuple[str, ...]) -> 
 @click.option(
     "--changed",
     is_flag=False,
-    flag_value=clones.UPSTREAM,
+    flag_value=clones.AUTO,
     metavar="[REF]",
     help=(
-        "Run only the test files and patches that have changed since REF, including uncommitted changes. "
-        " [default: the upstream branch]"
+        "Run only the tests that your commits since REF and your uncommitted changes can affect. "
+        "With --ref, run those that the commits of that ref can affect.  [default: the version's branch]"
     ),
 )
 @click.option(

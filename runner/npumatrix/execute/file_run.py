@@ -249,7 +249,7 @@ class _FileRun:
             done=sorted(job.done),
             only=list(round_.only),
             identities=round_.identities,
-            apis=list(job.unit.subjects if suite.infers_apis else suite.apis),
+            apis=list(dict.fromkeys([*(job.unit.subjects if suite.infers_apis else ()), *suite.apis])),
             also_watched=list(setting.surface),
             map=suite.map,
             aliases=setting.env.aliases,

@@ -10,6 +10,14 @@ REVERSED_ORDER = Template("reversed-order", "the runs are in reverse order: {old
 REVERSED_FIXES = Template(
     "reversed-fixes", "the runs are in reverse order, which hides a regression. Name the older run first: {new}"
 )
+CHANGE = Template("change", "{name} has changed {files} since {since}")
+CHANGES_UNTESTED = Template(
+    "changes-untested", "no test was chosen for these changed files, as none was found to use them: {files}"
+)
+CHANGES_NOT_INSTALLED = Template(
+    "changes-not-installed",
+    "tests use the installed packages, so these changed files have no effect unless the wheel has them too: {files}",
+)
 VARIABLES_WITHHELD = Template(
     "variables-withheld", "the tests did not inherit {names}. To pass a variable on, name it in the matrix's pass_env"
 )

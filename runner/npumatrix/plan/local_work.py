@@ -1,101 +1,139 @@
 """Running what a contributor points at, or has changed, whether or not a suite was written for it."""
 
+import posixpath
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from npumatrix.base import language, tools
+from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError, UsageError
-from npumatrix.base.text import slug
-from npumatrix.config import starter
-from npumatrix.config.models import PATCHED, SITE_PACKAGES, Source, Suite
-from npumatrix.config.names import is_api_name
+from npumatrix.config.models import SITE_PACKAGES, Suite
+from npumatrix.messages import choosing as messages
+from npumatrix.messages import parts
+from npumatrix.messages.planning import listed
+from npumatrix.plan.changes import change as changes
+from npumatrix.plan.changes import repatched
+from npumatrix.plan.changes.affected import AffectedTests
+from npumatrix.plan.changes.change import Change
+from npumatrix.plan.changes.local_sources import LocalSources
+from npumatrix.plan.changes.references import is_installed
+from npumatrix.plan.changes.repatched import OldPatches
+from npumatrix.plan.changes.suites import ChosenSuites
 from npumatrix.plan.choosing import entries
 from npumatrix.plan.choosing.python_files import PythonFiles
-from npumatrix.plan.scope import Scope, matching
+from npumatrix.plan.scope import Scope
 from npumatrix.plan.trees import clones
-from npumatrix.plan.trees.overlay import Overlay
+from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources import git
-from npumatrix.sources.diffs import PATCH_SUFFIXES, Patch
+from npumatrix.sources.diffs import PATCH_SUFFIXES, patches_among
+from npumatrix.store.events import Notice
+
+_PROSE = (".md", ".rst", ".png", ".jpg", ".gitignore")
 
 
-def focus(scope: Scope) -> None:
+def focus(scope: Scope, say: tools.Say = lambda text: None) -> None:
     """Replace a scope's suites by those that the named files and the changes call for."""
     selection = scope.selection
     if not scope.is_local_work:
         if selection.overlay:
             raise UsageError("--overlay needs files to apply to each branch. Name them, or add --changed.")
         return
-    work = _Work(scope)
-    for target in selection.targets:
-        work.add_target(target)
-    if selection.changed is not None:
-        work.add_changes(selection.changed)
-    work.apply()
+    with Cache(say) as cache:
+        work = _Work(scope, cache)
+        for target in selection.targets:
+            work.add_target(target)
+        if selection.changed is not None:
+            work.add_changes(selection.changed)
+        work.suites.apply()
 
 
 class _Work:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, cache: Cache) -> None:
         self._scope = scope
         self._selection = scope.selection
+        self._cache = cache
+        self._refs = dict(scope.selection.refs)
+        # A checkout is about to take the place of its source.
+        self._matrix = scope.config
         self._config = scope.config = scope.config.model_copy(update={"source": dict(scope.config.source)})
-        # Configured suites to run whole, and those to run for some targets only.
-        self._whole: set[str] = set()
-        self._limited: dict[str, list[str]] = defaultdict(list)
-        # Source -> targets that no suite lists.
-        self._unlisted: dict[str, list[str]] = defaultdict(list)
-        # Patch set -> environment -> the test files whose patches changed.
-        self._repatched: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        # The top of each checkout that has been met, and its source.
-        self._sources: dict[Path, str] = {}
+        self._local = LocalSources(scope)
+        self._checkouts = Checkouts(self._config, cache)
+        self.suites = ChosenSuites(scope)
+
+    # What is named.
 
     def add_target(self, target: str) -> None:
-        """Add a file, folder or node id: one on this machine, or else one of a suite's source."""
+        """Add a file, folder, node id or patch: one on this machine, or else one of a source."""
         path, node = entries.split(target)
         file = Path(path).resolve()
-        if file.exists() and (not self._selection.suites or self._in_path_source(file)):
-            self._add_tests(file, node)
+        source, _, in_source = path.partition(":")
+        if file.exists() and self._means_local_file(file):
+            self._add_local(file, node)
+        elif in_source and source in self._config.source:
+            self._add_of_source(source, posixpath.normpath(in_source), node)
+        elif names := [name for name, suite in self._scope.suites.items() if self._may_have(suite, path)]:
+            for name in names:
+                self.suites.add_to(name, path + node)
+        elif len(self._refs) == 1 and not self._selection.suites:
+            self._add_of_source(*self._refs, path, node)
+        else:
+            raise UsageError(f'"{target}" is not a local file, and no suite has it. Check its spelling.')
+
+    def _means_local_file(self, file: Path) -> bool:
+        """With `--suite`, a path is one of that suite's source, unless it is the user's own work."""
+        if not self._selection.suites or self._local.in_path_source(file):
+            return True
+        top = git.top_of(file if file.is_dir() else file.parent)
+        sources = {suite.source for suite in self._scope.suites.values()}
+        if top is None or clones.source_cloned_at(self._matrix, top) not in sources:
+            return False
+        return _differs(file, top, clones.base_of(self._matrix, top).commit)
+
+    def _add_local(self, file: Path, node: str) -> None:
+        top = git.top_of(file if file.is_dir() else file.parent)
+        cloned = clones.source_cloned_at(self._matrix, top) if top else ""
+        if top and cloned in self._refs and not self._selection.overlay:
+            if _differs(file, top, "HEAD"):
+                raise UsageError(
+                    f"{file} has uncommitted changes, which --ref {cloned}={self._refs[cloned]} would leave out. "
+                    "Remove --ref to run your file, or add --overlay to run your change on that ref."
+                )
+            self._add_of_source(cloned, file.relative_to(top).as_posix(), node)
             return
-        names = [name for name, suite in self._scope.suites.items() if self._may_have(suite, path)]
-        if not names:
-            raise UsageError('"{target}" is not a local file, and no suite has it. Check its spelling.', target=target)
-        for name in names:
-            self._limited[name].append(path + node)
+        source, path = self._local.locate(file)
+        if not self._add_patches(source, path):
+            self._local.lay_over(source, file)
+            self.suites.add(source, path + node, self._scope.envs)
 
-    def add_changes(self, ref: str) -> None:
-        """Add the test files and patches that have changed since the branch left `ref`."""
-        top = git.top_of(Path.cwd()) or git.top_of(self._config.file.parent)
-        if top is None:
-            raise UsageError("--changed needs a git checkout. Run it from one.")
-        changed = [path for path in clones.changed_files(top, ref) if not starter.is_untouched(top / path)]
-        tests = list(filter(PythonFiles(top), changed))
-        for path in tests:
-            self._add_tests(top / path)
-        for path in changed:
-            if self._selection.overlay:
-                self._lay_helper(top, path, tests)
-            elif path.endswith(PATCH_SUFFIXES):
-                self._add_patch(top / path)
-        if not any([self._whole, self._limited, self._unlisted, self._repatched]):
-            hint = " --overlay applies only test files to the branches, not patches." if self._selection.overlay else ""
-            raise SetupError(
-                "no test file or patch has changed in {top}, so there is nothing to run.{hint}", top=top, hint=hint
+    def _add_of_source(self, source: str, path: str, node: str) -> None:
+        """Add a target as a source has it, with the patches that go to that source."""
+        if source in self._refs:
+            self._keep_envs_of_ref(source)
+        if self._add_patches(source, path):
+            return
+        patch_set = next((name for name, own in self._config.patches.items() if own.to == source), None)
+        if patch_set is None:
+            self.suites.add(source, path + node, self._scope.envs)
+            return
+        for env in self._scope.envs:
+            self.suites.add_patched(patch_set, path + node, env)
+
+    def _add_patches(self, source: str, path: str) -> bool:
+        """Add the tests that a patch, or a folder of patches, affects. Return whether the path is one."""
+        found = False
+        for env in self._scope.envs:
+            if self._sets_holding(source, path, env):
+                held = self._checkouts.pin(source, env).files
+                names = [path] if path in held and path.endswith(PATCH_SUFFIXES) else patches_among(held, path)
+                found |= bool(self._add_repatched(source, dict.fromkeys(names), env))
+        if found and self._selection.overlay:
+            raise UsageError(
+                "--overlay applies only test files to the branches. To carry a patch, use `npumatrix port`."
             )
-
-    def apply(self) -> None:
-        """Give the scope the suites that were found or made."""
-        scope = self._scope
-        suites = {name: suite for name, suite in scope.suites.items() if name in self._whole or name in self._limited}
-        for name in self._limited.keys() - self._whole:
-            for env in scope.envs:
-                scope.targets[env, name] = self._limited[name]
-        for source, targets in self._unlisted.items():
-            suites[_unused(f"{source}-local", self._config.suite)] = self._suite_for_unlisted(source, targets)
-        for patch_set, by_env in self._repatched.items():
-            name = _unused(f"{patch_set}-changed", self._config.suite)
-            suites[name] = self._suite_for_repatched(patch_set, by_env)
-            for env, tests in by_env.items():
-                scope.targets[env, name] = tests
-        scope.suites = suites
+        if not found and path.endswith(PATCH_SUFFIXES):
+            raise UsageError(f"{path} is in no patch set of the chosen environments, or affects no test of theirs.")
+        return found
 
     def _may_have(self, suite: Suite, path: str) -> bool:
         """Return whether a path may be one of a suite's files, or a folder with some."""
@@ -107,139 +145,132 @@ class _Work:
                 return True
         return False
 
-    def _add_tests(self, file: Path, node: str = "") -> None:
-        source, path = self._locate(file)
-        names = [name for name, suite in self._scope.suites.items() if self._lists(suite, source, path, node)]
-        for name in names:
-            self._limited[name].append(path + node)
-        if not names:
-            self._unlisted[source].append(path + node)
-
-    def _lists(self, suite: Suite, source: str, path: str, node: str) -> bool:
-        """Return whether a suite would run all of a target, here and for the APIs that were named."""
-        if suite.source != source or suite.tests == PATCHED or entries.any_holds(suite.exclude, path):
-            return False
-        if set(self._config.envs_of(suite)).isdisjoint(self._scope.envs):
-            return False
-        if not all(matching(suite.apis, (glob,)) for glob in self._selection.apis):
-            return False
-        return any(entries.covers(entry, path) and node.startswith(entries.split(entry)[1]) for entry in suite.tests)
-
-    def _lay_helper(self, top: Path, path: str, tests: list[str]) -> None:
-        """Lay a changed file that lives beside the changed tests over the branches too, since they may need it."""
-        if top not in self._sources or path in tests or not (top / path).is_file():
+    def _keep_envs_of_ref(self, source: str, branch: str = "") -> None:
+        """Unless environments are named, keep those of the version that a ref is for."""
+        if self._selection.envs:
             return
-        folder = path.partition("/")[0]
-        if any(test.startswith(f"{folder}/") for test in tests):
-            self._scope.overlays[self._sources[top]].paths.append(path)
+        envs = self._scope.envs
+        now = self._checkouts.pin(source, envs[0])
+        version = now.repository.read(now.commit, "version.txt") if now.repository else None
+        hints = [(version or b"").decode(errors="replace"), branch, now.ref]
+        self._scope.envs = clones.envs_named_in(hints, self._config, envs) or envs
 
-    def _add_patch(self, file: Path) -> None:
-        source, path = self._locate(file)
-        targets = Patch(path, file.read_bytes()).targets
-        tests = list(filter(entries.is_test_file, targets))
-        for name, patch_set in self._config.patches.items():
-            for env in self._scope.envs:
-                origin, folder = self._config.patches_at(name, env)
-                if origin != source or not Path(path).is_relative_to(folder):
-                    continue
-                patches_tests = bool(tests) and patch_set.to != SITE_PACKAGES
-                if patches_tests:
-                    self._repatched[name][env] += tests
-                # Any test may depend on a helper or on an installed package.
-                if not patches_tests or tests != targets:
-                    self._whole.update(self._users_of(name))
+    # What has changed.
 
-    def _users_of(self, patch_set: str) -> dict[str, Suite]:
-        return {name: suite for name, suite in self._scope.suites.items() if patch_set in suite.patches}
-
-    def _suite_for_unlisted(self, source: str, targets: list[str]) -> Suite:
-        suite = self._about_named_apis(Suite(source=source, tests=targets))
-        # Naming a test and an API says that the one is about the other.
-        globs = []
-        for target in targets:
-            if "::" in target:
-                globs += [target, f"{target}::*"]
-        return suite.model_copy(update={"map": dict.fromkeys(suite.apis, globs)}) if globs else suite
-
-    def _suite_for_repatched(self, patch_set: str, by_env: dict[str, list[str]]) -> Suite:
-        """Return a suite of whole files, run as the set's first suite would, with the APIs of those that list them."""
-        tests = sorted({test for own in by_env.values() for test in own})
-        apis: list[str] = []
-        unsupported: list[str] = []
-        links: dict[str, list[str]] = {}
-        for user in self._users_of(patch_set).values():
-            if entries.pick(user.entries, tests)[0]:
-                apis += user.apis
-                unsupported += user.unsupported
-                links |= user.map
-        own = {"tests": tests, "envs": list(by_env), "apis": apis, "unsupported": unsupported, "map": links}
-        return self._about_named_apis(self._config.suite_of_patch_set(patch_set).model_copy(update=own))
-
-    def _about_named_apis(self, suite: Suite) -> Suite:
-        """Give a suite the APIs that `--api` names in full. Unless it names them all, infer the files' subjects."""
-        asked = self._selection.apis
-        named = list(filter(is_api_name, asked))
-        is_inferred = not asked or len(named) < len(asked)
-        return suite.model_copy(update={"apis": [*suite.apis, *named], "infers_apis": is_inferred})
-
-    def _in_path_source(self, file: Path) -> tuple[str, str] | None:
-        """Return the innermost path source that holds a file, and the file's path there."""
-        holders = []
-        for name, source in self._config.source.items():
-            for env in self._scope.envs if source.path else ():
-                root = Path(self._config.location_of(name, env))
-                if file.is_relative_to(root):
-                    holders.append((root, name))
-        if not holders:
-            return None
-        root, name = max(holders)
-        return name, file.relative_to(root).as_posix()
-
-    def _locate(self, file: Path) -> tuple[str, str]:
-        """Return the source that a local file belongs to, made up if need be, and its path there."""
-        if found := self._in_path_source(file):
-            return found
-        root = self._root_of(file)
-        if root not in self._sources:
-            self._sources[root] = self._begin_overlay(root) if self._selection.overlay else self._adopt(root)
-        source = self._sources[root]
-        if self._selection.overlay:
-            laid = sorted(file.rglob("*.py")) if file.is_dir() else [file]
-            self._scope.overlays[source].paths.extend(str(each.relative_to(root)) for each in laid)
-        return source, file.relative_to(root).as_posix()
-
-    def _root_of(self, file: Path) -> Path:
-        """Return the folder to copy for a file: its checkout, or else the project, or else its own folder."""
-        folder = file if file.is_dir() else file.parent
-        project = self._config.file.parent.resolve()
-        if top := git.top_of(folder):
-            return top
-        return project if file.is_relative_to(project) else folder
-
-    def _begin_overlay(self, root: Path) -> str:
-        name = clones.source_cloned_at(self._config, root)
-        if not name:
-            raise UsageError(
-                "--overlay: {root} is not a clone of any git source of the matrix. Put the file in such a clone.",
-                root=root,
+    def add_changes(self, ref: str) -> None:
+        """Add the tests that a change can affect: that of the ref under review, or else that of the checkout."""
+        top = git.top_of(Path.cwd()) or git.top_of(self._config.file.parent)
+        if source := self._source_under_review(top):
+            self._keep_envs_of_ref(source, ref)
+            change = changes.under_review(self._checkouts, source, self._scope.envs, ref)
+        elif top:
+            change = changes.in_checkout(self._matrix, top, ref, self._cache)
+        else:
+            raise UsageError("--changed needs a git checkout. Run it from one, or name a pull request with --ref.")
+        self._announce(change)
+        self._add_change(change)
+        if not self.suites:
+            hint = " --overlay applies only test files to the branches, not patches." if self._selection.overlay else ""
+            reasons = "".join(f"\n{notice.text}" for notice in self._scope.notices)
+            raise SetupError(
+                f"no test is affected by what {change.name} has changed since {change.base.name}, "
+                f"so there is nothing to run.{hint}{reasons}"
             )
-        has_commits = bool(git.resolve(root, "HEAD"))
-        base = clones.base_commit(root, self._selection.changed or clones.UPSTREAM) if has_commits else ""
-        self._scope.overlays[name] = Overlay(root, [], base)
-        return name
 
-    def _adopt(self, root: Path) -> str:
-        """Make a folder a source. A clone of one stands for it, in the environments of its own version."""
-        scope, config = self._scope, self._config
-        name = clones.source_cloned_at(config, root)
-        if name and not self._selection.envs:
-            scope.envs = clones.envs_of(config, root, scope.envs) or scope.envs
-        name = name or _unused(slug(root.name), config.source)
-        config.source[name] = Source(path=str(root))
-        return name
+    def add_commits(self, source: str, env: str, base: str) -> None:
+        """Add the tests that differ between a commit and an environment's own ref of a source."""
+        self._add_change(changes.between(self._checkouts, source, env, clones.Base(base, base)), [env])
+
+    def _source_under_review(self, top: Path | None) -> str:
+        """Return the source whose `--ref` is the change. Beside a checkout of another source, a ref is only a ref."""
+        cloned = clones.source_cloned_at(self._matrix, top) if top else ""
+        if self._selection.overlay or not self._refs:
+            return ""
+        if cloned:
+            return cloned if cloned in self._refs else ""
+        # A source that is patched is somebody else's release.
+        names = self._refs.keys() - {patch_set.to for patch_set in self._config.patches.values()}
+        if len(names) > 1:
+            raise UsageError(f"--changed: cannot tell whether to review {' or '.join(sorted(names))}. Give one --ref.")
+        return next(iter(names or (() if top else self._refs)), "")
+
+    def _announce(self, change: Change) -> None:
+        files, since = parts.FILES.of(len(change.before)), f"{change.base.name} ({change.base.commit[:9]})"
+        with language.of_reader():
+            self._cache.say(str(messages.CHANGE(name=change.name, files=files, since=since)))
+
+    def _add_change(self, change: Change, envs: Sequence[str] = ()) -> None:
+        """Add a change's tests in some environments. By default, in those that its source turns out to be for."""
+        changed = [path for path in change.before if not path.endswith(_PROSE)]
+        installed = list(filter(is_installed, changed))
+        patches = [path for path in changed if path.endswith(PATCH_SUFFIXES) and path not in installed]
+        others = {path: change.before[path] for path in changed if path not in patches and path not in installed}
+
+        affected = AffectedTests(change.tree, others, PythonFiles(change.tree.root))
+        tests = affected.by_file()
+        for path, functions in tests.items():
+            self.suites.add(*self._locate(change, path), envs or self._scope.envs, functions)
+        if self._selection.overlay:
+            self._lay_over(change, others, tests)
+        else:
+            patches = self._add_changed_patches(change, patches, envs)
+
+        if unused := [*affected.unused(), *patches]:
+            self._scope.notices.append(Notice.of(messages.CHANGES_UNTESTED(files=listed(unused))))
+        if installed:
+            self._scope.notices.append(Notice.of(messages.CHANGES_NOT_INSTALLED(files=listed(installed))))
+
+    def _locate(self, change: Change, path: str) -> tuple[str, str]:
+        if change.source:
+            return change.source, path
+        return self._local.locate(change.tree.root / path, change.tree.root)
+
+    def _add_changed_patches(self, change: Change, patches: list[str], envs: Sequence[str]) -> list[str]:
+        """Return those of the patches that led to no test."""
+        by_source: dict[str, dict[str, bytes | None]] = defaultdict(dict)
+        for path in patches:
+            source, in_source = self._locate(change, path)
+            by_source[source][in_source] = change.before[path]
+        idle: list[str] = []
+        for source, old in by_source.items():
+            used = set().union(*(self._add_repatched(source, old, env) for env in envs or self._scope.envs))
+            idle += [path for path in old if path not in used]
+        return idle
+
+    def _lay_over(self, change: Change, changed: Collection[str], tests: Collection[str]) -> None:
+        """Lay the changed tests over the branches, and the files beside them, since they may need those."""
+        folders = set(map(_top_folder, tests))
+        for path in changed:
+            file = change.tree.root / path
+            if file.is_file() and _top_folder(path) in folders:
+                self._local.lay_over(self._local.locate(file)[0], file)
+
+    def _add_repatched(self, source: str, old: OldPatches, env: str) -> set[str]:
+        """Add the tests that a change to some of a source's patches affects. Return the patches that led to any."""
+        used: set[str] = set()
+        for name, patch_set in self._config.patches.items():
+            own = {path: content for path, content in old.items() if name in self._sets_holding(source, path, env)}
+            if not own:
+                continue
+            if patch_set.to == SITE_PACKAGES and self._config.users_of(name):
+                # Any test may depend on an installed package.
+                self.suites.add_users_of(name)
+                used.update(own)
+            if of_tests := repatched.set_of_tests(self._config, name):
+                tests, idle = repatched.affected_by(own, self._checkouts, of_tests, env)
+                for file, functions in tests.items():
+                    self.suites.add_patched(of_tests, file, env, functions)
+                used.update(own.keys() - idle)
+        return used
+
+    def _sets_holding(self, source: str, path: str, env: str) -> list[str]:
+        places = {name: self._config.patches_at(name, env) for name in self._config.patches}
+        return [name for name, (own, folder) in places.items() if own == source and Path(path).is_relative_to(folder)]
 
 
-def _unused(name: str, taken: Collection[str]) -> str:
-    while name in taken:
-        name += "+"
-    return name
+def _top_folder(path: str) -> str:
+    return posixpath.dirname(path).partition("/")[0]
+
+
+def _differs(file: Path, top: Path, commit: str) -> bool:
+    return any((top / path).is_relative_to(file) for path in clones.changed_files(top, commit))

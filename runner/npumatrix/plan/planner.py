@@ -124,6 +124,7 @@ class Planner:
             plan.units += part.units
         planned = self._planned()
         if len(self._parts) == len(self._pairs):
+            plan.notices += self._scope.notices
             plan.notices += unmatched.notices(self._scope, self._header, self._parts, self._checkouts)
             planned.surface, notices = self._surfaces.for_journal()
             plan.notices += notices

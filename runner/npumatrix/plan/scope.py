@@ -9,7 +9,7 @@ from npumatrix.config.models import Config, Suite, Surface
 from npumatrix.config.overrides import envs_of_wheels, with_overrides
 from npumatrix.inside import patterns
 from npumatrix.plan.trees.overlay import Overlay
-from npumatrix.store.events import Result, Selection, SuitePlan
+from npumatrix.store.events import Notice, Result, Selection, SuitePlan
 
 # An environment and a suite.
 Pair = tuple[str, str]
@@ -23,6 +23,10 @@ class Scope:
     suites: dict[str, Suite]
     # The files and node ids that a suite is limited to in an environment. An empty list leaves nothing to run.
     targets: dict[Pair, list[str]] = field(default_factory=dict)
+    # The files among those of which `--changed` wants only some functions, as in `Unit`.
+    functions: dict[Pair, dict[str, tuple[str, ...]]] = field(default_factory=dict)
+    # What the reader of the results should know about how they were chosen.
+    notices: list[Notice] = field(default_factory=list)
     # Each source, and what to lay over it.
     overlays: dict[str, Overlay] = field(default_factory=dict)
 

@@ -13,11 +13,11 @@ from npumatrix.config.models import PATCHED, SITE_PACKAGES
 from npumatrix.envs.recipe import Recipe
 from npumatrix.messages import Message
 from npumatrix.messages import planning as messages
+from npumatrix.plan.changes.affected import Functions
 from npumatrix.plan.choosing import entries, lists, recent
 from npumatrix.plan.choosing.disabled import read_lists
 from npumatrix.plan.choosing.entries import Pick
 from npumatrix.plan.choosing.python_files import PythonFiles
-from npumatrix.plan.choosing.recent import Functions
 from npumatrix.plan.jobs import Job, JobSetting
 from npumatrix.plan.past import Past
 from npumatrix.plan.scope import Scope, matching
@@ -95,9 +95,8 @@ class SuitePlanner:
             return
         assembled = assembly.assemble(checkouts, self._name, suite, env)
         self._plan.absent_from_lists += assembled.absent
-        self._plan.absent_from_lists += assembled.absent
         # Each column has a tree of its own, so that what its tests write reaches no other.
-        tree = checkouts.tree(assembled.blueprint, user=env, label=self._label())
+        tree = checkouts.tree(assembled.blueprint, user=env, label=assembly.label(suite, env))
         is_test = PythonFiles(tree.root)
         failures = PatchFailures(tree, is_test)
         setting = self._setting(tree, failures, surface)
@@ -108,6 +107,8 @@ class SuitePlanner:
         picks = {file: pick for file, pick in picks.items() if file not in assembled.not_run}
         history = recent.SuiteHistory(checkouts, suite, env, assembled.blueprint, now) if suite.since else None
         chosen = self._keep_recent(picks, tree, history)
+        touched = self._scope.functions.get((env, self._name), {})
+        chosen |= {file: touched[file] for file in chosen if file in touched and picks[file].whole}
         for file, functions in chosen.items():
             unit = self._unit(file, picks[file], functions, tree, surface)
             if self._may_be_wanted(unit, setting):
@@ -116,10 +117,6 @@ class SuitePlanner:
         self._warn_of_named_submodules(assembled.left_out, setting)
         for warning in [*assembled.warnings, *failures.warnings(chosen)]:
             self._warn(warning)
-
-    def _label(self) -> str:
-        label = f"{self._env}: {self._suite.source}"
-        return f"{label} with {', '.join(self._suite.patches)}" if self._suite.patches else label
 
     def _setting(self, tree: Checkout, failures: PatchFailures, surface: Collection[str]) -> JobSetting:
         env, suite = self._env, self._suite

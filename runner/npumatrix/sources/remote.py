@@ -108,7 +108,7 @@ class Remote:
 
     def _ask_about(self, ref: str) -> tuple[str, str]:
         commits = self._list("--", self._url, ref, f"{ref}^{{}}")
-        for name in (f"refs/heads/{ref}", _as_tag(ref), ref):
+        for name in (f"refs/heads/{ref}", _as_tag(ref), ref, f"refs/{ref}"):
             if name in commits:
                 # An annotated tag has a second line, with the commit that it points to.
                 return name, commits.get(f"{name}^{{}}", commits[name])

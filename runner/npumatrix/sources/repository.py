@@ -174,6 +174,20 @@ class Repository:
             depth *= 4
         return found
 
+    def merge_base(self, one: str, other: str) -> str:
+        """Return the last commit that two have in common, or "" if there is none."""
+        depth = _FIRST_DEPTH
+        while not (found := git.answer(self.folder, "merge-base", one, other)):
+            cut_short = {commit: have for commit in (one, other) if (have := self._depth_if_shallow(commit))}
+            if not cut_short:
+                return ""
+            if not self.url or depth > _FIRST_DEPTH + max(cut_short.values()) * 4:
+                raise SetupError(messages.TOO_SHALLOW(folder=self.url or self.folder, since=one))
+            for commit, have in cut_short.items():
+                self._remote.deepen(commit, max(depth, have * 2))
+            depth *= 4
+        return found
+
     def _timestamp(self, date: str, now: float | None) -> int:
         if re.fullmatch(r"[\d-]+", date):
             date += " 00:00"  # git would take the present time of day

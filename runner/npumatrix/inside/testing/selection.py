@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -35,11 +37,13 @@ class Test:
 def choose(tests: Sequence[Test], task: wire.RunTests, names: Names) -> list[Test]:
     """Return the tests that the suite and the command line ask for. `-k` is applied by pytest."""
     selectors = set(task.selectors)
+    templates = [] if task.whole else _not_among_ids(tests, task.selectors)
     chosen = []
     for test in tests:
-        if not task.whole and selectors.isdisjoint(TestId.parse(test.id).selectors()):
+        is_named = task.whole or not selectors.isdisjoint(TestId.parse(test.id).selectors())
+        if not is_named and not any(_is_made_from(test, template) for template in templates):
             continue
-        if task.functions and not any(TestId.parse(test.id).comes_from(function) for function in task.functions):
+        if task.functions and not _comes_from_any(test, task.functions):
             continue
         if task.wanted_apis and not _may_be_about(test, task.wanted_apis, names):
             continue
@@ -47,13 +51,52 @@ def choose(tests: Sequence[Test], task: wire.RunTests, names: Names) -> list[Tes
     return chosen
 
 
+def _comes_from_any(test: Test, functions: Sequence[str]) -> bool:
+    test_id, written = TestId.parse(test.id), _written_as(test)
+    # A test may have been copied to a class of another name.
+    if written in functions:
+        return True
+    own_name = written.rpartition(".")[2]
+    for function in filter(test_id.comes_from, functions):
+        # test_add_dense is no variant of test_add, if it is a function of its own.
+        is_namesake = own_name.startswith(f"{function.rpartition('.')[2]}_") and test_id.comes_from(own_name)
+        if not is_namesake:
+            return True
+    return False
+
+
+def _written_as(test: Test) -> str:
+    """Return `Class.test_x` for the function under a test's decorators, or "" if it was made in some other way."""
+    try:
+        function = inspect.unwrap(test.item.function)  # type: ignore[union-attr]
+        return str(function.__qualname__) if function.__code__.co_name == function.__name__ else ""
+    except (AttributeError, ValueError):
+        return ""
+
+
 def unmatched_selectors(tests: Sequence[Test], task: wire.RunTests) -> list[str]:
-    if not task.selectors:
+    absent = _not_among_ids(tests, task.selectors)
+    return [selector for selector in absent if not any(_is_made_from(test, selector) for test in tests)]
+
+
+def _is_made_from(test: Test, selector: str) -> bool:
+    """Return whether a selector names a test as it is written, before torch adds a device and a dtype to its id."""
+    own, named = TestId.parse(test.id), TestId.parse(selector)
+    if named.parameters or not own.classes:
+        return False
+    written_class = named.as_written.rpartition(".")[0].rpartition(".")[2]
+    # A device is added in capitals. Anything else is another class, or a typing mistake.
+    is_of_class = re.fullmatch(rf"{re.escape(written_class)}([A-Z][A-Z0-9]+)?", own.classes[-1])
+    return bool(is_of_class) and _comes_from_any(test, [named.as_written])
+
+
+def _not_among_ids(tests: Sequence[Test], selectors: Sequence[str]) -> list[str]:
+    if not selectors:
         return []
     matched: set[str] = set()
     for test in tests:
         matched.update(TestId.parse(test.id).selectors())
-    return [selector for selector in task.selectors if selector not in matched]
+    return [selector for selector in selectors if selector not in matched]
 
 
 def _may_be_about(test: Test, globs: Sequence[str], names: Names) -> bool:

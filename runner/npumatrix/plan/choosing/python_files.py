@@ -48,6 +48,11 @@ class PythonFiles:
         return self._patterns[folder]
 
 
+def are_settings(name: str, content: bytes) -> bool:
+    """Return whether a file of this name and content holds settings for pytest."""
+    return name in _SETTINGS and (name.lstrip(".").startswith("pytest.") or b"pytest" in content)
+
+
 def _matches(pattern: str, path: str) -> bool:
     """Match as pytest does: the file's name or, if the pattern has a folder in it, the end of the path."""
     if "/" in pattern:

@@ -13,7 +13,8 @@ from npumatrix.base.errors import SetupError
 from npumatrix.config.models import PATCHED, Suite
 from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import planning as messages
-from npumatrix.plan.choosing.edited_tests import edited_tests
+from npumatrix.plan.changes.affected import Functions
+from npumatrix.plan.changes.edited_tests import edited_tests
 from npumatrix.plan.past import FilePast
 from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources import git, snapshots
@@ -22,9 +23,6 @@ from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import Patch, patches_among, targets_of
 from npumatrix.sources.snapshots import Commit, Snapshot
 from npumatrix.subjects import syntax
-
-# The test functions to run of a file. Empty means all of them.
-Functions = tuple[str, ...]
 
 
 class SuiteHistory:

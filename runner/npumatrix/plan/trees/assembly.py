@@ -45,6 +45,12 @@ def assemble(checkouts: Checkouts, name: str, suite: Suite, env: str) -> Assembl
     return assembly
 
 
+def label(suite: Suite, env: str) -> str:
+    """Return what a suite's tree is called. Suites that agree on this share their tree."""
+    own = f"{env}: {suite.source}"
+    return f"{own} with {', '.join(suite.patches)}" if suite.patches else own
+
+
 def _paths_needed(suite: Suite, blueprint: Blueprint) -> list[str]:
     """Return the paths without which none of a suite's tests can be trusted."""
     needed = [*suite.submodules, *targets_of(blueprint.patches)]

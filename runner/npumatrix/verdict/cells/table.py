@@ -3,6 +3,7 @@
 from collections import defaultdict
 from operator import attrgetter
 
+from npumatrix.config.names import is_api_name
 from npumatrix.inside import patterns
 from npumatrix.messages import table as texts
 from npumatrix.store.events import Notice, Result
@@ -94,7 +95,7 @@ class Table:
 
     def _add_listed_apis(self) -> None:
         for name, suite in self.run.header.suites.items():
-            for api in suite.apis:
+            for api in (*suite.apis, *filter(is_api_name, self.run.header.selection.apis)):
                 self._plan(api, name)
 
     def _add_inferred_apis(self) -> None:

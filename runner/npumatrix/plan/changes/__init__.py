@@ -1,0 +1,1 @@
+"""What a change is, and which tests it can affect."""
