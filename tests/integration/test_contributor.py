@@ -125,9 +125,26 @@ def test_a_new_file_can_be_laid_over_every_branch(project, checkout):
     assert project.sh(command, expect=1).outcomes == {"test_new": "failed"}
 
 
-def test_a_changed_patch_to_a_helper_runs_its_suites_whole(project, checkout):
-    project.write("test_upstream/test/new.patch", "").write_text(diff("test/helper.py", "", "x = 1\n"))
-    assert project.run("--changed", expect=1).outcomes == {"test_graphsafe_set_get_rng_state": "failed"}
+def test_a_test_is_found_as_it_is_written_and_apart_from_its_namesakes(project, checkout):
+    source = """
+        import functools
+
+        class TestOps:
+            def test_add(self): assert 1
+            def test_add_dense(self): pass
+
+        def copy(test):
+            return functools.wraps(test)(lambda self: test(self))
+
+        TestOpsNPU = type("TestOpsNPU", (), {f"{name}_npu": copy(test) for name, test in vars(TestOps).items()
+                                             if name.startswith("test")})
+        del TestOps
+    """
+    file = project.write("test/test_ops.py", source)
+    commit(checkout)
+    file.write_text(file.read_text().replace("assert 1", "assert 2"))
+    assert project.run("--changed", "HEAD").outcomes == {"test_add_npu": "passed"}
+    assert project.run("test/test_ops.py::TestOps::test_add").outcomes == {"test_add_npu": "passed"}
 
 
 def test_docs_check_reports_a_missing_entry(project, checkout):

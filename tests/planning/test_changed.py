@@ -153,12 +153,15 @@ def test_a_pull_request_is_judged_from_where_it_left_its_branch(project, plan, c
         plan(refs=ref, changed="HEAD")
 
 
-def test_a_named_patch_runs_the_tests_that_it_touches_and_a_broken_one_is_an_error(plan, clone):
+def test_a_named_patch_runs_the_tests_that_it_touches_and_a_broken_one_is_an_error(project, plan, clone):
     assert plan(targets=(PATCH,)).files(ENV) == {"test/test_big.py": ("test_1",)}
     upstream = plan(targets=("pytorch:test/test_big.py::test_2",), envs=(ENV,))
     assert "x = None" in (upstream.root(ENV) / "test/test_big.py").read_text()
     (clone / PATCH).write_text(diff("test/test_big.py", "no\n", "yes\n"))
     assert plan(changed="auto").blocked == {"test/test_big.py": "patch-failed"}
+    (clone / ".gitignore").write_text("scratch\n")
+    project.write("mine/scratch/test_ignored.py", BIG)
+    assert plan(targets=("scratch/test_ignored.py",)).files(ENV) == {"test_ignored.py": ()}
     (clone / "stray.patch").write_text("")
     with pytest.raises(UsageError, match="in no patch set"):
         plan(targets=("stray.patch",))

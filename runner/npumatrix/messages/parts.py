@@ -25,6 +25,7 @@ REASONS = Count("n-reasons", "{count} reason", "{count} reasons")
 RESULTS = Count("n-results", "{count} result", "{count} results")
 ROWS = Count("n-rows", "{count} row", "{count} rows")
 RUNS = Count("n-runs", "{count} run", "{count} runs")
+TEST_FUNCTIONS = Count("n-test-functions", "{count} test function", "{count} test functions")
 TESTS = Count("n-tests", "{count} test", "{count} tests")
 WARNINGS = Count("n-warnings", "{count} warning", "{count} warnings")
 

@@ -76,9 +76,9 @@ class _Work:
             for name in names:
                 self.suites.add_to(name, path + node)
         elif len(self._refs) == 1 and not self._selection.suites:
-            self._add_of_source(*self._refs, path, node)
+            self._add_of_source(next(iter(self._refs)), path, node)
         else:
-            raise UsageError(f'"{target}" is not a local file, and no suite has it. Check its spelling.')
+            raise UsageError('"{target}" is not a local file, and no suite has it. Check its spelling.', target=target)
 
     def _means_local_file(self, file: Path) -> bool:
         """With `--suite`, a path is one of that suite's source, unless it is the user's own work."""
@@ -96,8 +96,9 @@ class _Work:
         if top and cloned in self._refs and not self._selection.overlay:
             if _differs(file, top, "HEAD"):
                 raise UsageError(
-                    f"{file} has uncommitted changes, which --ref {cloned}={self._refs[cloned]} would leave out. "
-                    "Remove --ref to run your file, or add --overlay to run your change on that ref."
+                    "{file} has uncommitted changes, which --ref would leave out. "
+                    "Remove --ref to run your file, or add --overlay to run your change on that ref.",
+                    file=file,
                 )
             self._add_of_source(cloned, file.relative_to(top).as_posix(), node)
             return
@@ -132,7 +133,7 @@ class _Work:
                 "--overlay applies only test files to the branches. To carry a patch, use `npumatrix port`."
             )
         if not found and path.endswith(PATCH_SUFFIXES):
-            raise UsageError(f"{path} is in no patch set of the chosen environments, or affects no test of theirs.")
+            raise UsageError("{path} is in no patch set of the chosen environments, or affects no test.", path=path)
         return found
 
     def _may_have(self, suite: Suite, path: str) -> bool:
@@ -170,12 +171,9 @@ class _Work:
         self._announce(change)
         self._add_change(change)
         if not self.suites:
-            hint = " --overlay applies only test files to the branches, not patches." if self._selection.overlay else ""
-            reasons = "".join(f"\n{notice.text}" for notice in self._scope.notices)
-            raise SetupError(
-                f"no test is affected by what {change.name} has changed since {change.base.name}, "
-                f"so there is nothing to run.{hint}{reasons}"
-            )
+            with language.of_reader():
+                reasons = "".join(f"\n{notice.message}" for notice in self._scope.notices)
+            raise SetupError("the change affects no test, so there is nothing to run.{reasons}", reasons=reasons)
 
     def add_commits(self, source: str, env: str, base: str) -> None:
         """Add the tests that differ between a commit and an environment's own ref of a source."""
@@ -191,7 +189,9 @@ class _Work:
         # A source that is patched is somebody else's release.
         names = self._refs.keys() - {patch_set.to for patch_set in self._config.patches.values()}
         if len(names) > 1:
-            raise UsageError(f"--changed: cannot tell whether to review {' or '.join(sorted(names))}. Give one --ref.")
+            raise UsageError(
+                "--changed: cannot tell which of {names} to review. Give one --ref.", names=listed(sorted(names))
+            )
         return next(iter(names or (() if top else self._refs)), "")
 
     def _announce(self, change: Change) -> None:

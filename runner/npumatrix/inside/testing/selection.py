@@ -66,7 +66,7 @@ def _comes_from_any(test: Test, functions: Sequence[str]) -> bool:
 
 
 def _written_as(test: Test) -> str:
-    """Return `Class.test_x` for the function under a test's decorators, or "" if it was made in some other way."""
+    """Return `Class.test_x` for the function under a test's decorators, or "" if it was made in another way."""
     try:
         function = inspect.unwrap(test.item.function)  # type: ignore[union-attr]
         return str(function.__qualname__) if function.__code__.co_name == function.__name__ else ""

@@ -52,10 +52,14 @@ def under_review(checkouts: Checkouts, source: str, envs: Sequence[str], ref: st
         on_server = name.removeprefix("origin/") if now.repository.url else name
         tip = now.repository.commit_at(on_server, now.commit)
     except git.UnknownRefError as error:
-        raise UsageError(f"--changed: {error}") from None
+        raise UsageError("--changed: {error}", error=error) from None
     commit = tip and now.repository.merge_base(tip, now.commit)
     if not commit:
-        raise UsageError(f"--changed: {now.ref} and {name} have no commit in common. Name the branch that it is for.")
+        raise UsageError(
+            "--changed: {ref} and {name} have no commit in common. Name the branch that it is for.",
+            ref=now.ref,
+            name=name,
+        )
     return between(checkouts, source, envs[0], Base(commit, name))
 
 
@@ -74,7 +78,7 @@ def _branch_of_version(config: Config, source: str, envs: Sequence[str]) -> str:
     branches = {without_overrides.ref_of(source, env) for env in envs}
     if len(branches) > 1:
         raise UsageError(
-            f"--changed: cannot tell which branch that ref is for. Name it, as in --changed {min(branches)}."
+            "--changed: cannot tell which branch that ref is for. Name it, as in --changed {name}.", name=min(branches)
         )
     return branches.pop()
 

@@ -53,15 +53,17 @@ class LocalSources:
         folder = file if file.is_dir() else file.parent
         project = self._scope.config.file.parent.resolve()
         if top := git.top_of(folder):
-            return top
+            # A checkout's copy leaves out what git ignores.
+            return folder if git.answer(top, "check-ignore", "--", str(file)) else top
         return project if file.is_relative_to(project) else folder
 
     def _begin_overlay(self, root: Path) -> str:
         config, ref = self._scope.config, self._scope.selection.changed or clones.AUTO
         name = clones.source_cloned_at(config, root)
-        if not name:
+        if not name or not (root / ".git").exists():
             raise UsageError(
-                f"--overlay: {root} is not a clone of any git source of the matrix. Put the file in such a clone."
+                "--overlay: {root} is not a clone of any git source of the matrix. Put the file in such a clone.",
+                root=root,
             )
         has_commits = bool(git.resolve(root, "HEAD"))
         self._scope.overlays[name] = Overlay(root, [], clones.base_of(config, root, ref).commit if has_commits else "")
@@ -70,7 +72,7 @@ class LocalSources:
     def _adopt(self, root: Path) -> str:
         """Make a folder a source. A clone of one stands for it, in the environments of its own version."""
         scope, config = self._scope, self._scope.config
-        name = clones.source_cloned_at(config, root)
+        name = clones.source_cloned_at(config, root) if (root / ".git").exists() else ""
         if name and not scope.selection.envs:
             scope.envs = clones.envs_of(config, root, scope.envs) or scope.envs
         name = name or unused(slug(root.name), config.source)

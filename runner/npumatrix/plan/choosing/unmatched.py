@@ -97,4 +97,6 @@ def _unmatched_targets(scope: Scope, files: set[str]) -> Iterator[Notice]:
 
 def _unmatched_apis(scope: Scope) -> Iterator[Notice]:
     for glob in scope.selection.apis:
-        yield Notice.of(messages.API_UNMATCHED(glob=glob, hint=suggestion(glob, scope.listed_apis())), problem=True)
+        listed = scope.listed_apis()
+        hint = "" if glob in listed else suggestion(glob, listed)
+        yield Notice.of(messages.API_UNMATCHED(glob=glob, hint=hint), problem=True)

@@ -81,8 +81,9 @@ def base_of(config: Config, top: Path, ref: str = AUTO) -> Base:
         try:
             return _left(top, git.local_commit(top, ref), ref)
         except SetupError as error:
-            hint = " Name files before --changed." if Path(ref.partition("::")[0]).exists() else ""
-            raise UsageError(f"--changed: {error}{hint}") from None
+            if Path(ref.partition("::")[0]).exists():
+                raise UsageError("--changed takes a ref, and {ref} is a file. Name files first.", ref=ref) from None
+            raise UsageError("--changed: {error}", error=error) from None
     bases = [_left(top, tip, name) for name, tip in _version_branches(config, top).items()]
     if bases:
         return min(bases, key=lambda base: int(git.answer(top, "rev-list", "--count", f"{base.commit}..HEAD") or 0))
