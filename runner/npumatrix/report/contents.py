@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from weakref import WeakKeyDictionary
 
 from npumatrix.messages import Message, parts
@@ -112,8 +113,14 @@ class Contents:
 
     @cached_property
     def open_causes(self) -> list[Cause]:
-        """The causes that make the run red: the new ones first, and by size."""
-        return [cause for cause in causes_of(self.table) if not cause.is_known]
+        """The causes that make the run red, the new ones first. The origins take turns, each with its largest."""
+        turns: Counter[tuple[bool, str]] = Counter()
+        ranked = []
+        for cause in causes_of(self.table):
+            if not cause.is_known:
+                turns[cause.is_new, cause.origin] += 1
+                ranked.append(((not cause.is_new, turns[cause.is_new, cause.origin]), cause))
+        return [cause for _, cause in sorted(ranked, key=itemgetter(0))]
 
     def under_headings(self, causes: Sequence[Cause]) -> Iterator[tuple[str, list[Cause]]]:
         """Group some open causes by whether they are new, and by origin. A heading that would tell nothing is empty."""

@@ -1,10 +1,11 @@
 """A run's failures as a list of tasks, in as many lines as there is room for."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import click
 
-from npumatrix.base.layout import Screen, width_of
+from npumatrix.base.layout import Screen, shortened, width_of
 from npumatrix.base.text import one_line, printable
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
@@ -42,6 +43,8 @@ def _list(contents: Contents, screen: Screen, causes: Sequence[Cause]) -> Iterat
             yield from _task(contents, screen, cause)
     if rest := notes.on_other_causes(contents.open_causes[len(causes) :]):
         yield screen.shortened(rest)
+    if any(cause.origin == "limit" for cause in causes) and not contents.is_of_one_file:
+        yield screen.shortened(tr("`npumatrix report --format disabled` writes the limits as a disabled list."))
 
 
 def _task(contents: Contents, screen: Screen, cause: Cause) -> Iterator[str]:
@@ -49,7 +52,7 @@ def _task(contents: Contents, screen: Screen, cause: Cause) -> Iterator[str]:
     # When a file could not run at all, the message has the remedy.
     is_brief = contents.is_large and example.phase not in ("environment", "source")
     title = f"[{cause.id}] {cause.summary}"
-    for line in [screen.shortened(title)] if is_brief else screen.wrapped(title):
+    for line in [_shortened_title(title, screen)] if is_brief else screen.wrapped(title):
         yield click.style(line, fg="red" if example.failed else "magenta")
 
     extent = _INDENT + notes.extent(cause)
@@ -61,6 +64,12 @@ def _task(contents: Contents, screen: Screen, cause: Cause) -> Iterator[str]:
         yield from _details(screen, cause)
     if command := tasks.command(contents.run, cause):
         yield from commands.lines(f"{_INDENT}$ ", command, screen)
+
+
+def _shortened_title(title: str, screen: Screen) -> str:
+    """Keep the operator in brackets that may end a summary, as it is all that tells some causes apart."""
+    start, operator = re.split(r"(?= \[[\w.]{1,30}\]$)|$", one_line(title), maxsplit=1)
+    return shortened(start, screen.width - width_of(operator)) + operator
 
 
 def _details(screen: Screen, cause: Cause) -> Iterator[str]:
