@@ -117,7 +117,8 @@ class Contents:
         turns: Counter[tuple[bool, str]] = Counter()
         ranked = []
         for cause in causes_of(self.table):
-            if not cause.is_known:
+            # That the run was cut short is no task, and is said elsewhere.
+            if not cause.is_known and cause.tests[0].phase != "interrupted":
                 turns[cause.is_new, cause.origin] += 1
                 ranked.append(((not cause.is_new, turns[cause.is_new, cause.origin]), cause))
         return [cause for _, cause in sorted(ranked, key=itemgetter(0))]

@@ -57,7 +57,7 @@ def _on_word(word: str, cells: list[Cell], contents: Contents) -> Iterator[str]:
         by_reason[_reason(cell)].append(cell)
     if not contents.shows_every_test or len(by_reason) > _MOST_REASONS_FOR_A_WORD:
         meaning = tr(wording.LEGEND[word]) if word in wording.LEGEND else next(iter(by_reason))
-        yield parts.titled(tr(word), _about(cells, meaning))
+        yield parts.titled(wording.how_many(len(cells), word), _about(cells, meaning))
     else:
         for reason, members in by_reason.items():
             yield parts.titled(tr(word), reason if len(by_reason) == 1 else _about(members, reason))

@@ -35,21 +35,21 @@ def render(table: Table, *, everything: bool = False, screen: Screen | None = No
     ending = [*_ending(contents, screen), *(_pointers(contents, screen) if is_kept else ())]
 
     room = _LINES_FOR_FAILURES
-    if contents.is_large:
+    if not contents.shows_every_test:
         room = _LINES_FOR_LARGE_TABLE - len(_joined(rows, remarks, ending)) - 1
     failures = task_list.render(contents, screen, None if everything else room)
 
     lines = _joined(rows, remarks, failures, ending)
     if contents.is_of_one_file and len(lines) > _LINES_FOR_ONE_FILE and not everything:
-        lines = _for_one_file(contents, screen, rows, [*failures, *ending])
+        lines = _for_one_file(contents, screen, failures, ending)
     return "\n".join(lines)
 
 
-def _for_one_file(contents: Contents, screen: Screen, rows: list[str], rest: list[str]) -> list[str]:
+def _for_one_file(contents: Contents, screen: Screen, failures: list[str], ending: list[str]) -> list[str]:
     """Give up the blank lines, then the rows that read alike, and then the rarer notes, until the report fits."""
-    folded = tables.render(contents, screen, folded=True)
-    for table, most_notes in ((rows, contents.limits.notes), (folded, contents.limits.notes), (folded, 1)):
-        lines = [*table, *_remarks(contents, screen, most_notes), *rest]
+    for folded, most_notes in ((False, contents.limits.notes), (True, contents.limits.notes), (True, 1)):
+        rows = tables.render(contents, screen, folded=folded)
+        lines = [*rows, *_remarks(contents, screen, most_notes), *failures, *ending]
         if len(lines) <= _LINES_FOR_ONE_FILE:
             break
     return lines

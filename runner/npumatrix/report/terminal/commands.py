@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from npumatrix.base.layout import Screen, start_of, width_of
@@ -24,11 +25,10 @@ def what_next(contents: Contents) -> str:
         if contents.is_of_one_file or not causes[0].tests[0].failed:
             return ""
         is_unsorted = any(cause.origin == "unknown" for cause in causes) and not findings.read(run.folder)
-        return (
-            _about(run, "triage")
-            if is_unsorted and run.header.origin != "import"
-            else _about(run, "explain", causes[0].id)
-        )
+        if is_unsorted and run.header.origin != "import":
+            return _about(run, "triage")
+        _, first_listed = next(contents.under_headings(causes))
+        return _about(run, "explain", first_listed[0].id)
     doubtful = [cell for cell in contents.table.cells if cell.status == "unproven" and not cell.is_file]
     if doubtful:
         return _about(run, "explain", max(doubtful, key=lambda cell: cell.word.urgency).api)
@@ -61,9 +61,11 @@ def lines(prompt: str, command: str, screen: Screen) -> Iterator[str]:
         return
     room = screen.columns - len(_CONTINUED)
     line = prompt + words[0]
-    for word in words[1:]:
+    for word, following in pairwise([*words[1:], ""]):
         quoted = one_line(shlex.quote(word))
-        if width_of(f"{line} {quoted}") <= room:
+        # An option stays beside its value.
+        value = f" {following}" if word.startswith("-") else ""
+        if width_of(f"{line} {quoted}{value}") <= room:
             line += f" {quoted}"
             continue
         yield line + _CONTINUED

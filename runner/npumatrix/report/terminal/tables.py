@@ -1,6 +1,6 @@
 """The version × API table, or the counts that stand for a large one, in the width of a terminal."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import click
 
 from npumatrix.base.layout import Screen, padded, shortened_name, width_of
 from npumatrix.base.text import one_line
+from npumatrix.messages import parts
 from npumatrix.report import wording
 from npumatrix.report.contents import Contents, Grid
 from npumatrix.verdict.cells.cell import Cell
@@ -31,10 +32,17 @@ class _Line(NamedTuple):
 def render(contents: Contents, screen: Screen, *, folded: bool = False) -> list[str]:
     """Lay out the table. `folded` gives all the rows that read alike one line."""
     lines = list(_counts(contents.counts, screen)) if contents.counts else []
-    # Below the counts, the causes name the failing APIs.
-    if contents.rows and (not contents.counts or contents.shows_every_test):
+    # Where there are too many rows, the causes name those that fail.
+    if contents.rows and contents.shows_every_test:
         lines += [""] * bool(lines) + list(_apis(contents, screen, folded))
+    elif not lines:
+        lines = [screen.shortened(parts.titled(", ".join(contents.headings), _count_of_rows(contents)))]
     return lines
+
+
+def _count_of_rows(contents: Contents) -> str:
+    words = Counter(wording.plain_word(cell) for row in contents.all_rows.values() for cell in row.values())
+    return parts.titled(parts.ROWS.of(len(contents.all_rows)), wording.tally(words))
 
 
 def _counts(counts: Grid, screen: Screen) -> Iterator[str]:

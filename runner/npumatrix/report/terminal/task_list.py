@@ -16,6 +16,7 @@ from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.cells.cell import message_of
 
 _INDENT = "  "
+_MOST_IN_DEPTH = 2
 _MOST_TESTS_NAMED = 5
 _MOST_LINES_QUOTED = 8
 _WIDEST_QUOTE = 200
@@ -50,7 +51,8 @@ def _list(contents: Contents, screen: Screen, causes: Sequence[Cause]) -> Iterat
 def _task(contents: Contents, screen: Screen, cause: Cause) -> Iterator[str]:
     example = cause.tests[0]
     # When a file could not run at all, the message has the remedy.
-    is_brief = contents.is_large and example.phase not in ("environment", "source")
+    is_one_of_many = contents.is_large and len(contents.open_causes) > _MOST_IN_DEPTH
+    is_brief = is_one_of_many and example.phase not in ("environment", "source")
     title = f"[{cause.id}] {cause.summary}"
     for line in [_shortened_title(title, screen)] if is_brief else screen.wrapped(title):
         yield click.style(line, fg="red" if example.failed else "magenta")
@@ -58,7 +60,8 @@ def _task(contents: Contents, screen: Screen, cause: Cause) -> Iterator[str]:
     extent = _INDENT + notes.extent(cause)
     names = cause.apis or list(dict.fromkeys(test.file for test in cause.tests))
     yield screen.shortened(parts.titled(extent, wording.names_within(names, screen.width - width_of(extent) - 2)))
-    if found := parts.with_semicolons(filter(None, [tasks.culprit(cause), tasks.onset(cause)])):
+    culprit = "" if tasks.culprit(cause) in cause.summary else tasks.culprit(cause)
+    if found := parts.with_semicolons(filter(None, [culprit, tasks.onset(cause)])):
         yield screen.shortened(_INDENT + found)
     if not is_brief:
         yield from _details(screen, cause)
