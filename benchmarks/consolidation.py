@@ -48,8 +48,8 @@ def seconds_until_usable(page_file: Path) -> float:
         started = time.monotonic()
         page.goto(page_file.as_uri())
         page.fill("#search", "op2999")
-        page.click("[data-row]:not([hidden]) button")
-        page.wait_for_selector("dialog[open] details")
+        page.click("#apis td a")
+        page.wait_for_selector("#cell-tests details")
         return time.monotonic() - started
 
 

@@ -68,7 +68,7 @@ def signoff(
             decision,
             waivers_path,
             target,
-            lambda folder: reports.write_all(report.table, report.history, folder),
+            lambda folder: reports.write_all(report.table, report.history, folder, decision),
             matrices.texts(matrix) if matrix else None,
         )
     return decision

@@ -6,6 +6,7 @@ from npumatrix.messages import Count, Several, Template
 from npumatrix.messages.translation import tr, tr_later
 
 APIS = Count("n-apis", "{count} API", "{count} APIs")
+CAUSES = Count("n-causes", "{count} cause", "{count} causes")
 CELLS = Count("n-cells", "{count} cell", "{count} cells")
 CHIPS = Count("n-chips", "{count} chip", "{count} chips")
 DISABLED_TESTS = Count("n-disabled-tests", "{count} disabled test", "{count} disabled tests")

@@ -12,9 +12,11 @@ from npumatrix.store import journal, reports
 from npumatrix.store.run import Run
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes.history import History
+from npumatrix.verdict.release.signoff import Decision
 
 
-def write_all(table: Table, history: History, folder: Path) -> None:
+def write_all(table: Table, history: History, folder: Path, decision: Decision | None = None) -> None:
+    """Write every report. `decision` is given where the folder is a bundle."""
     run = table.run
     _stream(folder / reports.TESTS, data.tests_jsonl(table))
     for env in table.envs:
@@ -23,7 +25,7 @@ def write_all(table: Table, history: History, folder: Path) -> None:
     files.write(folder / "report.csv", data.report_csv(table))
     with language.of_reader():
         files.write(folder / "report.md", markdown.render(table))
-        _stream(folder / "report.html", map(str.encode, page.render(table, history)))
+        _stream(folder / "report.html", map(str.encode, page.render(table, history, decision)))
     # Last, so that its presence says that the others are there.
     files.write(folder / reports.REPORT, data.report_json(table))
 

@@ -100,8 +100,8 @@ def decide(table: Table, terms: Terms, faults: Iterable[Message], found: Iterabl
     return _decide(table, terms, known, [*consistency.disagreements(table), *faults], found)
 
 
-def preview(table: Table) -> Decision:
-    """Apply the rules that need only a run's journal, to its whole matrix and with the waivers that it was given.
+def preview(table: Table, envs: Sequence[str] = ()) -> Decision:
+    """Apply the rules that need only a run's journal and its own waivers, to `envs` or else to its whole matrix.
 
     A refusal here is one of sign-off. The lack of any grants nothing, since the sources and the wheel are not checked.
     """
@@ -109,7 +109,8 @@ def preview(table: Table) -> Decision:
     known = status.known(run)
     if run.waived and run.waived.day != date.today():
         known = Known(run, run.waived.waivers, date.today())
-    return _decide(table, Terms(envs=list(dict.fromkeys([*run.header.matrix, *table.envs]))), known, [], [])
+    every_env = list(dict.fromkeys([*run.header.matrix, *table.envs]))
+    return _decide(table, Terms(envs=envs or every_env), known, [], [])
 
 
 def _decide(
