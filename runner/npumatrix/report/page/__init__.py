@@ -11,7 +11,7 @@ import jinja2
 
 from npumatrix.base.text import one_line
 from npumatrix.messages import parts, translation
-from npumatrix.report import details, tasks, wording
+from npumatrix.report import details, notes, tasks, wording
 from npumatrix.report.contents import Contents
 from npumatrix.report.page import news, overview, packing, release
 from npumatrix.verdict import status
@@ -39,7 +39,7 @@ def render(table: Table, history: History, decision: Decision | None = None) -> 
         modules=modules,
         versions=totals.by_env(table),
         filters=overview.filters(rows),
-        legend=overview.legend(rows),
+        footnotes=overview.footnotes(contents, rows),
         answer=release.answer(table, decision),
         changes=changes,
         trends=news.trends(table, history),
@@ -66,6 +66,7 @@ def _template() -> jinja2.Template:
         "language": translation.current(),
         "parts": parts,
         "wording": wording,
+        "notes": notes,
         "tasks": tasks,
         "address": overview.address,
         "STATUSES": totals.STATUSES,

@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import quote
 
 from npumatrix.messages.translation import tr
-from npumatrix.report import wording
+from npumatrix.report import notes, wording
 from npumatrix.report.contents import Contents
 from npumatrix.report.page.news import CellChanges
 from npumatrix.verdict.cells import totals
@@ -20,6 +20,7 @@ Layout = Literal["few-rows", "table", "heat-map"]
 # The module of the rows that are files. No package has this name.
 FILES = "-"
 _FEW_ROWS = 6
+_MOST_REASONS_FOR_SKIPS = 8
 
 
 @dataclass(slots=True)
@@ -27,11 +28,13 @@ class Square:
     """A cell as the table shows it."""
 
     cell: Cell
-    label: str
+    word: str
     # It is coloured by the first of these, and filtered by any.
     tags: tuple[str, ...]
     # Its status on the last night, if that was another.
     was: str
+    # What its star stands for and, in a table that is small enough, why it does not pass.
+    tooltip: str
 
 
 @dataclass(slots=True)
@@ -113,7 +116,10 @@ def _urgent_module_first(name: str, rows: Sequence[Sequence[Cell]]) -> tuple[boo
 def _square(cell: Cell, contents: Contents, changes: CellChanges) -> Square:
     change = changes.by_cell.get((cell.api, cell.env))
     tags = (*_tags(cell), change.direction) if change else tuple(_tags(cell))
-    return Square(cell, contents.label(cell), tags, change.before if change else "")
+    remarks = list(wording.caveats_of(cell))
+    if cell.reason and not contents.is_large:
+        remarks.append(str(cell.why))
+    return Square(cell, contents.word(cell), tags, change.before if change else "", "\n".join(remarks))
 
 
 def _tags(cell: Cell) -> Iterator[str]:
@@ -121,7 +127,7 @@ def _tags(cell: Cell) -> Iterator[str]:
         yield "absent"
     elif cell.is_file:
         # A file's row can prove nothing, so it is not among the cells that need a better test.
-        yield "ran" if cell.word.tests_passed else cell.status
+        yield "ran" if cell.word.tests_passed and not cell.word.blocks_signoff else cell.status
     else:
         yield cell.status
         yield f"grade-{cell.grade}"
@@ -145,5 +151,10 @@ def filters(rows: Sequence[Row]) -> dict[str, dict[str, str]]:
     return {title: {tag: names[tag] for tag in names if tag in present} for title, names in groups.items()}
 
 
-def legend(rows: Sequence[Row]) -> list[str]:
-    return wording.legend(" ".join({square.label for row in rows for square in row.squares}))
+def footnotes(contents: Contents, rows: Sequence[Row]) -> list[str]:
+    """Return the reasons behind a small table's cells, or the meaning of a large one's words."""
+    if not contents.is_large:
+        return [*notes.on_cells(contents), *notes.on_skips(contents.run, _MOST_REASONS_FOR_SKIPS)]
+    words = " ".join({square.word for row in rows for square in row.squares})
+    star = [f"{wording.STAR} {tr('There is a caveat, which the cell gives.')}"] if wording.STAR in words else []
+    return [*wording.legend(words), *star]

@@ -104,7 +104,7 @@ def _in_chunks(items: Iterable[object]) -> Iterator[str]:
 def _of_cell(run: Run, square: Square, cause_of: Mapping[int, Cause], history: History) -> _CellDetails:
     cell = square.cell
     return _CellDetails(
-        result=_Mark(square.tags[0], square.label),
+        result=_Mark(square.tags[0], square.word),
         facts=list(_facts_of_cell(cell, history)),
         earlier=[_Mark(past.status, tr(past.status), past.run) for past in history.of(cell)[-_MOST_EARLIER_RUNS:]],
         dtypes={dtype: _of_dtype(cell, *said) for dtype, *said in details.dtype_rows(cell)},
@@ -117,6 +117,7 @@ def _of_cell(run: Run, square: Square, cause_of: Mapping[int, Cause], history: H
 def _facts_of_cell(cell: Cell, history: History) -> Iterator[str]:
     if cell.reason:
         yield str(cell.why)
+    yield from wording.caveats_of(cell)
     yield from details.remedies(cell)
     if untried := details.untried_inputs(cell):
         yield untried
