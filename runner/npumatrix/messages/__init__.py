@@ -99,7 +99,7 @@ def word(code: str, values: Mapping[str, str] | None, stored_text: str) -> str:
     """
     template, values = catalogue().get(code), values or {}
     if template is None:
-        return stored_text
+        return _with_opening_translated(stored_text)
     try:
         wording = template.translated(values).format_map(_worded(values, template))
     except (KeyError, ValueError):
@@ -142,4 +142,12 @@ def _worded(values: Mapping[str, str], template: Template) -> dict[str, str]:
             prefix = f"{name}."
             inner = {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
             worded[name] = word(code, inner, text)
+        else:
+            worded[name] = _with_opening_translated(text)
     return worded
+
+
+def _with_opening_translated(text: str) -> str:
+    """Translate the sentences of ours that may stand on a line of their own above another program's error."""
+    opening, newline, rest = text.partition("\n")
+    return tr(opening) + newline + rest if opening.endswith(".") else text

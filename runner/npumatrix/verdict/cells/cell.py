@@ -8,7 +8,7 @@ from typing import Literal
 from npumatrix import messages
 from npumatrix.base.text import headline
 from npumatrix.inside import input_kinds
-from npumatrix.messages import Message
+from npumatrix.messages import Message, translation
 from npumatrix.store.events import Claim, Device, Result
 from npumatrix.verdict.cells import proof, words
 from npumatrix.verdict.cells.dtypes import DtypeVerdict
@@ -136,7 +136,7 @@ class Cell:
 
 def message_of(test: Result) -> str:
     """Return a test's message, in today's words if it is one of ours."""
-    if not test.code:
+    if not test.code and translation.current() == translation.ENGLISH:
         return test.message
     return messages.word(test.code, test.values, test.message)
 
