@@ -8,9 +8,12 @@ import pytest
 
 from npumatrix.base import language
 from npumatrix.base.errors import UsageError
+from npumatrix.base.layout import width_of
+from npumatrix.cli import cli, main
+from npumatrix.devices import with_known_cause
 from npumatrix.messages import Message, parts, results, signoff, testing, word
 from npumatrix.messages.translation import speaking, tr
-from npumatrix.report import terminal, wording
+from npumatrix.report import data, terminal, wording
 from npumatrix.store.events import Outcome, Phase
 from npumatrix.verdict.cells.cell import Grade, Status
 from npumatrix.verdict.cells.dtypes import DtypeVerdict
@@ -75,6 +78,17 @@ def test_a_traceback_stays_below_its_translated_first_line():
     assert worded == "执行用例时，进程被 SIGSEGV 终止\n\nthe stack"
 
 
+def test_a_cause_is_worded_in_the_language_of_each_report():
+    killed = testing.KILLED(signal="SIGSEGV", when=testing.DURING_THE_TEST)
+    crashed = result("test_a", "crashed", message=killed.text, code=killed.code, values=killed.values)
+    table = table_of([crashed, result("test_b", "failed", message=with_known_cause("libhccl.so: cannot open"))])
+    with speaking("zh"):
+        shown = terminal.render(table)
+    assert "执行用例时，进程被 SIGSEGV 终止" in shown
+    assert "没有找到 CANN 的库" in shown
+    assert "进程" not in data.report_json(table)
+
+
 def test_the_terminal_tells_the_kinds_of_pass_apart_in_chinese():
     calls = {
         "torch.sin": call("device"),
@@ -105,3 +119,31 @@ def test_an_unknown_language_is_refused_unless_the_option_names_another(monkeypa
         language.chosen()
     with language.asked_for("zh"):
         assert language.chosen() == "zh"
+
+
+def test_every_help_page_is_in_chinese_and_fits_the_terminal(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    verbs = [[verb] for verb in cli.list_commands(None)]
+    for words in ([], *verbs, ["patches", "check"], ["docs", "write"]):
+        assert main([*words, "--help", "--lang", "zh"]) == 0
+        lines = [line for line in capsys.readouterr().out.splitlines() if "|" not in line]
+        assert [line for line in lines if width_of(line) > 80 or re.search(r" (the|of|and) |Usage", line)] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("run --jbos 3", "没有选项 '--jbos'"),
+        ("run -j x", "的值无效"),
+        ("waive", "缺少选项"),
+        ("run --dry-run -c bad.toml", 'env.one.tmeout: 未知的键。是否想写 "timeout"？'),
+        ("run --dry-run --env two", '--env：找不到环境 "two"'),
+        ("report gone", '找不到运行 "gone"'),
+    ],
+)
+def test_a_usage_error_is_in_chinese_only_when_that_is_asked_for(words, said, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "matrix.toml").write_text("[env.one]")
+    (tmp_path / "bad.toml").write_text("[env.one]\ntmeout = 1")
+    assert (main([*words.split(), "--lang=zh"]), said in capsys.readouterr().err) == (2, True)
+    assert (main(words.split()), capsys.readouterr().err.isascii()) == (2, True)

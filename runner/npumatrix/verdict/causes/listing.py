@@ -6,6 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
+from npumatrix.base.text import headline
+from npumatrix.messages import translation
+from npumatrix.messages.translation import ENGLISH, speaking
 from npumatrix.store import findings
 from npumatrix.store.events import Key, Result
 from npumatrix.store.findings import Culprit, Finding, Origin
@@ -13,6 +16,7 @@ from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.causes import earlier, grouping
 from npumatrix.verdict.causes.cause import Cause
+from npumatrix.verdict.cells.cell import message_of
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.waivers.known import Known
 
@@ -33,8 +37,16 @@ def causes_of(table: Table) -> list[Cause]:
     """Return the causes of all that failed or could not be run: new ones first, waived ones last, and by size."""
     found, known = findings.read(table.run.folder), status.known(table.run)
     if table not in _listed or _listed[table][:2] != (found, known):
-        _listed[table] = _Listed(found, known, _list(table, found, known))
-    return _listed[table].causes
+        with speaking(ENGLISH):
+            _listed[table] = _Listed(found, known, _list(table, found, known))
+    causes = _listed[table].causes
+    return causes if translation.current() == ENGLISH else list(map(_translated, causes))
+
+
+def _translated(cause: Cause) -> Cause:
+    """Word a summary that is one of our own messages in the language that is being spoken."""
+    example = cause.tests[0]
+    return replace(cause, summary=cause.summary.replace(headline(example.message), headline(message_of(example)), 1))
 
 
 def from_text(run: Run) -> list[Cause]:
