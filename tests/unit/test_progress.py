@@ -17,7 +17,7 @@ def started(budget=None):
 
 def test_the_time_left_weighs_the_files_and_counts_a_part_of_one():
     progress = started()
-    assert progress.status(5) == "0/2 files in 0:00:05: no tests"
+    assert progress.status(5) == "0/2 files in 0:00:05"
     progress.notice(result("test_ok"))
     progress.notice(Ended(*SHORT, 60))
     assert progress.status(60) == "1/2 files in 0:01:00, about 9 min left: 1 passed"

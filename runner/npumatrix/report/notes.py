@@ -15,11 +15,10 @@ from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.cells import proof, words
 from npumatrix.verdict.cells.cell import Cell, message_of
 from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.release.evidence import TORCH_NPU
 
 # With more than these, the word's meaning stands for them all.
 _MOST_REASONS_FOR_A_WORD = 3
-# The sources of the shipped matrices whose commits have nothing to do with torch_npu's wheel.
-_NOT_THE_WHEELS_CODE = ("bundled", "pytorch")
 
 
 def on_cells(contents: Contents) -> Iterator[str]:
@@ -137,7 +136,7 @@ def on_wheels(run: Run) -> list[str]:
 def _commits_that_differ(run: Run, env: str) -> tuple[str, str] | None:
     """Return the commits of a column's wheel and of its branch, unless they are one."""
     built_from = wording.wheel_commits(run, env)
-    branches = [source for source in run.sources_of(env) if source.commit and source.name not in _NOT_THE_WHEELS_CODE]
+    branches = [source for source in run.sources_of(env) if source.commit and source.name == TORCH_NPU]
     has_wheel = built_from or any(build.torch_npu_sha256 for build in run.prepared[env])
     if not has_wheel or not branches or any(source.committed and built_from == [source.commit] for source in branches):
         return None

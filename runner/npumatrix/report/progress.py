@@ -124,7 +124,8 @@ class Progress:
         phrases = [tr("{done}/{total} files in {time}", done=done, total=total, time=timedelta(seconds=round(elapsed)))]
         if left is not None:
             phrases.append(tr("about {time} left", time=_roughly(left)))
-        return parts.titled(parts.with_commas(phrases), wording.tally(outcomes))
+        times = parts.with_commas(phrases)
+        return parts.titled(times, wording.tally(outcomes)) if outcomes else times
 
     def news(self) -> list[str]:
         """Return the notices and some of the failures that have come since the last call."""

@@ -32,7 +32,8 @@ def render(table: Table, *, everything: bool = False, screen: Screen | None = No
     contents, screen = Contents(table, everything=everything), screen or Screen()
     rows = tables.render(contents, screen)
     remarks = list(_remarks(contents, screen, contents.limits.notes))
-    ending = [*_ending(contents, screen), *(_pointers(contents, screen) if is_kept else ())]
+    pointers = list(_pointers(contents, screen)) if is_kept else []
+    ending = [*_verdict(contents, screen), *pointers]
 
     room = _LINES_FOR_FAILURES
     if not contents.shows_every_test:
@@ -41,15 +42,16 @@ def render(table: Table, *, everything: bool = False, screen: Screen | None = No
 
     lines = _joined(rows, remarks, failures, ending)
     if contents.is_of_one_file and len(lines) > _LINES_FOR_ONE_FILE and not everything:
-        lines = _for_one_file(contents, screen, failures, ending)
+        lines = _for_one_file(contents, screen, failures, pointers)
     return "\n".join(lines)
 
 
-def _for_one_file(contents: Contents, screen: Screen, failures: list[str], ending: list[str]) -> list[str]:
+def _for_one_file(contents: Contents, screen: Screen, failures: list[str], pointers: list[str]) -> list[str]:
     """Give up the blank lines, then the rows that read alike, and then the rarer notes, until the report fits."""
-    for folded, most_notes in ((False, contents.limits.notes), (True, contents.limits.notes), (True, 1)):
+    for folded, terse in ((False, False), (True, False), (True, True)):
         rows = tables.render(contents, screen, folded=folded)
-        lines = [*rows, *_remarks(contents, screen, most_notes), *failures, *ending]
+        remarks = _remarks(contents, screen, 1 if terse else contents.limits.notes)
+        lines = [*rows, *remarks, *failures, *_verdict(contents, screen, terse=terse), *pointers]
         if len(lines) <= _LINES_FOR_ONE_FILE:
             break
     return lines
@@ -73,12 +75,15 @@ def _remarks(contents: Contents, screen: Screen, most: int) -> Iterator[str]:
         yield from screen.wrapped(sentence)
 
 
-def _ending(contents: Contents, screen: Screen) -> Iterator[str]:
+def _verdict(contents: Contents, screen: Screen, *, terse: bool = False) -> Iterator[str]:
     run = contents.run
     for problem in at_most(notes.merged(status.problems(run)), contents.limits.problems):
         yield from _styled(screen.wrapped(parts.titled(tr("incomplete"), problem)), "magenta")
-    yield from screen.wrapped(notes.tally(run))
-    verdict = parts.sentences(wording.verdict(run), wording.banner(run))
+    tally, verdict = notes.tally(run), parts.sentences(wording.verdict(run), wording.banner(run))
+    if terse:
+        verdict = tr("{sentence}. ", sentence=tally) + verdict
+    else:
+        yield from screen.wrapped(tally)
     yield from _styled(screen.wrapped(verdict), _colour_of_verdict(contents.table), bold=True)
 
 

@@ -31,6 +31,8 @@ class _Line(NamedTuple):
 
 def render(contents: Contents, screen: Screen, *, folded: bool = False) -> list[str]:
     """Lay out the table. `folded` gives all the rows that read alike one line."""
+    if folded:
+        return list(_apis(contents, screen, folded))
     lines = list(_counts(contents.counts, screen)) if contents.counts else []
     # Where there are too many rows, the causes name those that fail.
     if contents.rows and contents.shows_every_test:
@@ -54,7 +56,7 @@ def _counts(counts: Grid, screen: Screen) -> Iterator[str]:
 def _apis(contents: Contents, screen: Screen, folded: bool) -> Iterator[str]:
     rows = [
         _Line(one_line(api), tuple(_entry(contents, cell) for cell in row.values()))
-        for api, row in contents.rows.items()
+        for api, row in (contents.all_rows if folded else contents.rows).items()
     ]
     header = [_Line("API", tuple(map(_Entry, contents.headings)), is_heading=True)]
     if _width([*header, *rows]) > screen.width:
