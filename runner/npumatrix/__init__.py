@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from npumatrix.api.reading import RunReport, diff, load_run
     from npumatrix.api.running import run
     from npumatrix.api.signing import signoff
+    from npumatrix.api.triaging import triage
     from npumatrix.base.errors import NpumatrixError
 
-__all__ = ["NpumatrixError", "RunReport", "diff", "load_run", "run", "signoff"]
+__all__ = ["NpumatrixError", "RunReport", "diff", "load_run", "run", "signoff", "triage"]
 __version__ = "0.2.0"
 
 # Each is imported when it is first used, so that `--help` and shell completion stay quick.
@@ -26,6 +27,7 @@ _HOMES = {
     "load_run": "api.reading",
     "run": "api.running",
     "signoff": "api.signing",
+    "triage": "api.triaging",
 }
 
 

@@ -7,6 +7,7 @@ from npumatrix.base.cache import Cache
 from npumatrix.execute.hosts import Host
 from npumatrix.execute.steps import RunObserver, RunOptions, RunSteps
 from npumatrix.plan.scope import Scope
+from npumatrix.triaging.session import triage_after_run
 
 
 def run_matrix(scope: Scope, host: Host, cache: Cache, options: RunOptions, observer: RunObserver) -> RunReport:
@@ -20,6 +21,9 @@ def run_matrix(scope: Scope, host: Host, cache: Cache, options: RunOptions, obse
                 steps.build_environments(jobs)
                 steps.run_tests(jobs)
         steps.finish()
+
+        # Findings: whose fault each failure is, and since when. They are stored beside the journal.
+        triage_after_run(run, scope, host, cache, options, steps.seconds_left)
 
     # Judgements: link each test to its APIs, judge the cells, and write the reports.
     return conclude(run, options.waived.waivers if options.waived else ())

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -53,8 +54,17 @@ class RunRequest:
     ray_address: str = ""
     # In seconds. It is no part of the selection, so a resumed run may have another, or none.
     budget: float | None = None
+    triage: bool = False
     # How the run was started, for its reports.
     command: str = ""
+
+    @classmethod
+    def of_stored(cls, run: Path, project: Project, jobs: int | None, ray_address: str) -> Self:
+        """Return what a stored run was asked for, as one run of all its shards. `project` may name another matrix."""
+        header = journal.read_header(run)
+        _require_whole_urls(header.selection, header)
+        own = project if project.named_matrix else _project_of(run) or project
+        return cls(replace(header.selection, shard=None, rerun_of=""), own, jobs=jobs, ray_address=ray_address)
 
     @property
     def results(self) -> Results:
@@ -104,6 +114,8 @@ class RunRequest:
     def scope(self, say: tools.Say = lambda text: None) -> Scope:
         """Return the environments, suites and files to run."""
         selection = self._whole_selection
+        if self.triage and selection.shard:
+            raise UsageError("--triage needs the whole run. Run `npumatrix triage` after `npumatrix merge`.")
         scope = Scope.of(self.matrix, selection)
         local_work.focus(scope, say)
         scope.keep_suites_with_wanted_apis()

@@ -69,6 +69,7 @@ def run(
     waivers: PathLike | None = None,
     jobs: int | None = None,
     budget: str | None = None,
+    triage: bool = False,
     shard: tuple[int, int] | None = None,
     durations: Sequence[PathLike] = (),
     ray: str | None = None,
@@ -109,6 +110,7 @@ def run(
         waivers_file=optional_path("waivers", waivers),
         jobs=jobs,
         budget=None if budget is None else parse_budget(budget),
+        triage=triage,
         durations=tuple(map(str, durations)),
         ray_address=ray or "",
         command="npumatrix.run() from Python",
@@ -139,9 +141,10 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
             durations=durations,
             debug_log=debug_log,
             budget=request.budget,
+            triage=request.triage,
             waived=Waived(date.today(), waivers) if waivers else None,
         )
-        with _noting_failure(request), Cache(listener.say) as cache, _host(request, scope.config, cache) as host:
+        with _noting_failure(request), Cache(listener.say) as cache, host_for(request, scope.config, cache) as host:
             return run_matrix(scope, host, cache, options, listener)
 
 
@@ -162,13 +165,13 @@ def _noting_failure(request: RunRequest) -> Iterator[None]:
 def dry_run(request: RunRequest, listener: Listener) -> preview.Preview:
     """Describe what a request would run, without building an environment or recording a run."""
     scope = request.scope(listener.say)
-    with Cache(listener.say) as cache, _host(request, scope.config, cache) as host, closing(host):
+    with Cache(listener.say) as cache, host_for(request, scope.config, cache) as host, closing(host):
         recipes, _ = choose_devices(scope, host)
         checkouts = Checkouts(scope.config, cache, [request.results.root], scope.overlays)
         return preview.dry_run(scope, recipes, checkouts, request.duration_runs(), request.results.runs())
 
 
-def _host(request: RunRequest, config: Config, cache: Cache) -> AbstractContextManager[Host]:
+def host_for(request: RunRequest, config: Config, cache: Cache) -> AbstractContextManager[Host]:
     if not request.ray_address:
         return nullcontext(LocalHost(cache, config.chips, request.jobs))
     try:

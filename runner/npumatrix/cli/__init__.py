@@ -19,7 +19,7 @@ from npumatrix.cli import localising, streams
 from npumatrix.messages.translation import ENGLISH
 
 _VERBS = (
-    *("run", "report", "explain", "gaps", "diff", "history", "waive", "signoff", "import", "merge", "prune"),
+    *("run", "report", "triage", "explain", "gaps", "diff", "history", "waive", "signoff", "import", "merge", "prune"),
     *("find", "apis", "shell", "patches", "docs", "init", "doctor", "clean"),
 )
 # Empty, these choose every test and the default reason, as their users expect.

@@ -122,6 +122,11 @@ def _wheels(_: click.Context, __: click.Parameter, written: tuple[str, ...]) -> 
     help="End the run within this time, such as 90m or 6h. `--resume` runs the tests that are left.",
 )
 @click.option(
+    "--triage",
+    is_flag=True,
+    help="At the end, do what `npumatrix triage` does. Once a test has failed, a sixth of the budget is kept for that.",
+)
+@click.option(
     "--shard",
     metavar="I/N",
     callback=_shard,
@@ -157,6 +162,7 @@ def command(
     resume: str | None,
     jobs: int | None,
     budget: str | None,
+    triage: bool,
     durations: tuple[str, ...],
     ray_address: str | None,
     waivers_file: Path | None,
@@ -178,6 +184,7 @@ def command(
         waivers_file=waivers_file,
         jobs=jobs,
         budget=None if budget is None else parse_budget(budget),
+        triage=triage,
         ray_address=ray_address or "",
         command=common.command_line(),
     )

@@ -26,7 +26,7 @@ from npumatrix.plan.jobs import Job
 from npumatrix.plan.planner import Planner
 from npumatrix.plan.scope import Scope
 from npumatrix.plan.trees.checkouts import Checkouts
-from npumatrix.store.events import Column, Event, Key, LeftOut, Planned, Selection, Waived
+from npumatrix.store.events import Column, Event, Key, LeftOut, Planned, Result, Selection, Waived
 from npumatrix.store.recorder import Header, Recorder, scrubbed
 from npumatrix.store.results import Results
 from npumatrix.store.run import Run
@@ -53,6 +53,7 @@ class RunOptions:
     debug_log: DebugLog | None = None
     # In seconds.
     budget: float | None = None
+    triage: bool = False
     # Recorded at the start, so that a run that is killed still has them when it is resumed.
     waived: Waived | None = None
 
@@ -117,8 +118,18 @@ class RunSteps:
 
     def run_tests(self, jobs: Sequence[Job]) -> None:
         self._observer.begin(self._run, {job.unit.key: expected_seconds(job, self._past[job.unit.key]) for job in jobs})
-        self._recorder.listener = self._observer.notice
+        self._recorder.listener = self._notice
         Scheduler(self._host, self._options.jobs, self._budget).run(jobs, self._past, self._recorder.emit)
+
+    def _notice(self, event: Event) -> None:
+        if self._budget and self._options.triage and isinstance(event, Result) and event.troubled:
+            self._budget.keep_time_for_triage()
+        self._observer.notice(event)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """What is left of the budget, if there is one."""
+        return self._budget.seconds_left if self._budget else None
 
     def finish(self) -> None:
         """Record what only the end can tell, and leave the next run what it needs to know."""

@@ -24,6 +24,7 @@ from npumatrix.plan.scope import Scope, matching
 from npumatrix.plan.trees import assembly, requirements
 from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.plan.trees.patch_failures import PatchFailures
+from npumatrix.sources.blueprint import Blueprint
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import PatchError
 from npumatrix.store.events import Blocked, Notice, Outcome, PatchRecord, Phase, Unit
@@ -50,6 +51,15 @@ class Plan:
     units: list[Unit] = field(default_factory=list)
     # The files that `added_since` or `changed_since` left out.
     too_old: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A suite's tree and settings, before any file is chosen."""
+
+    blueprint: Blueprint
+    setting: JobSetting
+    failures: PatchFailures
 
 
 class SuitePlanner:
@@ -86,6 +96,13 @@ class SuitePlanner:
         except (SetupError, OSError) as error:
             return self.refuse("error", "source", message_of(error))
         return self._plan
+
+    def lay_out(self) -> Layout:
+        """Fetch and patch the suite's source, for a caller that already knows which tests it wants."""
+        blueprint = assembly.assemble(self._checkouts, self._name, self._suite, self._env).blueprint
+        tree = self._checkouts.tree(blueprint, user=self._env, label=self._label())
+        failures = PatchFailures(tree, PythonFiles(tree.root))
+        return Layout(blueprint, self._setting(tree, failures, ()), failures)
 
     def _plan_files(self, surface: Collection[str], now: float) -> None:
         env, suite, checkouts = self._env, self._suite, self._checkouts

@@ -47,6 +47,13 @@ def onset(cause: Cause) -> str:
     changes = [f"{name} {before or '-'} -> {after or '-'}" for name, before, after in found.versions]
     if found.between:
         changes.insert(0, f"{found.source} {'..'.join(commit[:_SHORT_COMMIT] for commit in found.between)}".strip())
+    if found.suspects:
+        commits = parts.with_commas(f"{commit[:_SHORT_COMMIT]} {subject}" for commit, subject in found.suspects)
+        return tr(
+            "since {changes}; its file or patch changed in {commits}",
+            changes=parts.with_commas(changes),
+            commits=commits,
+        )
     if changes:
         return tr("since {changes}", changes=parts.with_commas(changes))
     return tr("failing since {run}", run=cause.since) if cause.since else ""

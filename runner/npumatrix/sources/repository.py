@@ -24,6 +24,8 @@ LINK_MODE = "120000"
 _AS_STORED = ("-c", "core.autocrlf=false", "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
 _ANCESTOR_OF_HEAD = re.compile(r"HEAD([~^]\d*)*")
 _FIRST_DEPTH = 64
+# A branch that was rewritten never leads to its old commit, so a log must not fetch all its history.
+_DEPTHS_OF_LOG = (_FIRST_DEPTH, 512)
 
 
 class Item(NamedTuple):
@@ -32,6 +34,13 @@ class Item(NamedTuple):
     mode: str
     # The id of its content or, for a submodule, of its commit.
     id: str
+
+
+class LogEntry(NamedTuple):
+    id: str
+    subject: str
+    # The files in which it differs from its first parent.
+    paths: list[str]
 
 
 def is_repository(folder: Path) -> bool:
@@ -187,6 +196,28 @@ class Repository:
                 self._remote.deepen(commit, max(depth, have * 2))
             depth *= 4
         return found
+
+    def log(self, old: str, new: str) -> list[LogEntry]:
+        """Return the commits of a branch that lead from `old` to `new`, oldest first. A merge counts as one."""
+
+        def is_known() -> bool:
+            return not git.git(self.folder, "merge-base", "--is-ancestor", old, new).status
+
+        self.pin(new)
+        for depth in _DEPTHS_OF_LOG if self.url else ():
+            if not is_known():
+                self._remote.deepen(new, depth)
+        if not is_known():
+            return []
+        options = ("--first-parent", "--ancestry-path", "--reverse", "--no-show-signature", "--format=%x01%H %s", "-z")
+        listing = ("-m", "--name-only", "--no-renames", "--relative")
+        output = git.git(self.folder, "log", *options, *listing, f"{old}..{new}").checked("git log")
+        entries = []
+        for text in output.split("\x01")[1:]:
+            heading, *paths = text.split("\0")
+            commit, _, subject = heading.partition(" ")
+            entries.append(LogEntry(commit, subject, [path.lstrip("\n") for path in paths if path]))
+        return entries
 
     def _timestamp(self, date: str, now: float | None) -> int:
         if re.fullmatch(r"[\d-]+", date):

@@ -40,6 +40,8 @@ class Onset(Record, frozen=True):
     subject: str = ""
     # If no one commit was shown: the last that is known to be good, and the first that is known to be bad.
     between: tuple[str, str] | None = None
+    # The few commits in that range that changed the test's file or patch, each with its subject. None was tried.
+    suspects: tuple[tuple[str, str], ...] = ()
     # Each package, or "CANN", that changed, with its versions before and after.
     versions: tuple[tuple[str, str, str], ...] = ()
 
@@ -57,6 +59,8 @@ class Finding(Record, frozen=True):
     tests: tuple[Key, ...] = ()
     # The tests that were run again. The first makes the best example.
     tried: tuple[Key, ...] = ()
+    # No experiment is left to make, so a later triage passes over the cause.
+    is_complete: bool = False
 
 
 def read(folder: Path) -> list[Finding]:
@@ -90,4 +94,6 @@ def of_shards(folders: Iterable[Path]) -> list[Finding]:
 
 def _without_secrets(finding: Finding) -> Finding:
     """A commit's subject is the only free text. All else is a name, by which something is looked up."""
-    return replace(finding, onset=replace(finding.onset, subject=redactor().scrub(finding.onset.subject)))
+    onset, scrub = finding.onset, redactor().scrub
+    suspects = tuple((commit, scrub(subject)) for commit, subject in onset.suspects)
+    return replace(finding, onset=replace(onset, subject=scrub(onset.subject), suspects=suspects))

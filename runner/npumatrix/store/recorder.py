@@ -11,7 +11,7 @@ from npumatrix import __version__
 from npumatrix.base import stopping
 from npumatrix.base.errors import SetupError
 from npumatrix.base.redaction import Redactor
-from npumatrix.store import reports
+from npumatrix.store import findings, reports
 from npumatrix.store.events import (
     FORMAT,
     Column,
@@ -96,9 +96,10 @@ class Recorder:
         self.run.files[ended.env, ended.suite, ended.file].results = results
 
     def resume(self) -> None:
-        """Mark the run as going again, which outdates its reports."""
+        """Mark the run as going again, which outdates its reports and its triage."""
         self.emit([Resumed(now())])
-        (self.run.folder / reports.REPORT).unlink(missing_ok=True)
+        for name in (reports.REPORT, findings.NAME):
+            (self.run.folder / name).unlink(missing_ok=True)
 
     def finish(self) -> None:
         """Mark the run as finished, unless it was stopped."""

@@ -15,6 +15,8 @@ _SHARE_KEPT = 0.01
 _SECONDS_KEPT_PER_RESULT = 3e-4
 # The turns are planned to take this much of the time that is left, since each overruns by a test or two.
 _SHARE_FOR_TURNS = 0.7
+# With `--triage`, a run in which something has failed leaves it this much.
+_SHARE_FOR_TRIAGE = 1 / 6
 _LEAST_PATIENCE = 3.0
 _POLL_SECONDS = 0.1
 
@@ -24,6 +26,7 @@ class Budget:
         self.seconds = seconds
         self.is_spent = False
         self._end = time.monotonic() + seconds * (1 - _SHARE_KEPT) - min(_SECONDS_KEPT, seconds / 4)
+        self._kept_for_triage = 0.0
         self._jobs = 0
         self._start_ups = 0.0
 
@@ -34,7 +37,7 @@ class Budget:
 
         def watch() -> None:
             while not left.wait(_POLL_SECONDS) and not work.is_set():
-                self.is_spent = time.monotonic() > self._end
+                self.is_spent = time.monotonic() > self._end - self._kept_for_triage
                 if self.is_spent or whole_run.is_set():
                     work.set()
 
@@ -47,6 +50,14 @@ class Budget:
             if work.is_set() and not self.is_spent:
                 whole_run.set()
 
+    def keep_time_for_triage(self) -> None:
+        self._kept_for_triage = self.seconds * _SHARE_FOR_TRIAGE
+
+    @property
+    def seconds_left(self) -> float:
+        """What is left for work, with the time for the reports already kept back."""
+        return self._end - time.monotonic()
+
     def count_job(self, start_up: float, results: int) -> None:
         """Learn from a job that has ended. `start_up` is the time that it spent outside its tests."""
         self._jobs += 1
@@ -58,7 +69,7 @@ class Budget:
 
         `waiting` has the seconds that each file takes, or infinity if it has never finished.
         """
-        time_left = (self._end - time.monotonic()) * slots * _SHARE_FOR_TURNS
+        time_left = (self._end - self._kept_for_triage - time.monotonic()) * slots * _SHARE_FOR_TURNS
         share = fair_share(time_left, waiting)
         if math.isinf(share):
             return None

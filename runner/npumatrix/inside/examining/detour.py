@@ -232,7 +232,7 @@ class Detour:
 
     def _written(self, operator: Operator, args: Any, kwargs: dict[str, Any]) -> list[Any]:
         values = operator.bind(args, kwargs)
-        written = []
+        written: list[Any] = []
         for argument in operator.arguments:
             if (argument.alias_info and argument.alias_info.is_write) or argument.name in _WRITTEN_IN_SECRET:
                 value = values[argument.name]
