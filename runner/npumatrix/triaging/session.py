@@ -233,7 +233,9 @@ class Triage:
             findings.write(self._run.folder, everything)
 
 
-def triage_after_run(run: Run, scope: Scope, host: Host, cache: Cache, options: RunOptions, seconds: float | None) -> None:
+def triage_after_run(
+    run: Run, scope: Scope, host: Host, cache: Cache, options: RunOptions, seconds: float | None
+) -> None:
     """Triage a run that has just ended or, unless that was asked for, only note what has changed since the last."""
     if not run.finished or not run.troubled or (seconds is not None and seconds <= 0):
         return
