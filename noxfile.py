@@ -65,7 +65,7 @@ def matrix(session: nox.Session) -> None:
 @nox.session(python=False, default=False)
 def nightly(session: nox.Session) -> None:
     """Run the branches' recent and patched tests, and the conformance suite, over every documented API."""
-    npumatrix(session, "run", "--config", str(ROOT / "nightly.toml"))
+    npumatrix(session, "run", "--config", str(ROOT / "nightly.toml"), "--triage")
 
 
 def add_pair(env: str) -> None:

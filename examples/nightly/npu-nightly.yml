@@ -38,7 +38,7 @@ jobs:
           echo "LAST_NIGHT=$(readlink -e "$HOME/npumatrix-results/latest")" >> "$GITHUB_ENV"
 
       - name: Run the matrix
-        run: exec npumatrix run -c nightly.toml --device npu --budget 6h --results "$RESULTS" $WAIVERS
+        run: exec npumatrix run -c nightly.toml --device npu --budget 6h --triage --results "$RESULTS" $WAIVERS
 
       - name: Summarise
         id: tonight

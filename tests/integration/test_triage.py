@@ -1,12 +1,10 @@
 """`triage`: origins by experiment, the commit, and what it must leave alone."""
 
-import json
-
 import pytest
 
 import npumatrix
 from support import real
-from support.project import commit, diff, git, wheel
+from support.project import commit, diff, wheel
 
 UPSTREAM = "".join(
     [
@@ -86,9 +84,9 @@ def test_each_origin_is_shown_and_no_outcome_changes(project):
         "test_once": "flaky",
         "test_by_turns": "flaky",
     }
-    assert "patches/test_a.py.patch" in json.dumps(found["test_patched"])
-    assert "@@ -16,7 +16,7 @@" in json.dumps(found["test_patched"])
-    assert "test/test_b.py::test_polluter" in json.dumps(found["test_victim"])
+    assert found["test_patched"]["patch"] == "patches/test_a.py.patch"
+    assert found["test_patched"]["hunk"] == "@@ -16,7 +16,7 @@"
+    assert found["test_victim"]["after"] == "test/test_b.py::test_polluter"
     assert (run.outcomes, (run.folder / "journal.jsonl").read_bytes()) == (outcomes, journal)
 
     # A second triage has nothing left to run.
@@ -123,13 +121,15 @@ def test_the_commit_is_named_for_a_failure_and_for_a_patch_that_stopped_applying
             patch(project, "test_b.py", "def test_other(): pass\n", "def test_b(): pass\n")
         commits.append(commit(branch))
 
-    untriaged = project.run(expect=3)
-    assert not any(cause.get("commit") for cause in untriaged.report["causes"])
-    assert commits[9][:7] in untriaged.stdout
+    # Without experiments, a commit is only suspected.
+    untriaged = found_in(project.run(expect=3))
+    assert [cause["commit"] for cause in untriaged.values()] == [None, None]
+    assert untriaged["test/test_b.py"]["suspects"] == [[commits[9], "change"]]
     found = found_in(project.call("triage", expect=3))
     assert (found["test_a"]["origin"], found["test_a"]["commit"]) == ("patch", commits[5])
-    assert "patches/helper.py.patch" in json.dumps(found["test_a"])
+    assert found["test_a"]["patch"] == "patches/helper.py.patch"
     assert (found["test/test_b.py"]["origin"], found["test/test_b.py"]["commit"]) == ("patch", commits[9])
+    assert found_in(project.run(expect=3))["test_a"]["commit"] == commits[5]
 
 
 def test_a_commit_is_not_blamed_for_what_a_package_did(project, tmp_path):
@@ -141,9 +141,8 @@ def test_a_commit_is_not_blamed_for_what_a_package_did(project, tmp_path):
         project.suite({}, defaults={"packages": [*project.defaults["packages"], str(package)]})
         run = project.run("--triage", "--budget", "5m", expect=version - 1)
 
-    (finding,) = json.loads((run.folder / "triage.json").read_text())
-    assert finding["onset"] == {"versions": [["dependency", "1.0", "2.0"]]}
-    assert git(project.root / "src", "rev-parse", "--short", "HEAD") not in json.dumps(found_in(run))
+    cause = found_in(run)["test_a"]
+    assert (cause["versions"], cause["commit"], cause["suspects"]) == ([["dependency", "1.0", "2.0"]], None, None)
 
 
 def test_what_has_changed_since_the_run_is_not_taken_for_chance(project):
@@ -153,7 +152,6 @@ def test_what_has_changed_since_the_run_is_not_taken_for_chance(project):
     triaged = project.call("triage", expect=1)
     assert "source src has changed since the run" in triaged.stderr
     assert found_in(triaged)["test_a"]["origin"] == "unknown"
-    assert "npumatrix merge" in project.run("--triage", "--shard", "1/2", expect=2).stderr
 
 
 ON_DEVICE = """

@@ -114,8 +114,6 @@ class RunRequest:
     def scope(self, say: tools.Say = lambda text: None) -> Scope:
         """Return the environments, suites and files to run."""
         selection = self._whole_selection
-        if self.triage and selection.shard:
-            raise UsageError("--triage needs the whole run. Run `npumatrix triage` after `npumatrix merge`.")
         scope = Scope.of(self.matrix, selection)
         local_work.focus(scope, say)
         scope.keep_suites_with_wanted_apis()

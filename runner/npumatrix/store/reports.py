@@ -104,6 +104,7 @@ class CauseEntry(Struct, kw_only=True):
     commit: str | None = None
     subject: str | None = None
     between: tuple[str, str] | None = None
+    suspects: tuple[tuple[str, str], ...] | None = None
     versions: tuple[tuple[str, str, str], ...] | None = None
 
 

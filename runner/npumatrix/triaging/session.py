@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property, partial
 
 from npumatrix.base import stopping, tools
 from npumatrix.base.cache import Cache
@@ -29,7 +30,7 @@ from npumatrix.triaging.lab import Lab, file_of
 from npumatrix.triaging.replanning import Replanner
 from npumatrix.triaging.sampling import Sample
 from npumatrix.verdict import status
-from npumatrix.verdict.causes import grouping
+from npumatrix.verdict.causes import earlier, listing
 from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.changes import baseline
 
@@ -82,17 +83,25 @@ class Triage:
         self._stored: dict[str, list[Finding]] = defaultdict(list)
         for finding in findings.read(run.folder):
             self._stored[finding.cause].append(finding)
-        self._earlier = _run_before(run)
-        self._changes = Changes(run, self._earlier, self._replanner) if self._earlier else None
         self._samples: dict[Sample, _Urgency] = {}
         self._waiting: dict[Batch, list[_Search]] = defaultdict(list)
         self._ranks: dict[Batch, tuple[_Urgency, float]] = {}
         self._warnings: set[str] = set()
         self._experiments = 0
+        self._once = tools.Once()
+
+    @cached_property
+    def _changes(self) -> Changes | None:
+        """None if there is no run to compare with. Reading one is slow, and only a new cause needs it."""
+        try:
+            before, _ = baseline.previous(self._run, Results(self._run.folder.parent))
+        except UsageError:
+            return None
+        return Changes(self._run, before, self._replanner) if before.header.origin != "import" else None
 
     def note_changes(self, seconds: float | None) -> None:
         """Store what has changed for each new cause, and run nothing. A server may have to be asked for commits."""
-        if self._changes:
+        if Results(self._run.folder.parent).before(self._run.folder):
             with suppress(StoppedError), Budget(seconds or _LEAST_SECONDS).enforced():
                 self._choose_causes()
                 self._save()
@@ -106,15 +115,10 @@ class Triage:
         try:
             with closing(self._host), suppress(StoppedError), budget.enforced():
                 self._choose_causes()
-                self._say(
-                    for_reader(
-                        "triage: causes to look into: {count}, within {seconds} s",
-                        count=len(self._samples),
-                        seconds=round(budget.seconds),
-                    )
-                )
                 for sample in self._samples:
                     self._widen(sample)
+                count, limit = sum(not sample.is_complete for sample in self._samples), round(budget.seconds)
+                self._say(for_reader("triage: causes to try: {count}, within {seconds} s", count=count, seconds=limit))
                 self._work(workers)
         finally:
             self._save()
@@ -124,36 +128,50 @@ class Triage:
             )
 
     def _choose_causes(self) -> None:
-        old = {cause.id for cause in grouping.group(self._earlier.troubled)} if self._earlier else set()
-        known = status.known(self._run)
-        for cause in grouping.group(self._run.troubled):
-            if any(finding.is_complete for finding in self._stored[cause.id]):
+        causes = listing.from_text(self._run)
+        since, known = earlier.first_runs(self._run, causes), status.known(self._run)
+        for cause in causes:
+            stored = self._stored[cause.id]
+            if stored and all(finding.is_complete for finding in stored):
                 continue
-            is_new = self._changes is not None and cause.id not in old
-            if is_new or cause.origin == "unknown":
-                sample = Sample(cause, self._lab, self._first_onset if is_new else lambda _: Onset())
-                is_waived = all(map(known.covers, cause.tests))
-                self._samples[sample] = _Urgency.WAIVED if is_waived else _Urgency.NEW if is_new else _Urgency.OLD
+            cause = replace(cause, since=since.get(cause.id, ""), waived=sum(map(known.covers, cause.tests)))
+            sample = Sample(cause, self._lab, partial(self._first_onset, cause))
+            self._samples[sample] = (
+                _Urgency.NEW if cause.is_new else _Urgency.WAIVED if cause.is_known else _Urgency.OLD
+            )
 
-    def _first_onset(self, failure: Result) -> Onset:
-        assert self._changes is not None
-        return self._changes.without_experiments(failure) if self._changes.covers(failure) else Onset()
+    def _first_onset(self, cause: Cause, failure: Result) -> Onset:
+        """Return what is known of an onset without experiments. An old cause keeps that of its first night."""
+        if cause.since:
+            found = {each.onset for each in self._findings_of(cause.since) if each.cause == cause.id}
+            return found.pop() if len(found) == 1 else Onset()
+        if self._changes and self._changes.covers(failure):
+            return self._changes.without_experiments(failure)
+        return Onset()
 
-    def _steps(self, inquiry: Inquiry, cause: Cause, urgency: _Urgency) -> Steps[None]:
+    def _findings_of(self, run: str) -> list[Finding]:
+        def read() -> list[Finding]:
+            with suppress(UsageError):
+                return findings.read(self._run.folder.parent / run)
+            return []
+
+        return self._once(run, read)
+
+    def _steps(self, inquiry: Inquiry, cause: Cause) -> Steps[None]:
         if cause.origin == "unknown":
             yield from origins.find(inquiry, self._lab)
         inquiry.is_judged = True
         has_onset = inquiry.origin != "flaky" and cause.origin != "aftermath"
         if not has_onset:
             inquiry.onset = Onset()
-        elif urgency is _Urgency.NEW and self._changes and self._changes.covers(inquiry.failure):
+        elif not cause.since and self._changes and self._changes.covers(inquiry.failure):
             yield from onsets.find(inquiry, self._changes)
         inquiry.is_closed = True
 
     def _widen(self, sample: Sample) -> None:
         urgency = self._samples[sample]
         for inquiry in sample.take_more():
-            self._advance(_Search(inquiry, sample, self._steps(inquiry, sample.cause, urgency), urgency), None)
+            self._advance(_Search(inquiry, sample, self._steps(inquiry, sample.cause), urgency), None)
 
     def _advance(self, search: _Search, trial: Trial | None) -> None:
         with suppress(StopIteration):
@@ -253,11 +271,3 @@ def triage_after_run(
 def _progress(found: Sequence[Finding]) -> tuple[int, int]:
     """Tell how far a triage got with a cause, so that a shorter one does not undo it."""
     return sum(finding.origin != "unknown" for finding in found), sum(len(finding.tried) for finding in found)
-
-
-def _run_before(run: Run) -> Run | None:
-    try:
-        earlier, _ = baseline.previous(run, Results(run.folder.parent))
-    except UsageError:
-        return None
-    return earlier if earlier.header.origin != "import" else None

@@ -24,7 +24,8 @@ def what_next(contents: Contents) -> str:
     if causes:
         if contents.is_of_one_file or not causes[0].tests[0].failed:
             return ""
-        is_unsorted = any(cause.origin == "unknown" for cause in causes) and not findings.read(run.folder)
+        is_triaged = any(finding.tried for finding in findings.read(run.folder))
+        is_unsorted = any(cause.origin == "unknown" for cause in causes) and not is_triaged
         if is_unsorted and run.header.origin != "import":
             return _about(run, "triage")
         _, first_listed = next(contents.under_headings(causes))
