@@ -155,7 +155,7 @@ def test_what_has_changed_since_the_run_is_not_taken_for_chance(project):
 
 
 ON_DEVICE = """
-    import subprocess, sys, pytest, torch
+    import torch
     x = torch.tensor([[0.25, 0.5], [0.625, 0.75]])
     def same(call): torch.testing.assert_close(call(x.npu()).cpu(), call(x.clone()))
     def test_wrong(): same(lambda x: (x + 1).cosh_().t().sum(0))

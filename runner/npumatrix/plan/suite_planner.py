@@ -100,7 +100,7 @@ class SuitePlanner:
     def lay_out(self) -> Layout:
         """Fetch and patch the suite's source, for a caller that already knows which tests it wants."""
         blueprint = assembly.assemble(self._checkouts, self._name, self._suite, self._env).blueprint
-        tree = self._checkouts.tree(blueprint, user=self._env, label=self._label())
+        tree = self._checkouts.tree(blueprint, user=self._env, label=assembly.label(self._suite, self._env))
         failures = PatchFailures(tree, PythonFiles(tree.root))
         return Layout(blueprint, self._setting(tree, failures, ()), failures)
 

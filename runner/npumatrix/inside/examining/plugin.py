@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection, Generator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 
 # Bound now, since a test may replace it in `time`.
 from time import monotonic
@@ -44,7 +44,9 @@ class ExaminingPlugin:
         self._channel = channel
         self._collection = collection
         self._running = running
-        self._during_import = ExitStack()
+        # The detour of the run that is to come, and the context that it is entered in.
+        self._detour: Detour | None = None
+        self._entered = ExitStack()
         # What the device has computed, or may have, before the first test.
         self._before_tests: set[str] = set()
 
@@ -53,18 +55,18 @@ class ExaminingPlugin:
             chip.import_torch()
             # The device's kernels must be in place before some are overridden.
             sys.modules["torch"].npu.init()
-            self._before_tests = self._during_import.enter_context(_detour()).out_of_reach
+            self._before_tests = self._entered.enter_context(_detour()).out_of_reach
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         # So no test follows one that came before it in the run, and that may be why it failed.
         session.items.reverse()
-        self._during_import.close()
+        self._entered.close()
         if not self._is_cpu_first and chip.is_started() and Allocations(sys.modules["torch"].npu).count():
             self._before_tests = {wire.THE_IMPORT}
 
     def pytest_sessionfinish(self) -> None:
-        self._during_import.close()
+        self._entered.close()
         if self._is_cpu_first:
             self._channel.send(wire.RanOnCpu(self._file, None, sorted(self._before_tests)))
 
@@ -72,18 +74,34 @@ class ExaminingPlugin:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         test = next(test for test in self._collection.mine if test.item is item)
         if self._is_cpu_first:
-            with _detour() as detour:
-                handled = yield
+            detour = self._detour = _detour()
+            handled = yield
             self._report_on_cpu(test, self._running.last_result, detour)
         else:
             handled = yield
             if self._fails_every_time(test) and chip.is_started():
-                with _detour() as detour:
-                    result = self._run_again(test)
-                self._report_on_cpu(test, result, detour)
+                detour = _detour()
+                self._report_on_cpu(test, self._run_again(test, detour), detour)
         return handled
 
-    def _run_again(self, test: Test) -> wire.TestEnded:
+    # Both lie within the hooks of global_state.py, which would take the detour for something that a test left behind.
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self) -> Wrapper:
+        detour, self._detour = self._detour, None
+        if detour:
+            self._entered.enter_context(detour)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self) -> Wrapper:
+        try:
+            return (yield)
+        finally:
+            with suppress(RuntimeError):  # The test has taken the mode off torch's stack.
+                self._entered.close()
+
+    def _run_again(self, test: Test, detour: Detour | None = None) -> wire.TestEnded:
+        self._detour = detour
         return self._running.run_again(test, nullcontext(), lambda _: None)
 
     def _fails_every_time(self, test: Test) -> bool:
@@ -103,8 +121,7 @@ class ExaminingPlugin:
         """Return an operator without which the test passes, or None if the device is not shown to be at fault."""
 
         def passes(on_cpu: Collection[str], announce: Callable[[str], None] | None = None) -> bool:
-            with _detour(on_cpu, announce):
-                return self._run_again(test).outcome == "passed"
+            return self._run_again(test, _detour(on_cpu, announce)).outcome == "passed"
 
         def announce(operator: str) -> None:
             # If the process dies now, this is the last word. No mode sees a composite operator begin.
