@@ -6,6 +6,7 @@ import pytest
 
 from npumatrix.api import reading
 from npumatrix.api.waiving import waive
+from npumatrix.inside.channel import shorten
 from npumatrix.inside.testing.disabled import DisabledTests
 from npumatrix.plan.choosing.disabled import read_lists
 from npumatrix.report import bug_report, disabled_list, explanation, tasks
@@ -125,6 +126,18 @@ def test_cann_names_the_operator_whichever_test_called_it():
     ]
     assert "not implemented for DT_INT16" in causes[0].summary
     assert "Kernels.cpp" not in causes[0].summary
+
+
+def test_a_message_whose_traceback_was_cut_out_goes_by_its_beginning():
+    def without_kernel(operator):
+        error = f"NotImplementedError: Could not run '{operator}' with arguments from the 'Sparsenpu' backend.\n"
+        return result("test_x", "failed", message=shorten(traced(error + "\nCPU: registered" * 2000, "test_x: f()")))
+
+    causes = grouping.group(map(without_kernel, ["aten::mv", "aten::mm"]))
+    assert [(cause.origin, cause.culprit.operator) for cause in causes] == [
+        ("limit", "aten::mv"),
+        ("limit", "aten::mm"),
+    ]
 
 
 def test_a_child_that_dies_is_not_called_a_wrong_result():
@@ -303,7 +316,9 @@ def test_the_disabled_list_disables_the_limits_and_nothing_else(write):
     )
     table = table_of([limited, with_parameters, of_operator("roll")])
     disabled = DisabledTests(read_lists(["list.json"], lambda _: write(table).encode()), "Ascend910B3")
-    assert disabled.entry_of(limited.id).group.reason == "aclnnRoll: Tensor x not implemented for DT_INT16"
+    assert (
+        disabled.entry_of(limited.id).group.reason == "aclnnRoll failed: EZ1001: Tensor x not implemented for DT_INT16"
+    )
     assert not disabled.entry_of(of_operator("roll").id)
     assert not disabled.entry_of("test_a.py::T::test_x[b]")
     by_name = write is disabled_list.by_name

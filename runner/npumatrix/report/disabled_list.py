@@ -7,7 +7,7 @@ from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
 from npumatrix.report import wording
-from npumatrix.verdict.causes import identity, origins
+from npumatrix.verdict.causes import grouping
 from npumatrix.verdict.causes.listing import causes_of
 from npumatrix.verdict.cells.table import Table
 
@@ -49,7 +49,7 @@ def _limited(table: Table) -> Iterator[tuple[TestId, str]]:
         if cause.origin == "limit":
             for test in cause.tests:
                 if test.failed and test.id != test.file:
-                    yield TestId.parse(test.id), origins.reason_of_limit(identity.failures_of(test)[0].summary)
+                    yield TestId.parse(test.id), grouping.summary_of(test)
 
 
 def _one_a_line(entries: Mapping[str, object], indent: str) -> str:

@@ -53,7 +53,7 @@ def digest(*parts: str) -> str:
 def summary_of(test: Result) -> str:
     """Return one line on why a test failed: its first line, unless the error that matters comes later."""
     failure = symptoms.main_failure(test)
-    error = symptoms.death_of_child(test) or origins.without_place(failure.summary)
+    error = symptoms.death_of_child(test) or origins.in_brief(failure.summary)
     is_first = failure is identity.failures_of(test)[0]
     if test.code or (is_first and not failure.is_wrapped and error == failure.summary):
         return headline(message_of(test)) or tr("no message")

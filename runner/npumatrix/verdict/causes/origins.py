@@ -3,7 +3,6 @@
 import re
 from typing import NamedTuple
 
-from npumatrix.base.text import headline
 from npumatrix.store.findings import Culprit, Origin
 
 
@@ -78,7 +77,9 @@ _CANN_REASON = re.compile(r"\bE[A-Z0-9]\d{4}: .*")
 # Dtypes, the names of arguments, and the numbers by which CANN counts its calls.
 _VARIABLE_PART = re.compile(r"DT_\w+|\[[^\]]*\]|\d+")
 _LONGEST_REASON = 80
-_ADVICE = re.compile(r"(?:,? should be in dtype support|,? but supported list| This could be because| ?\[ERROR\]).*")
+_ADVICE = re.compile(
+    r"(?:, should be in dtype support list|,? but supported list| This could be because| \[ERROR\] ).*"
+)
 _PLACE_IN_TORCH_NPU = re.compile(r"\S+:\S+\.(?:cpp|h|csv):(?:#|\d+) (?=\w+ function error)")
 
 
@@ -111,12 +112,12 @@ def of_refusal(error: str) -> Symptom | None:
     return None
 
 
-def reason_of_limit(error: str) -> str:
-    """Return a refusal in few words, as in "aclnnRoll: Tensor x not implemented for DT_INT16"."""
+def in_brief(error: str) -> str:
+    """Return an error of torch_npu's without its preamble and advice: "aclnnRoll failed: EZ1001: Tensor x not ..."."""
     named, reason = _CANN_CALL.search(error), _CANN_REASON.search(error)
     if named and reason:
-        error = f"{named['operator']}: {reason[0].partition(': ')[2]}"
-    return headline(_ADVICE.sub("", without_place(error)))
+        error = f"{named['operator']} failed: {reason[0]}"
+    return _ADVICE.sub("", without_place(error))
 
 
 def _reason(error: str) -> str:

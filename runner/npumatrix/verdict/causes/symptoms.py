@@ -27,6 +27,7 @@ _BUILT_IN_TYPE = re.compile(r"'(?:NoneType|bool|int|float|complex|str|bytes|tupl
 _DTYPE = re.compile(r"torch\.(?:bool|(?:u?int|b?float|complex)\d\w*)")
 _FIRST_VALUE = re.compile(r"""[#(\['"]|(?<!Error) : |\bE[A-Z0-9]\d{4}: """)
 _EXIT_CODE_OF_CHILD = re.compile(r"(?:Expected zero exit code|exit code of -?\d+,) but got (-?\d+)")
+_LEFT_OUT = re.compile(r"\n\[\d+ characters left out\]\n")
 _PASSES_ON = re.compile(r"\(\s*\*args\b|^raise(?: \w+)?$")
 
 
@@ -49,6 +50,9 @@ def of(test: Result) -> Symptom:
 def main_failure(test: Result) -> Failure:
     """Return the failure that a test is grouped by: its first, except that a limit must not hide a fault."""
     failures = identity.failures_of(test)
+    # The middle of a long message is left out, and with it the traceback. What follows is then the end of some error.
+    if not failures[0].frames and (cut := _LEFT_OUT.search(test.message)):
+        failures = identity.failures_in(test.message[: cut.start()])
     if len(failures) > 1:
         for failure in failures:
             refusal = origins.of_refusal(failure.summary)
