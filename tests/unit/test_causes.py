@@ -140,6 +140,16 @@ def test_a_message_whose_traceback_was_cut_out_goes_by_its_beginning():
     ]
 
 
+def test_a_failed_build_goes_by_the_reason_that_its_tool_gave():
+    def blocked(file, reason):
+        message = f"installing packages failed with status 2:\nUsing Python 3.11\n  {reason}"
+        return result("", "error", file=file, phase="environment", message=message)
+
+    causes = grouping.group([blocked("a.py", "dns error"), blocked("b.py", "dns error"), blocked("c.py", "disk full")])
+    assert [(cause.origin, len(cause.tests)) for cause in causes] == [("environment", 2), ("environment", 1)]
+    assert causes[1].summary == "installing packages failed with status 2: disk full"
+
+
 def test_a_child_that_dies_is_not_called_a_wrong_result():
     error = "AssertionError: Scalars are not equal!\n\nExpected zero exit code but got -6 for pid: 9"
     (cause,) = grouping.group([failed("test_a", error), failed("test_b", error)])

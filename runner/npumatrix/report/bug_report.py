@@ -7,7 +7,9 @@ from npumatrix.messages import parts
 from npumatrix.messages.translation import speaking, tr
 from npumatrix.report import markdown, tasks, wording
 from npumatrix.report.contents import at_most
+from npumatrix.store.events import Result
 from npumatrix.store.run import Run
+from npumatrix.verdict.causes import symptoms
 from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.cells.cell import message_of
 
@@ -26,15 +28,15 @@ def render(run: Run, cause: Cause, language: str) -> str:
 
 def _paragraphs(run: Run, cause: Cause) -> Iterator[str]:
     subject = cause.culprit.operator or "".join(cause.apis[:1])
-    title = headline(one_line(parts.titled(subject, cause.summary) if subject else cause.summary), _WIDEST_TITLE)
-    yield f"# {markdown.text(title)}"
+    title = cause.summary if subject in cause.summary else parts.titled(subject, cause.summary)
+    yield f"# {markdown.text(headline(one_line(title), _WIDEST_TITLE))}"
     yield "\n".join(f"- {fact}" for fact in _facts(run, cause))
     yield from markdown.bullets(tr("## Versions"), [_versions(run, env) for env in cause.envs])
     if command := tasks.command(run, cause):
         yield from (tr("## To reproduce"), markdown.block(command))
-    yield from (tr("## Error"), _excerpt(message_of(cause.tests[0])))
-    tests = at_most(list(dict.fromkeys(test.id for test in cause.tests)), _MOST_TESTS)
-    yield from markdown.bullets(tr("## Tests"), list(map(markdown.code, tests)))
+    yield from (tr("## Error"), _excerpt(cause.tests[0]))
+    tests = dict.fromkeys(test.id for test in cause.tests)
+    yield from markdown.bullets(tr("## Tests"), list(map(markdown.code, tests)), _MOST_TESTS)
 
 
 def _facts(run: Run, cause: Cause) -> Iterator[str]:
@@ -69,10 +71,10 @@ def _pairs(versions: Mapping[str, str]) -> str:
     return parts.with_commas(markdown.code(f"{name} {version}") for name, version in versions.items() if version)
 
 
-def _excerpt(message: str) -> str:
-    """Return the start and the end of a message as a block of code. The error is at one of them."""
-    lines = [line[:_WIDEST_LINE] for line in printable(message).strip().splitlines()]
+def _excerpt(test: Result) -> str:
+    """Return a test's message as a block of code. Of a long one: its start, its innermost error and its end."""
+    lines = printable(message_of(test)).strip().splitlines()
     if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = ["..."]
+        lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = ["...", one_line(symptoms.main_failure(test).summary), "..."]
     # No line can end a block that is indented, as a line of backticks would end a fenced one.
-    return "\n".join(f"    {line}".rstrip() for line in lines)
+    return "\n".join(f"    {line[:_WIDEST_LINE]}".rstrip() for line in lines)

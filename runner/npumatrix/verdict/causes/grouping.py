@@ -52,6 +52,8 @@ def digest(*parts: str) -> str:
 
 def summary_of(test: Result) -> str:
     """Return one line on why a test failed: its first line, unless the error that matters comes later."""
+    if test.phase in symptoms.PHASES_OF_TOOLS and test.troubled:
+        return headline(symptoms.failure_of_tool(test))
     failure = symptoms.main_failure(test)
     error = symptoms.death_of_child(test) or origins.in_brief(failure.summary)
     is_first = failure is identity.failures_of(test)[0]

@@ -10,11 +10,12 @@ from pathlib import PurePosixPath
 from npumatrix.messages import testing
 from npumatrix.store.events import CRASHES, Result
 from npumatrix.store.findings import Culprit
-from npumatrix.verdict.causes import aftermath, identity, operators, origins
+from npumatrix.verdict.causes import aftermath, identity, masking, operators, origins
 from npumatrix.verdict.causes.identity import Failure
 from npumatrix.verdict.causes.origins import Symptom
 from npumatrix.verdict.causes.tracebacks import EXCEPTION, StackFrame
 
+PHASES_OF_TOOLS = ("environment", "source")
 _ASSERTION = re.compile(r"AssertionError|assert |Failed")
 _OTHER_CHECK = re.compile(r"[\w.]*(?:Mismatch|Gradcheck)Error")
 _WRONG_VALUES = re.compile(r"(?:Tensor-likes|Scalars|Arrays) are (not (?:close|equal))|Not (equal to tolerance)")
@@ -61,6 +62,12 @@ def main_failure(test: Result) -> Failure:
     return failures[0]
 
 
+def failure_of_tool(test: Result) -> str:
+    """Say why a build or a fetch failed. Our words come first, and uv's or git's reason ends their output."""
+    first, *output = test.message.strip().splitlines() or [""]
+    return f"{first} {output[-1].strip()}" if output and first.endswith(":") else first
+
+
 def death_of_child(test: Result) -> str:
     """Say how a process of a distributed test ended, if it quoted no error. torch words that as a comparison."""
     if "Scalars are not equal" in main_failure(test).error and (found := _EXIT_CODE_OF_CHILD.search(test.message)):
@@ -75,8 +82,8 @@ def _of_the_run(test: Result, failure: Failure) -> Symptom | None:
     if test.phase == "patch":
         patch = (test.values or {}).get("patch", "")
         return Symptom((test.phase, patch or failure.error), "patch", Culprit(patch=patch))
-    if test.phase in ("environment", "source"):
-        return Symptom((test.phase, failure.error), "environment")
+    if test.phase in PHASES_OF_TOOLS:
+        return Symptom((test.phase, masking.of_error(failure_of_tool(test))), "environment")
     if test.outcome == "not-run":
         return Symptom((test.outcome, failure.error))
     return None
