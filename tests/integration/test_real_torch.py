@@ -151,6 +151,15 @@ def test_the_bundled_tests_prove_the_default_matrix_and_its_nine_refusals(tmp_pa
     assert (statuses.count("pass"), statuses.count("unsupported"), statuses.count("unproven")) == (17, 9, 0)
 
 
+def test_the_readme_shows_what_its_example_prints(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("readme") / "my project", real.variables(tmp_path_factory))
+    project.call("init")
+    project.write("test_looks_green.py", (ROOT / "examples/test_looks_green.py").read_text())
+    english = project.run("--device", "sim", "--env", real.OLDEST, "test_looks_green.py").stdout
+    for page, printed in (("README.md", english), ("README.zh.md", project.call("report", "--lang", "zh").stdout)):
+        assert printed.startswith((ROOT / page).read_text().partition("```text\n")[2].partition("```")[0] or "none")
+
+
 def test_the_real_wheel_imports_on_the_stand_in_host_and_the_probe_refuses_it(tmp_path_factory, ascend):
     files = {"test_a.py": "def test_never(): pass\n"}
     project = real.project(tmp_path_factory, files, pairs=[real.OLDEST], device="auto")

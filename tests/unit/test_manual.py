@@ -14,7 +14,8 @@ BLOCK = re.compile(r"^```.*?^```$", re.DOTALL | re.MULTILINE)
 
 
 def blocks_without_comments(text):
-    return [re.sub(r" +# .*", "", block) for block in BLOCK.findall(text)]
+    """A block of `text` is output, which is in the language of its page."""
+    return [re.sub(r" +# .*", "", block) for block in BLOCK.findall(text) if not block.startswith("```text")]
 
 
 def inline_commands(text):
