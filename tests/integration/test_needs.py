@@ -116,3 +116,10 @@ def test_a_run_tests_the_named_wheel_with_its_sources_packages(project, toy_pair
     assert run.outcomes == {"test_a": "passed"}
     assert "asks for /gone/gone-1-py3-none-any.whl, which was not installed" in run.stdout
     assert hashlib.sha256(candidate.read_bytes()).hexdigest() in (run.folder / "report.json").read_text()
+
+
+def test_a_suites_shell_has_the_packages_that_its_source_asks_for(project, tmp_path):
+    wheel(tmp_path / "wheels", "asked_for", "1", {"asked_for.py": ""})
+    project.suite({"test/test_a.py": "", "test/requirements.txt": "asked_for\n"}, tests=["test"])
+    shell = ("shell", "one", "--suite", "main", "--", "python", "-c", "import asked_for; print('found')")
+    assert "found" in project.call(*shell, UV_FIND_LINKS=str(tmp_path / "wheels")).stdout

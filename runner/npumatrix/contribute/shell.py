@@ -16,6 +16,7 @@ from npumatrix.execute.hosts import LocalHost
 from npumatrix.execute.steps import choose_devices
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.plan.scope import Scope
+from npumatrix.plan.trees import requirements
 from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import Event, Log, Notice, Selection
 
@@ -67,7 +68,8 @@ def _in_workspace(setting: JobSetting, config: Config, cache: Cache, suite_name:
     workspace = Workspace(checkouts, cache, env, suite_name)
     workspace.open(reset=reset)
     site_patches = tuple(checkouts.patches(suite.patches, SITE_PACKAGES, env))
-    return replace(setting, suite=suite, root=workspace.root, site_patches=site_patches)
+    recipe = requirements.recipe_for(suite, setting.recipe, checkouts)
+    return replace(setting, recipe=recipe, suite=suite, root=workspace.root, site_patches=site_patches)
 
 
 def _launch(allocation: Allocation, folder: Path) -> Launch:
