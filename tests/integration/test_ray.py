@@ -72,6 +72,8 @@ class TestOnACluster:
         assert {line["host"] for line in resumed.lines} == {"node-a", "node-b"}
         assert all(len(line["chips"]) == 1 and (resumed.folder / line["log"]).exists() for line in resumed.lines)
         assert "[node-a] " in (resumed.folder / "debug.log").read_text()
+        triaged = project.call("triage", "--ray", cluster.address, expect=1)
+        assert [cause["origin"] for cause in triaged.report["causes"]] == ["test"], triaged.stderr
 
     def test_a_job_goes_to_the_node_that_has_its_venv(self, project, cluster):
         matrix = project.root / "matrix.toml"

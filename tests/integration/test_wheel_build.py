@@ -46,7 +46,7 @@ def prepared(run):
     return next(line for line in lines if line["event"] == "prepared")
 
 
-def test_the_wheel_is_built_once_for_each_commit(project, code):
+def test_the_wheel_is_built_once_for_each_commit_and_triage_builds_those_between(project, code):
     configure(project)
     first = project.run()
     assert prepared(first)["torch_npu_commit"] == git(code, "rev-parse", "HEAD")
@@ -54,8 +54,11 @@ def test_the_wheel_is_built_once_for_each_commit(project, code):
 
     project.write("code/torch_npu/__init__.py", "ANSWER = 41\n")
     regression = commit(code)
-    second = project.run(expect=1)
-    assert (second.outcomes, prepared(second)["torch_npu_commit"]) == ({"test_answer": "failed"}, regression)
+    project.write("code/README", "")
+    newest = commit(code)
+    second = project.run("--triage", expect=1)
+    assert (second.outcomes, prepared(second)["torch_npu_commit"]) == ({"test_answer": "failed"}, newest)
+    assert [cause["commit"] for cause in second.report["causes"]] == [regression]
 
 
 def test_the_command_runs_in_a_checkout_with_torch_and_cann_and_is_logged(project, code, ascend):

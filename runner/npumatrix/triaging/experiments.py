@@ -49,13 +49,16 @@ class Trial:
         return self.result is not None and self.result.outcome == "passed"
 
     def shows(self, failure: Result) -> bool:
+        if self.result and self.result.phase == "patch" and _failed_patch(failure):
+            return _failed_patch(self.result) == _failed_patch(failure)  # in whichever hunk
         return self.result is not None and has_same_error(self.result, failure)
 
     def is_mute_on(self, failure: Result) -> bool:
         """Whether something else kept the test from showing this failure, or its absence."""
         if self.result is None or self.shows(failure):
             return False
-        return self.result.could_not_run and failure.phase != "patch"
+        # Whatever else is wrong with a file, its patch has applied by then.
+        return self.result.could_not_run and not (failure.phase == "patch" and self.result.phase == "collection")
 
 
 Steps = Generator[Experiment, Trial, T]
@@ -77,6 +80,10 @@ class Inquiry:
 
     def judge(self, origin: Origin, culprit: Culprit | None = None) -> None:
         self.origin, self.culprit, self.is_judged = origin, culprit or Culprit(), True
+
+
+def _failed_patch(result: Result) -> str:
+    return (result.values or {}).get("patch", "") if result.phase == "patch" else ""
 
 
 def has_same_error(result: Result, failure: Result) -> bool:

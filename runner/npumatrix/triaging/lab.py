@@ -13,7 +13,7 @@ from npumatrix.base import tools
 from npumatrix.base.errors import SetupError, message_of
 from npumatrix.base.text import headline
 from npumatrix.execute.hosts import Host
-from npumatrix.messages import testing
+from npumatrix.messages import Message, testing
 from npumatrix.plan.jobs import FilePart, Job, JobSetting
 from npumatrix.plan.suite_planner import Layout
 from npumatrix.sources.diffs import Patch, PatchError, targets_of
@@ -121,8 +121,12 @@ class Lab:
                 )
         except (PatchError, SetupError) as error:
             phase: Phase = "patch" if isinstance(error, PatchError) else "source"
-            events = [Blocked(*file_of(first), "error", phase, message_of(error).text)]
+            why = message_of(error)
+            events = [Blocked(*file_of(first), "error", phase, why.text, code=why.code, values=why.values)]
         self._require_same_environment(first.env)
+        for event in () if experiment.commits or experiment.wheel else events:
+            if isinstance(event, Blocked) and event.phase != "patch":  # It says nothing about the test.
+                raise SetupError(Message(event.message, event.code, event.values))
         return list(_trials(failures, events))
 
     def _require_same_environment(self, env: str) -> None:
@@ -190,7 +194,8 @@ class Lab:
         """A test that passes with another package, wheel or CANN would be taken for a flaky one."""
 
         def parts_of(build: Prepared) -> set[str]:
-            return {*build.packages, f"CANN {build.cann} {build.cann_ops}", f"torch_npu {build.torch_npu_sha256[:12]}"}
+            wheel = build.torch_npu_commit or build.torch_npu_sha256  # One commit's builds may differ in their bytes.
+            return {*build.packages, f"CANN {build.cann} {build.cann_ops}", f"torch_npu {wheel[:12]}"}
 
         alike = [then for then in self._run.prepared[now.env] if then.requirements == now.requirements]
         if alike and (differences := min((parts_of(now) ^ parts_of(then) for then in alike), key=len)):
@@ -218,7 +223,9 @@ def _trials(failures: Sequence[Result], events: Sequence[Event]) -> Iterator[Tri
     results: dict[str, Result] = {}
     for event in events:
         if isinstance(event, Blocked):
-            event = Result(event.env, event.suite, file, file, event.outcome, event.message, event.phase)
+            event = Result(
+                event.env, event.suite, file, file, event.outcome, event.message, event.phase, values=event.values
+            )
         if isinstance(event, Result) and event.code != testing.NOT_COLLECTED_AGAIN.code:
             results[event.id] = combine(results[event.id], event) if event.id in results else event
     examined = {event.id: event for event in events if isinstance(event, Examined)}

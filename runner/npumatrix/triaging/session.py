@@ -52,6 +52,12 @@ class _Urgency(IntEnum):
     OLD = 1
     WAIVED = 2
 
+    @classmethod
+    def of(cls, cause: Cause) -> "_Urgency":
+        if cause.is_known:
+            return cls.WAIVED
+        return cls.NEW if cause.is_new else cls.OLD
+
 
 @dataclass(eq=False)
 class _Search:
@@ -136,9 +142,7 @@ class Triage:
                 continue
             cause = replace(cause, since=since.get(cause.id, ""), waived=sum(map(known.covers, cause.tests)))
             sample = Sample(cause, self._lab, partial(self._first_onset, cause))
-            self._samples[sample] = (
-                _Urgency.NEW if cause.is_new else _Urgency.WAIVED if cause.is_known else _Urgency.OLD
-            )
+            self._samples[sample] = _Urgency.of(cause)
 
     def _first_onset(self, cause: Cause, failure: Result) -> Onset:
         """Return what is known of an onset without experiments. An old cause keeps that of its first night."""
@@ -257,6 +261,8 @@ def triage_after_run(
     """Triage a run that has just ended or, unless that was asked for, only note what has changed since the last."""
     if not run.finished or not run.troubled or (seconds is not None and seconds <= 0):
         return
+    if scope.is_local_work and not options.triage:
+        return  # A contributor knows what has changed, and is waiting.
     try:
         triage = Triage(run, scope, host, cache)
         if options.triage:
