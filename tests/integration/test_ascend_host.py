@@ -239,4 +239,3 @@ def test_shell_has_cann_and_a_chip(project, ascend):
     project.suite({"test_a.py": PASSING})
     script = "import os, sys, tbe; print(os.environ['ASCEND_RT_VISIBLE_DEVICES']); sys.exit(7)"
     assert project.call("shell", "one", "--", "python", "-c", script, expect=7).stdout == "0\n"
-    assert "--suite or --set" in project.call("shell", "one", "--reset", "--", "true", expect=2).stderr

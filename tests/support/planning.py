@@ -9,7 +9,6 @@ from npumatrix.plan import local_work, planner, preview
 from npumatrix.plan.past import Past
 from npumatrix.plan.scope import Scope
 from npumatrix.plan.suite_planner import Plan
-from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import FORMAT, Column, Planned, Selection, Started
 from npumatrix.store.results import now
 
@@ -68,4 +67,4 @@ class Planner:
         recipes = {env: Recipe.of(scope.config, env, device) for env in scope.envs}
         columns = dict.fromkeys(scope.envs, Column(device))
         header = Started(FORMAT, "id", now(), "0", "run", columns, scope.suite_plans(), selection=scope.selection)
-        return scope, header, recipes, {}, Checkouts(scope.config, cache, overlays=scope.overlays)
+        return scope, header, recipes, {}, scope.checkouts(cache)

@@ -10,15 +10,19 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from npumatrix.base import tools
+from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError, UsageError
 from npumatrix.base.language import for_reader
 from npumatrix.base.locks import is_held
 from npumatrix.base.redaction import redactor
 from npumatrix.config.models import Config
 from npumatrix.config.project import Project
+from npumatrix.contribute import workspace
 from npumatrix.inside.hiding import HIDDEN
 from npumatrix.plan import local_work
+from npumatrix.plan.jobs import Debugging
 from npumatrix.plan.scope import Scope
+from npumatrix.plan.trees.kept import KeptSources
 from npumatrix.store import journal
 from npumatrix.store.events import Selection, Started, WaiverRecord
 from npumatrix.store.results import Results, header_if_readable, matrix_file_of
@@ -57,6 +61,7 @@ class RunRequest:
     triage: bool = False
     # How the run was started, for its reports.
     command: str = ""
+    debugging: Debugging = field(default_factory=Debugging)
 
     @classmethod
     def of_stored(cls, run: Path, project: Project, jobs: int | None, ray_address: str) -> Self:
@@ -111,11 +116,13 @@ class RunRequest:
     def duration_runs(self) -> list[Path]:
         return [self.results.find(name) for name in self.durations]
 
-    def scope(self, say: tools.Say = lambda text: None) -> Scope:
+    def scope(self, say: tools.Say = lambda text: None, kept: KeptSources | None = None) -> Scope:
         """Return the environments, suites and files to run."""
         selection = self._whole_selection
         scope = Scope.of(self.matrix, selection)
-        local_work.focus(scope, say)
+        scope.kept = kept
+        copies = workspace.copies(self.matrix, Cache(), scope.envs) if scope.is_local_work or kept else []
+        local_work.focus(scope, say, copies)
         scope.keep_suites_with_wanted_apis()
         if not scope.suites:
             raise UsageError(

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from datetime import date
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from npumatrix import __version__, devices
 from npumatrix.api.pipeline import run_matrix
@@ -23,9 +23,11 @@ from npumatrix.config.project import PathLike, Project, optional_path, refuse_em
 from npumatrix.execute.hosts import Host, LocalHost
 from npumatrix.execute.steps import RunObserver, RunOptions, choose_devices
 from npumatrix.plan import preview
-from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import Event, Key, Selection, Waived
 from npumatrix.store.run import Run
+
+if TYPE_CHECKING:
+    from npumatrix.api.watching import Watch
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +121,9 @@ def run(
         return carry_out(request, _Silence())
 
 
-def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False) -> RunReport:
+def carry_out(
+    request: RunRequest, listener: Listener, *, verbose: bool = False, watch: "Watch | None" = None
+) -> RunReport:
     """Run what a request asks for, under the current stop flag. `verbose` also shows the listener the debug log."""
     with DebugLog(listener.say if verbose else None) as debug_log:
         log.debug("npumatrix %s on Python %s, %s", __version__, platform.python_version(), platform.platform())
@@ -129,9 +133,11 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
             language.chosen()
             log.debug("the matrix is %s", request.matrix.file)
             waivers = request.waivers
+        if waivers and request.debugging.exit_first:
+            raise UsageError("-x would stop at a failure that is waived, and hide the others. Remove it.")
         # What goes wrong here is a typing mistake, which starts nothing, unless the same choice has run before.
         with _noting_failure(request) if request.is_routine() else nullcontext():
-            scope, durations = request.scope(listener.say), request.duration_runs()
+            scope, durations = request.scope(listener.say, watch.sources if watch else None), request.duration_runs()
         log.debug("%s", request.command)
         options = RunOptions(
             request.results,
@@ -143,7 +149,11 @@ def carry_out(request: RunRequest, listener: Listener, *, verbose: bool = False)
             budget=request.budget,
             triage=request.triage,
             waived=Waived(date.today(), waivers) if waivers else None,
+            debugging=request.debugging,
         )
+        if watch:
+            watch.keep_what_was_saved(scope)
+            return watch.note(run_matrix(scope, watch.host, watch.cache, options, listener))
         with _noting_failure(request), Cache(listener.say) as cache, host_for(request, scope.config, cache) as host:
             return run_matrix(scope, host, cache, options, listener)
 
@@ -167,7 +177,7 @@ def dry_run(request: RunRequest, listener: Listener) -> preview.Preview:
     scope = request.scope(listener.say)
     with Cache(listener.say) as cache, host_for(request, scope.config, cache) as host, closing(host):
         recipes, _ = choose_devices(scope, host)
-        checkouts = Checkouts(scope.config, cache, [request.results.root], scope.overlays)
+        checkouts = scope.checkouts(cache, [request.results.root])
         return preview.dry_run(scope, recipes, checkouts, request.duration_runs(), request.results.runs())
 
 

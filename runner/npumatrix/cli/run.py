@@ -1,23 +1,33 @@
+import itertools
+import os
 import re
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from npumatrix import devices
 from npumatrix.api import running
+from npumatrix.api.reading import RunReport
 from npumatrix.api.request import RunRequest, parse_budget
-from npumatrix.base import stopping
+from npumatrix.base import language, stopping
+from npumatrix.base.errors import Exit, NpumatrixError, UsageError
 from npumatrix.base.language import for_reader
 from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import absolute
 from npumatrix.config.project import Project
+from npumatrix.execute.debugging import Terminal
+from npumatrix.plan.jobs import Debugging
 from npumatrix.plan.trees import clones
 from npumatrix.report.progress import Progress
 from npumatrix.store.events import Selection
 from npumatrix.store.results import LATEST
+
+if TYPE_CHECKING:
+    from npumatrix.api.watching import Watch
 
 
 def _shard(_: click.Context, __: click.Parameter, written: str | None) -> tuple[int, int] | None:
@@ -153,6 +163,10 @@ def _wheels(_: click.Context, __: click.Parameter, written: tuple[str, ...]) -> 
     is_flag=True,
     help="Show the environments, the test files and the APIs that they test, without running anything.",
 )
+@click.option("-x", "--exitfirst", "exit_first", is_flag=True, help="Stop at the first failure.")
+@click.option("-s", "show_output", is_flag=True, help="Show what the tests print, as they print it.")
+@click.option("--pdb", is_flag=True, help="Start Python's debugger where a test fails.")
+@click.option("--watch", is_flag=True, help="Keep torch imported, and run the tests again whenever you save a file.")
 @common.waivers_option
 @click.option("-v", "--verbose", is_flag=True, help="Also print the run's debug.log as it is written.")
 def command(
@@ -167,6 +181,10 @@ def command(
     ray_address: str | None,
     waivers_file: Path | None,
     dry_run: bool,
+    exit_first: bool,
+    show_output: bool,
+    pdb: bool,
+    watch: bool,
     verbose: bool,
     **choices: Any,
 ) -> int:
@@ -175,6 +193,12 @@ def command(
     By default, this runs every suite of the matrix in each of its environments. To run only some tests, give their
     files, folders or pytest node ids.
     """
+    debugging = Debugging(exit_first, show_output, pdb)
+    _refuse_together({"-s": show_output, "--pdb": pdb, "--watch": watch}, {"--ray": ray_address})
+    _refuse_together(
+        {"--watch": watch},
+        {"--resume": resume, "--rerun-failed": rerun_failed, "--budget": budget, "--shard": choices["shard"]},
+    )
     request = RunRequest(
         Selection(**{name: value for name, value in choices.items() if value is not None}),
         Project(config_file, results_folder),
@@ -182,18 +206,59 @@ def command(
         resume=resume or "",
         durations=durations,
         waivers_file=waivers_file,
-        jobs=jobs,
+        jobs=jobs or (1 if debugging.is_asked_for else None),
         budget=None if budget is None else parse_budget(budget),
         triage=triage,
         ray_address=ray_address or "",
         command=common.command_line(),
+        debugging=debugging,
     )
     if dry_run:
         with Progress() as progress:
             preview = running.dry_run(request, progress)
         common.show(preview.text)
         return preview.status
-    # Standard output is for the table, whatever a library prints.
-    with redirect_stdout(sys.stderr), Progress(request.budget) as progress, stopping.stopping_on_signals():
-        report = running.carry_out(request, progress, verbose=verbose)
+    if watch:
+        return _watch(request, verbose)
+    with stopping.stopping_on_signals():
+        report = _run(request, verbose)
     return common.show_run(report)
+
+
+def _refuse_together(some: dict[str, object], others: dict[str, object]) -> None:
+    for one, other in itertools.product(filter(some.get, some), filter(others.get, others)):
+        raise UsageError("{one} and {other} do not go together. Choose one.", one=one, other=other)
+
+
+def _run(request: RunRequest, verbose: bool, watch: "Watch | None" = None) -> RunReport:
+    with Progress(request.budget) as progress:
+        debugging, selection = request.debugging, request.selection
+        # A stray `breakpoint()` must not hold up a nightly job.
+        is_attended = os.isatty(0) or debugging.is_asked_for or selection.targets or selection.changed
+        if is_attended and not request.ray_address:
+            request = replace(request, debugging=replace(debugging, console=Terminal(sys.stdout, progress.silence)))
+        # Standard output is for the table, whatever a library prints.
+        with redirect_stdout(sys.stderr):
+            return running.carry_out(request, progress, verbose=verbose, watch=watch)
+
+
+def _watch(request: RunRequest, verbose: bool) -> int:
+    """Run the tests whenever a file is saved. Return the exit status of the last run."""
+    from npumatrix.api.watching import watching
+
+    def on_idle() -> None:
+        common.say(for_reader("\nWaiting for you to save a file. Ctrl-C ends this."))
+
+    status: int | None = None
+    with stopping.stopping_on_signals(), watching(request, common.say) as watch:
+        for again in watch.rounds(on_idle):
+            try:
+                status = common.show_run(_run(again, verbose, watch))
+            except NpumatrixError as error:
+                # A mistake in the command stays, but the next save may mend any other.
+                if status is None and isinstance(error, UsageError):
+                    raise
+                with language.of_reader():
+                    common.say(str(error))
+                status = error.status
+    return Exit.INCOMPLETE if status is None else status

@@ -30,7 +30,9 @@ from npumatrix.contribute import shell, workspace
 @click.option(
     "--device", type=click.Choice(devices.CHOICES), help="Use this device instead of the one that the matrix sets."
 )
-@click.option("--reset", is_flag=True, help="Discard the edits in the editable copy before starting.")
+@click.option(
+    "--reset", is_flag=True, help="Discard your edits to installed packages, and to the editable copy, before starting."
+)
 @overrides.source_option
 @overrides.ref_option
 def command(
@@ -51,8 +53,6 @@ def command(
     """
     if suite and patch_set:
         raise click.UsageError("--suite and --set each choose where to start. Give only one of them.")
-    if reset and not suite and not patch_set:
-        raise click.UsageError("--reset discards the edits in an editable copy. Name the copy with --suite or --set.")
     config = with_overrides(common.load_config(config_file, or_default=True), sources, refs)
     if patch_set:
         config, suite = workspace.with_suite_for(config, patch_set)

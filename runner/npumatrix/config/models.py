@@ -392,6 +392,10 @@ class Config(TomlTable):
             return users[0].model_copy(update=everything | undated | needs)
         return Suite(source=self.patches[name].to, tests="patched", patches=[name])
 
+    def sets_for_tree(self, suite: Suite) -> list[str]:
+        """Return those of a suite's patch sets that go to its source."""
+        return [name for name in suite.patches if self.patches[name].to == suite.source]
+
     def sources_of(self, suite: Suite) -> list[str]:
         """Return every source that a suite takes something from."""
         locations = [*suite.disabled, suite.case_paths, *(self.patches[name].origin for name in suite.patches)]

@@ -8,12 +8,15 @@ from pathlib import Path
 
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError, require_known
+from npumatrix.base.language import for_reader
 from npumatrix.config.models import SITE_PACKAGES, Config, Suite
+from npumatrix.contribute.own_packages import OwnPackages
 from npumatrix.contribute.workspace import Workspace
-from npumatrix.envs.base import Environment, Launch
+from npumatrix.envs.base import INSIDE, Environment, Launch
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.hosts import LocalHost
 from npumatrix.execute.steps import choose_devices
+from npumatrix.messages import parts
 from npumatrix.plan.jobs import JobSetting
 from npumatrix.plan.scope import Scope
 from npumatrix.plan.trees import requirements
@@ -58,7 +61,19 @@ def opened(
             setting = _in_workspace(setting, config, cache, suite, reset)
         host.require_valid_faults([setting])
         with host.machine.allocate(setting, say_notices) as allocation, allocation.folder() as folder:
+            # A container's packages cannot be written to.
+            packages = None if allocation.environment.confined else OwnPackages(cache, config.file, setting)
+            if packages:
+                allocation = replace(allocation, environment=packages.open(allocation.environment, reset=reset))
             yield PreparedShell(allocation.environment, _launch(allocation, folder), _describe(allocation))
+            if packages and (edited := packages.edited()):
+                cache.say(
+                    for_reader(
+                        "your edits to {count} in {venv} are kept for `shell` until --reset. `run` does not use them.",
+                        count=parts.FILES.of(len(edited)),
+                        venv=packages.venv,
+                    )
+                )
 
 
 def _in_workspace(setting: JobSetting, config: Config, cache: Cache, suite_name: str, reset: bool) -> JobSetting:
@@ -77,6 +92,9 @@ def _launch(allocation: Allocation, folder: Path) -> Launch:
     variables = {**allocation.launch.variables, **allocation.job_variables(folder)}
     # From a checkout's root, Python would otherwise import the unbuilt torch or torch_npu there.
     variables["PYTHONSAFEPATH"] = "1"
+    if "NPUMATRIX_SIMULATOR" in variables:
+        variables["PYTHONPATH"] = ":".join(filter(None, [variables.get("PYTHONPATH"), str(INSIDE / "in_shell")]))
+        variables["NPUMATRIX_SIM_LIMIT_TEXT"] = for_reader("npumatrix: the simulator cannot do this, though a chip may")
     # A container sees this folder itself, and not the one around it as a job's does.
     folders = [root if path == root.parent else path for path in allocation.launch.folders]
     return replace(allocation.launch, variables=variables, cwd=root, folders=folders)

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import posixpath
-from collections.abc import Iterable
+import stat
+import time
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,14 +18,18 @@ from npumatrix.base.errors import SetupError, UsageError, require_known
 from npumatrix.base.text import counted, slug
 from npumatrix.config.models import SITE_PACKAGES, Config
 from npumatrix.plan.trees import assembly
-from npumatrix.plan.trees.checkouts import Checkouts
-from npumatrix.sources import checkout, patching, snapshots
+from npumatrix.plan.trees.checkouts import Checkouts, EditableCopy
+from npumatrix.sources import checkout, git, patching, snapshots
 from npumatrix.sources.blueprint import Blueprint
 from npumatrix.sources.diffs import Patch
 
 KIND = "workspaces"
 # In place of a digest.
 ABSENT = ""
+_RECORD = "start.json"
+# A file system's clock may lag behind the process's.
+_CLOCK_MARGIN = 10**8
+_GIT_SETTINGS = ("user.name=npumatrix", "user.email=", "commit.gpgsign=false", "core.compression=1", "gc.auto=0")
 _LINK = "link to "
 
 
@@ -38,6 +44,8 @@ class _Start(msgspec.Struct):
     patches: tuple[Patch, ...] = ()
     # The digests that a file had whenever it was exported since.
     exported: dict[str, list[str]] = {}
+    # In nanoseconds. No file was edited before this.
+    time: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,10 +71,10 @@ class Workspace:
         self._env = env
         self._name = suite
         self._suite = self._config.suite[suite]
-        self._sets = [name for name in self._suite.patches if self._config.patches[name].to == self._suite.source]
+        self._sets = self._config.sets_for_tree(self._suite)
         project = files.digest([str(self._config.file.resolve()), env, suite])[:8]
         self._folder = cache.place(KIND, f"{slug(env)}-{slug(suite)}-{project}")
-        self._record = self._folder / "start.json"
+        self._record = self._folder / _RECORD
         self.root = self._folder / "tree"
 
     @property
@@ -88,7 +96,8 @@ class Workspace:
             if reset or not self.exists:
                 self._create()
             elif self._start().patched == self._patched.digest:
-                return
+                if not (self.root / ".git").exists():  # an earlier release made it
+                    self._commit(set(self._start().files).difference(self._edited()))
             elif self._has_unexported_edits():
                 self._cache.say(
                     "the source or its patches have changed, but your edits are kept in this copy. "
@@ -119,6 +128,18 @@ class Workspace:
                 Edit(path, originals.get(path), opened.get(path, originals.get(path)), read_edited(path), seen)
             )
         return edits
+
+    def as_copy(self) -> EditableCopy:
+        """Return what a run needs of it. To be quick, only the files that were written since its start are read."""
+        start, edits = self._start(), {}
+        for path in files.walk(self.root, snapshots.is_generated):
+            status = os.lstat(f"{self.root}/{path}")
+            is_source = stat.S_ISREG(status.st_mode) and (path in start.files or path.endswith(".py"))
+            if is_source and status.st_ctime_ns > start.time:
+                content = (self.root / path).read_bytes()
+                if digest_of(content) != [start.files.get(path), *start.exported.get(path, ())][-1]:
+                    edits[path] = content
+        return EditableCopy(self.root, self._env, self._suite.source, self._sets, edits)
 
     def note_exported(self, edits: Iterable[Edit]) -> None:
         """Remember what was exported, so that a later export may replace it."""
@@ -157,7 +178,9 @@ class Workspace:
         self._record.unlink(missing_ok=True)
         files.remove(self.root)
         checkout.fence(self._folder)
-        self._record_start(self._write(self.root))
+        digests = self._write(self.root)
+        self._commit(digests)
+        self._record_start(digests)
 
     def _refresh(self) -> None:
         """Replace only the files that the source gave. The user's links, venvs and `.git` are not tracked, and stay."""
@@ -173,7 +196,25 @@ class Workspace:
                 (fresh_root / path).replace(target)
             else:
                 patching.delete_file(self.root, target)
+        self._commit({*outdated, *(path for path in fresh if fresh[path] == now.get(path))})
         self._record_start(fresh)
+
+    def _commit(self, paths: Collection[str]) -> None:
+        """Commit some files as they are, so that `git diff` shows the user's edits. A repository of theirs is left."""
+        if (self.root / ".git").exists() and not git.answer(self.root, "config", "--local", "npumatrix.copy"):
+            return
+        settings = [word for setting in _GIT_SETTINGS for word in ("-c", setting)]
+
+        def run(*arguments: str, given: bytes = b"") -> None:
+            git.git(self.root, *settings, *arguments, given=given).checked(f"git {arguments[0]} in {self.root}")
+
+        run("init", "--quiet", "--template=")
+        run("config", "npumatrix.copy", "true")
+        files.write(self.root / ".git/info/attributes", "* -text -filter\n")
+        files.write(self.root / ".git/info/exclude", "__pycache__\n.pytest_cache\n")
+        listing = b"".join(os.fsencode(f"{path}\0") for path in sorted(paths))
+        run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=listing)
+        run("commit", "--quiet", "--allow-empty", "--message=The source with its patches")
 
     def _write(self, root: Path) -> dict[str, str]:
         """Write the patched source, and return its digests."""
@@ -187,6 +228,7 @@ class Workspace:
 
     def _record_start(self, digests: dict[str, str]) -> None:
         start = _Start(self._unpatched.digest, self._patched.digest, digests, self._patched.patches)
+        start.time = time.time_ns() - _CLOCK_MARGIN
         files.write(self._record, msgspec.json.encode(start))
 
     def _start(self) -> _Start:
@@ -229,9 +271,7 @@ def find(config: Config, cache: Cache, env: str, suite: str | None, patch_set: s
     elif patch_set:
         config, suite = with_suite_for(config, patch_set)
     else:
-        for name, own in config.patches.items():
-            if own.to != SITE_PACKAGES:
-                config, _ = with_suite_for(config, name)
+        config = _with_suites_for_sets(config)
     checkouts = Checkouts.for_contributor(config, cache)
     opened = {name: Workspace(checkouts, cache, env, name) for name in ([suite] if suite else config.suite)}
     opened = {name: workspace for name, workspace in opened.items() if workspace.exists}
@@ -244,6 +284,26 @@ def find(config: Config, cache: Cache, env: str, suite: str | None, patch_set: s
             names=", ".join(opened),
         )
     return next(iter(opened.values()))
+
+
+def copies(config: Config, cache: Cache, envs: Iterable[str]) -> list[EditableCopy]:
+    """Return the editable copies that a matrix has in some environments."""
+    checkouts = Checkouts(_with_suites_for_sets(config), cache)
+    possible = [Workspace(checkouts, cache, env, name) for env in envs for name in checkouts.config.suite]
+    return [workspace.as_copy() for workspace in possible if workspace.exists]
+
+
+def holds(cache: Cache, file: Path) -> bool:
+    """Return whether a file is in a workspace's tree that has been written in full."""
+    own = [folder for folder in file.parents if folder.parent.parent == cache.root / KIND]
+    return bool(own) and own[0].name == "tree" and (own[0].parent / _RECORD).exists()
+
+
+def _with_suites_for_sets(config: Config) -> Config:
+    for name, own in config.patches.items():
+        if own.to != SITE_PACKAGES:
+            config, _ = with_suite_for(config, name)
+    return config
 
 
 def _nothing_edited(env: str) -> UsageError:

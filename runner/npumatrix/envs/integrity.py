@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from npumatrix.base import files, tools
@@ -36,21 +37,28 @@ def unshare(venv: Path) -> None:
             os.replace(draft, entry.path)
 
 
-def copy(venv: Path, target: Path) -> None:
-    """Make a sibling that shares only the large files."""
-    shutil.copytree(venv, target, symlinks=True, copy_function=_copy_or_link)
+def copy(venv: Path, target: Path, is_copied: Callable[[str], bool] | None = None) -> None:
+    """Make a sibling that shares the files that are not `is_copied`: by default, the large ones."""
+    copy_file = partial(_copy_or_link, is_copied or _is_worth_copying)
+    shutil.copytree(venv, target, symlinks=True, copy_function=copy_file)
 
 
 def state(venv: Path) -> str:
     """Return a digest that changes when an installed file is written to, added or removed."""
-    listing = []
-    prefix = len(str(venv))
+    listing = [(f"/{path}", *stamp) for path, stamp in stamps(venv).items()]
+    has_interpreter = (venv / "bin/python").exists()
+    return files.digest([sorted(listing), has_interpreter])
+
+
+def stamps(venv: Path) -> dict[str, tuple[int, int]]:
+    """Return each installed file's size and time of change."""
+    found = {}
+    prefix = len(str(venv)) + 1
     for entry in _installed_in(venv):
         if entry.name != _BYTECODE_FOLDER:
             status = entry.stat()
-            listing.append((entry.path[prefix:], status.st_size, status.st_mtime_ns))
-    has_interpreter = (venv / "bin/python").exists()
-    return files.digest([sorted(listing), has_interpreter])
+            found[entry.path[prefix:]] = status.st_size, status.st_mtime_ns
+    return found
 
 
 def remove_torn_bytecode(venv: Path) -> None:
@@ -81,8 +89,8 @@ def _is_worth_copying(path: str) -> bool:
     return not path.endswith((".h", ".hpp", ".cuh")) and os.path.getsize(path) <= _LARGEST_COPY
 
 
-def _copy_or_link(source: str, target: str) -> None:
-    if _is_worth_copying(source):
+def _copy_or_link(is_copied: Callable[[str], bool], source: str, target: str) -> None:
+    if is_copied(source):
         shutil.copy2(source, target)
         return
     try:

@@ -79,6 +79,7 @@ class Attempt:
         self._running = ""
         self._failures: list[str] = []
         self._seen = Observation()
+        self._printed = ""
         self._ran: list[str] = []
         self._has_begun_reruns = False
         self._rerun: wire.RerunBegan | None = None
@@ -88,6 +89,7 @@ class Attempt:
         self.failed: dict[str, None] = {}
         self.identities = round_.identities
         self.timed_out = False
+        self.has_quit = False
         self.peak_memory = 0
         # Its remaining tests are for a later part of the file.
         self.handed_back = False
@@ -104,6 +106,12 @@ class Attempt:
         self._handlers: dict[type, Callable[[Any], Lines]] = {
             wire.Preloaded: self._on_preloaded,
             wire.Printed: self._on_printed,
+            wire.Shown: lambda _: [],
+            wire.InputWanted: lambda _: [],
+            wire.InputTaken: lambda _: [],
+            wire.PrintedByFailure: self._on_printed_by_failure,
+            wire.DebuggerEntered: self._on_debugger_entered,
+            wire.DebuggerQuit: self._on_debugger_quit,
             wire.NeedsFreshProcess: self._on_needs_fresh_process,
             wire.FileEnded: self._on_file_ended,
             wire.TestsFound: self._on_collected,
@@ -166,6 +174,21 @@ class Attempt:
         """Append output to the file's log."""
         return [Log(self._process.log, event.text)]
 
+    def _on_printed_by_failure(self, event: wire.PrintedByFailure) -> Lines:
+        """Keep output for the result that comes next."""
+        self._printed = event.text
+        return []
+
+    def _on_debugger_entered(self, event: wire.DebuggerEntered) -> Lines:
+        """Warn, unless the test has failed already. What is typed at a prompt can make a test pass."""
+        test = self._running or self._job.unit.file
+        return [] if self._failures else [Notice.of(testing.DEBUGGER_USED(test=test), self._job.unit.env)]
+
+    def _on_debugger_quit(self, event: wire.DebuggerQuit) -> Lines:
+        """Make the run incomplete. The exit that follows is no fault."""
+        self.has_quit = True
+        return [*self.cut_short(), Notice.of(testing.DEBUGGER_QUIT(), problem=True)]
+
     def _on_needs_fresh_process(self, event: wire.NeedsFreshProcess) -> Lines:
         """Remember to start again. The exit that follows is no fault."""
         self.needs_fresh = event.why
@@ -216,6 +239,7 @@ class Attempt:
         reason = self._word(event.reason)
         result = self._about_test(event.id, event.outcome, event.phase, reason, event.details, event.observation)
         result.seconds = event.seconds
+        result.output, self._printed = self._printed, ""
         result.flaky = event.flaky
         result.comparison = msgspec.convert(event.comparison, Comparison | None, from_attributes=True)
         return [result]
@@ -297,7 +321,7 @@ class Attempt:
         self.peak_memory = event.memory.peak
         if self._has_begun_reruns and (event.status != 0 or self._pytest_status is None):
             return self._died_after_reruns(event)
-        if self.needs_fresh or event.cause == "poisoned":
+        if self.needs_fresh or self.has_quit or event.cause == "poisoned":
             return []
         if self._may_have_inherited_memory(event):
             self.suspicion = "the last one ran out of memory, which its earlier tests may have held"

@@ -15,6 +15,7 @@ from npumatrix.base.text import counted
 from npumatrix.execute import fixed_ports
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.attempt import Attempt, Round
+from npumatrix.execute.debugging import Conversation
 from npumatrix.execute.lost_chips import ProcessFailures, SecondChances
 from npumatrix.execute.machine import Machine
 from npumatrix.execute.servers import tasks
@@ -128,7 +129,7 @@ class _FileRun:
                 self._round = self._round_after_losing_chips(last, attempt, failures)
                 return
             self._emit(failures.held)
-            self._round = self._next_round(last, attempt) or self._take_put_off()
+            self._round = None if attempt.has_quit else self._next_round(last, attempt) or self._take_put_off()
 
     def _are_sound(self, allocation: Allocation, suspicion: str) -> bool:
         return self._machine.check_chips(allocation, suspicion, self._emit)
@@ -158,7 +159,7 @@ class _FileRun:
             self._why_fresh = attempt.needs_fresh
             self.note_in_log(f"starting again in a fresh process: {attempt.needs_fresh}")
             return last
-        if last.purpose != "tests":
+        if last.purpose != "tests" or (self._failed and self._job.debugging.exit_first):
             return None
         if limit := self._limit_reached():
             self.note_in_log(limit.text)
@@ -169,7 +170,7 @@ class _FileRun:
             why = attempt.suspicion or "the last one ended early"
             self.note_in_log(f"a new process runs the remaining {counted(len(attempt.remaining), 'test')}: {why}")
             return Round(tuple(attempt.remaining), last.attempt, attempt.identities, last.patience)
-        if self._failed and last.attempt <= self._job.setting.retries:
+        if self._failed and last.attempt <= self._job.setting.retries and not self._job.debugging.pdb:
             failed, self._failed = tuple(self._failed), []
             self._why_fresh = "it is a retry"
             self.note_in_log(f"a fresh process makes attempt {last.attempt + 1} at {counted(len(failed), 'test')}")
@@ -195,7 +196,7 @@ class _FileRun:
         process = Process(machine.name, chips, "forked" if preload else "fresh", self._log)
         attempt = Attempt(job, round_, process)
         started = time.monotonic()
-        with allocation.folder() as folder:
+        with allocation.folder() as folder, Conversation(job.debugging.console, folder) as conversation:
             task = self._task(allocation, round_, folder)
             try:
                 for batch in tasks.perform(
@@ -205,6 +206,7 @@ class _FileRun:
                     self._check.follow(lines)
                     self._emit(lines)
                     self._check.answer(batch, folder)
+                    conversation.follow(batch)
             except StoppedError:
                 self._emit(attempt.cut_short())
                 raise
@@ -246,6 +248,11 @@ class _FileRun:
             divide_above=None if is_retry else job.part.divide_above,
             check_values=self._check.is_wanted(round_),
             run_tests=round_.purpose != "check",
+            exit_first=job.debugging.exit_first and round_.purpose == "tests",
+            show_output=job.debugging.show_output and round_.purpose == "tests",
+            pdb=job.debugging.pdb and round_.purpose == "tests",
+            is_attended=job.debugging.console is not None,
+            is_repeat=round_.purpose != "tests",
             done=sorted(job.done),
             only=list(round_.only),
             identities=round_.identities,

@@ -48,6 +48,8 @@ class Machine:
         self._cache = cache
         self._policy = policy
         self._once = tools.Once()
+        # What has been written to the present run's journal.
+        self._told = tools.Once()
         self._servers = Servers()
         self._pools: dict[Device, ChipPool] = {}
         self._pools_lock = threading.Lock()
@@ -108,9 +110,9 @@ class Machine:
         """Wait for ports, and for chips on which this environment has been seen to compute, and hold them."""
         environment = self.environment(setting)
         prepared = self.describe(setting)
-        self._once(("announced", setting.installation), lambda: emit([prepared]))
+        self._told(("announced", setting.installation), lambda: emit([prepared]))
         warnings_key = ("warned", setting.installation, tuple(setting.variables.items()))
-        self._once(warnings_key, lambda: emit(description.warnings(environment, setting, prepared)))
+        self._told(warnings_key, lambda: emit(description.warnings(environment, setting, prepared)))
 
         scratch = self._once("scratch", self._cache.scratch)
         share = MachineShare.among(self.slots(setting.demand), self._memory, self._cores)
@@ -200,6 +202,11 @@ class Machine:
             self._looked_up[name].update(new)
         if new and (missing := tasks.look_up(allocation, new, preload)):
             emit([Missing(name, missing)])
+
+    def forget_run(self) -> None:
+        """Make ready for another run, whose journal must hear again what this one's has."""
+        self._told = tools.Once()
+        self._looked_up.clear()
 
     def close(self) -> None:
         self._servers.close()

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -17,15 +17,15 @@ from npumatrix.base.text import printable
 from npumatrix.config.models import version_of
 from npumatrix.envs.recipe import Recipe
 from npumatrix.execute import disabled_review, resume
+from npumatrix.execute.debugging import EarlyEnd
 from npumatrix.execute.hosts import Host, reported_device
 from npumatrix.execute.scheduling.budget import Budget
 from npumatrix.execute.scheduling.parts import expected_seconds
 from npumatrix.execute.scheduling.scheduler import Scheduler
 from npumatrix.plan import past, shards
-from npumatrix.plan.jobs import Job
+from npumatrix.plan.jobs import Debugging, Job
 from npumatrix.plan.planner import Planner
 from npumatrix.plan.scope import Scope
-from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.store.events import Column, Event, Key, LeftOut, Planned, Result, Selection, Waived
 from npumatrix.store.recorder import Header, Recorder, scrubbed
 from npumatrix.store.results import Results
@@ -56,6 +56,7 @@ class RunOptions:
     triage: bool = False
     # Recorded at the start, so that a run that is killed still has them when it is resumed.
     waived: Waived | None = None
+    debugging: Debugging = field(default_factory=Debugging)
 
 
 class RunSteps:
@@ -80,6 +81,7 @@ class RunSteps:
         )
         with recorder:
             self._recorder, self._run = recorder, recorder.run
+            self._early_end = EarlyEnd(options.debugging, recorder.emit)
             if options.debug_log:
                 options.debug_log.write_in(self._run.folder)
             if not options.resume:
@@ -97,7 +99,7 @@ class RunSteps:
     def plan(self) -> Generator[list[Job], None, None]:
         """Fetch and patch the sources, and yield the jobs: in waves, if a source is slow and the rest can start."""
         scope, run, options = self._scope, self._run, self._options
-        checkouts = Checkouts(scope.config, self._cache, [options.results.root], scope.overlays)
+        checkouts = scope.checkouts(self._cache, [options.results.root])
         planner = Planner(scope, run.header, self._recipes, self._refusals, checkouts, self._past)
         shard = scope.selection.shard
         needs_whole_plan = shard or scope.selection.disabled_only or options.resume or options.budget
@@ -119,7 +121,9 @@ class RunSteps:
     def run_tests(self, jobs: Sequence[Job]) -> None:
         self._observer.begin(self._run, {job.unit.key: expected_seconds(job, self._past[job.unit.key]) for job in jobs})
         self._recorder.listener = self._notice
-        Scheduler(self._host, self._options.jobs, self._budget).run(jobs, self._past, self._recorder.emit)
+        jobs = [replace(job, debugging=self._options.debugging) for job in jobs]
+        scheduler = Scheduler(self._host, self._options.jobs, self._budget)
+        scheduler.run(jobs, self._past, self._early_end.emit, self._early_end.is_due)
 
     def _notice(self, event: Event) -> None:
         if self._budget and self._options.triage and isinstance(event, Result) and event.troubled:
@@ -135,8 +139,9 @@ class RunSteps:
         """Record what only the end can tell, and leave the next run what it needs to know."""
         run = self._run
         self._record([*resume.drift(run), *resume.unstable_ids(run)])
-        if self._budget and self._budget.is_spent:
-            self._record([LeftOut(*key) for key, state in run.files.items() if not (state.complete or state.blocked)])
+        if self._early_end.is_due() or (self._budget and self._budget.is_spent):
+            unfinished = [key for key, state in run.files.items() if not (state.complete or state.blocked)]
+            self._record([LeftOut(*key, on_request=self._early_end.is_due()) for key in unfinished])
         self._recorder.finish()
         past.store(run, self._past)
 

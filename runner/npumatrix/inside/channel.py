@@ -5,13 +5,16 @@ from __future__ import annotations
 import fcntl
 from collections.abc import Sequence
 
-# Bound now, since a test may replace them in `os`.
-from os import _exit, environ, getpid, write
+# Bound now, since a test may replace them.
+from io import FileIO
+from os import F_OK, _exit, access, environ, getpid, unlink, write
+from time import sleep
 
 from . import wire
 from .hiding import Secrets
 
 MESSAGE_LIMIT = 16_000
+_SECONDS_BETWEEN_LOOKS = 0.005
 # A test may remove a variable after it has read it.
 _FIRST_VARIABLES = dict(environ)
 
@@ -55,6 +58,15 @@ class RunnerChannel:
             _write_all(self.descriptor, line)
         finally:
             fcntl.lockf(self._lock, fcntl.LOCK_UN)
+
+
+def wait_for_answer(file: str) -> bytes:
+    """Return what the runner writes to a file of the task's folder, which is its only way down to a running task."""
+    while not access(file, F_OK):
+        sleep(_SECONDS_BETWEEN_LOOKS)
+    with FileIO(file) as stream:
+        unlink(file)
+        return stream.readall()
 
 
 def _write_all(descriptor: int, data: bytes) -> None:

@@ -28,6 +28,8 @@ Procedure = Literal["plain", "examine", "on-cpu"]
 THE_IMPORT = "the file's import"
 # The file in a task's folder with which the runner answers `ReadyToCheck`.
 CHECKS_FILE = "checks.json"
+# Likewise for `InputWanted`: a line that the user has typed, or nothing at the end of the input.
+INPUT_FILE = "input"
 # Starts each line that a server writes, and is followed by the number of the request that the line belongs to.
 LINE_MARK = b"npumatrix "
 # A file with fewer tests than this is never shared among shards.
@@ -121,6 +123,12 @@ class RunTests(Task):
     # After its tests, it asks which to run again with spoiled results. A process may be there for that alone.
     check_values: bool = False
     run_tests: bool = True
+    # As pytest's -x, -s and --pdb. Only if somebody attends does `breakpoint()` wait, and never in a mere repeat.
+    exit_first: bool = False
+    show_output: bool = False
+    pdb: bool = False
+    is_attended: bool = False
+    is_repeat: bool = False
     # For `triage`: what to do with each test, and the files that are to differ from the tree's. None removes one.
     procedure: Procedure = "plain"
     edits: dict[str, str | None] = field(default_factory=dict)
@@ -175,6 +183,40 @@ class Printed:
     """Part of the task's output."""
 
     text: str
+
+
+@dataclass
+class Shown:
+    """Output that the user is to see at once."""
+
+    text: str
+
+
+@dataclass
+class PrintedByFailure:
+    """The last lines that were printed by the test whose failure is the next event."""
+
+    text: str
+
+
+@dataclass
+class InputWanted:
+    """The process waits for a line from the user. No time limit applies until `InputTaken`."""
+
+
+@dataclass
+class InputTaken:
+    pass
+
+
+@dataclass
+class DebuggerEntered:
+    pass
+
+
+@dataclass
+class DebuggerQuit:
+    """The user wants no more tests. The process ends in the midst of the running one."""
 
 
 @dataclass
@@ -387,6 +429,12 @@ class Exited:
 Event = Union[
     Preloaded,
     Printed,
+    Shown,
+    PrintedByFailure,
+    InputWanted,
+    InputTaken,
+    DebuggerEntered,
+    DebuggerQuit,
     NeedsFreshProcess,
     FileEnded,
     TestsFound,

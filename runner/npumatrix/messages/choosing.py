@@ -11,6 +11,10 @@ REVERSED_FIXES = Template(
     "reversed-fixes", "the runs are in reverse order, which hides a regression. Name the older run first: {new}"
 )
 CHANGE = Template("change", "{name} has changed {files} since {since}")
+EDITS_USED = Template("edits-used", "this run has edits of the editable copy that no patch holds yet: {files}")
+EDITS_NOT_USED = Template(
+    "edits-not-used", "this run lacks your edits in the editable copy. Run `npumatrix patches export` for: {files}"
+)
 CHANGES_UNTESTED = Template(
     "changes-untested", "no test was chosen for these changed files, as none was found to use them: {files}"
 )

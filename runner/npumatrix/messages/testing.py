@@ -64,6 +64,8 @@ CHIP_LOST = Template(
     "chip-lost", "chip {chips} of {host} died while this ran, and it has not been run again on a sound chip: {failure}"
 )
 MALFORMED_EVENT = Template("malformed-event", "the test process sent something that npumatrix cannot read: {text}")
+DEBUGGER_USED = Template("debugger-used", "{test} ran under a debugger, which may have changed its result")
+DEBUGGER_QUIT = Template("debugger-quit", "the debugger was quit, which ended the run")
 INTERNAL_ERROR = Template("internal-error", "an internal error of npumatrix, with its traceback in debug.log: {error}")
 
 # For `run --disabled-only`.

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from npumatrix.config.models import Env, Suite
 from npumatrix.envs.recipe import Recipe
@@ -110,6 +111,32 @@ class Turn(NamedTuple):
     patience: float
 
 
+class Console(Protocol):
+    """Where a person reads a test's output, and answers the debugger."""
+
+    def held(self) -> AbstractContextManager[None]:
+        """Wait until no other job uses it, and keep it."""
+
+    def show(self, text: str) -> None: ...
+
+    def read_line(self) -> bytes:
+        """Return a line with its end, or nothing at the end of the input."""
+
+
+@dataclass(frozen=True)
+class Debugging:
+    """pytest's `-x`, `-s` and `--pdb`. The last two need a console, and so does `breakpoint()`."""
+
+    exit_first: bool = False
+    show_output: bool = False
+    pdb: bool = False
+    console: Console | None = None
+
+    @property
+    def is_asked_for(self) -> bool:
+        return self.exit_first or self.show_output or self.pdb
+
+
 @dataclass(frozen=True)
 class Job:
     unit: Unit
@@ -123,6 +150,7 @@ class Job:
     slice: Slice = field(default_factory=Slice)
     part: FilePart = FilePart()
     turn: Turn | None = None
+    debugging: Debugging = Debugging()
     # Only a job of `triage` has these, which `wire.RunTests` explains.
     procedure: Procedure | None = None
     edits: Mapping[str, str | None] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from npumatrix.base import language, tools
@@ -24,7 +24,7 @@ from npumatrix.plan.choosing import entries
 from npumatrix.plan.choosing.python_files import PythonFiles
 from npumatrix.plan.scope import Scope
 from npumatrix.plan.trees import clones
-from npumatrix.plan.trees.checkouts import Checkouts
+from npumatrix.plan.trees.checkouts import EditableCopy
 from npumatrix.sources import git
 from npumatrix.sources.diffs import PATCH_SUFFIXES, patches_among
 from npumatrix.store.events import Notice
@@ -32,25 +32,42 @@ from npumatrix.store.events import Notice
 _PROSE = (".md", ".rst", ".png", ".jpg", ".gitignore")
 
 
-def focus(scope: Scope, say: tools.Say = lambda text: None) -> None:
-    """Replace a scope's suites by those that the named files and the changes call for."""
+def focus(scope: Scope, say: tools.Say = lambda text: None, copies: Sequence[EditableCopy] = ()) -> None:
+    """Replace a scope's suites by those that the named files and the changes call for.
+
+    The edits in `copies` are run if a file of theirs is named, or under `--watch`.
+    """
     selection = scope.selection
+    if scope.kept:
+        scope.copies += [copy for copy in copies if copy.edits]
     if not scope.is_local_work:
         if selection.overlay:
             raise UsageError("--overlay needs files to apply to each branch. Name them, or add --changed.")
         return
     with Cache(say) as cache:
-        work = _Work(scope, cache)
+        work = _Work(scope, cache, copies)
         for target in selection.targets:
             work.add_target(target)
         if selection.changed is not None:
             work.add_changes(selection.changed)
         work.suites.apply()
+    scope.notices += _on_copies(scope, copies)
+
+
+def _on_copies(scope: Scope, copies: Sequence[EditableCopy]) -> Iterator[Notice]:
+    """Say which edits a run has that no patch holds, or lacks although its user may count on them."""
+    for copy in copies:
+        uses_its_source = any(suite.source == copy.source for suite in scope.suites.values())
+        if copy.edits and copy.env in scope.envs and (uses_its_source or scope.selection.changed):
+            is_used = any(used.root == copy.root for used in scope.copies)
+            template = messages.EDITS_USED if is_used else messages.EDITS_NOT_USED
+            yield Notice.of(template(files=listed(list(copy.edits))), copy.env)
 
 
 class _Work:
-    def __init__(self, scope: Scope, cache: Cache) -> None:
+    def __init__(self, scope: Scope, cache: Cache, copies: Sequence[EditableCopy]) -> None:
         self._scope = scope
+        self._copies = copies
         self._selection = scope.selection
         self._cache = cache
         self._refs = dict(scope.selection.refs)
@@ -58,7 +75,7 @@ class _Work:
         self._matrix = scope.config
         self._config = scope.config = scope.config.model_copy(update={"source": dict(scope.config.source)})
         self._local = LocalSources(scope)
-        self._checkouts = Checkouts(self._config, cache)
+        self._checkouts = scope.checkouts(cache)
         self.suites = ChosenSuites(scope)
 
     # What is named.
@@ -68,7 +85,9 @@ class _Work:
         path, node = entries.split(target)
         file = Path(path).resolve()
         source, _, in_source = path.partition(":")
-        if file.exists() and self._means_local_file(file):
+        if file.exists() and file.is_relative_to(self._cache.root):
+            self._add_of_copy(file, node)
+        elif file.exists() and self._means_local_file(file):
             self._add_local(file, node)
         elif in_source and source in self._config.source:
             self._add_of_source(source, posixpath.normpath(in_source), node)
@@ -107,6 +126,32 @@ class _Work:
             self._local.lay_over(source, file)
             self.suites.add(source, path + node, self._scope.envs)
 
+    def _add_of_copy(self, file: Path, node: str) -> None:
+        copy = next((copy for copy in self._copies if file.is_relative_to(copy.root)), None)
+        if copy is None:
+            raise UsageError(
+                "{file} is in no editable copy of this matrix and these environments. Check -c and --env.", file=file
+            )
+        path = file.relative_to(copy.root).as_posix()
+        # It may differ from what the patches give even if it was not edited, or has been exported.
+        own = {path: file.read_bytes()} if file.is_file() else {}
+        self._scope.copies.append(copy._replace(edits={**copy.edits, **own}))
+        self._scope.envs = [copy.env]
+        if copy.patch_sets:
+            self._use_patches_of_checkout(copy.patch_sets[0])
+            self.suites.add_patched(copy.patch_sets[0], path + node, copy.env)
+        else:
+            self.suites.add(copy.source, path + node, [copy.env])
+
+    def _use_patches_of_checkout(self, patch_set: str) -> None:
+        """Take a set's patches from the checkout that the user is in, if it is of that source and this version."""
+        top, envs = git.top_of(Path.cwd()), self._scope.envs
+        origin = self._config.patches_at(patch_set, envs[0])[0]
+        if top and origin not in self._refs and clones.source_cloned_at(self._matrix, top) == origin:
+            own = clones.envs_of(self._matrix, top, envs)
+            if own == envs or (own and not self._selection.envs):
+                self._local.locate(top, top)
+
     def _add_of_source(self, source: str, path: str, node: str) -> None:
         """Add a target as a source has it, with the patches that go to that source."""
         if source in self._refs:
@@ -117,6 +162,7 @@ class _Work:
         if patch_set is None:
             self.suites.add(source, path + node, self._scope.envs)
             return
+        self._use_patches_of_checkout(patch_set)
         for env in self._scope.envs:
             self.suites.add_patched(patch_set, path + node, env)
 
@@ -170,14 +216,25 @@ class _Work:
             raise UsageError("--changed needs a git checkout. Run it from one, or name a pull request with --ref.")
         self._announce(change)
         self._add_change(change)
+        self._add_edits_of_copies()
         if not self.suites:
+            notices = [*self._scope.notices, *_on_copies(self._scope, self._copies)]
             with language.of_reader():
-                reasons = "".join(f"\n{notice.message}" for notice in self._scope.notices)
+                reasons = "".join(f"\n{notice.message}" for notice in notices)
             raise SetupError("the change affects no test, so there is nothing to run.{reasons}", reasons=reasons)
 
     def add_commits(self, source: str, env: str, base: str) -> None:
         """Add the tests that differ between a commit and an environment's own ref of a source."""
         self._add_change(changes.between(self._checkouts, source, env, clones.Base(base, base)), [env])
+
+    def _add_edits_of_copies(self) -> None:
+        for copy in self._scope.copies:
+            for patch_set in copy.patch_sets[:1]:
+                self._use_patches_of_checkout(patch_set)
+                if copy.env in self._scope.envs:
+                    tests, _ = repatched.affected_by({}, self._checkouts, patch_set, copy.env)
+                    for file, functions in tests.items():
+                        self.suites.add_patched(patch_set, file, copy.env, functions)
 
     def _source_under_review(self, top: Path | None) -> str:
         """Return the source whose `--ref` is the change. Beside a checkout of another source, a ref is only a ref."""

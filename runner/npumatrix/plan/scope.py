@@ -2,12 +2,16 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
+from npumatrix.base.cache import Cache
 from npumatrix.base.errors import UsageError, require_known, suggestion
 from npumatrix.config.models import Config, Suite, Surface
 from npumatrix.config.overrides import envs_of_wheels, with_overrides
 from npumatrix.inside import patterns
+from npumatrix.plan.trees.checkouts import Checkouts, EditableCopy
+from npumatrix.plan.trees.kept import KeptSources
 from npumatrix.plan.trees.overlay import Overlay
 from npumatrix.store.events import Notice, Result, Selection, SuitePlan
 
@@ -29,6 +33,9 @@ class Scope:
     notices: list[Notice] = field(default_factory=list)
     # Each source, and what to lay over it.
     overlays: dict[str, Overlay] = field(default_factory=dict)
+    # The editable copies whose edits are run, and what `--watch` keeps between its runs.
+    copies: list[EditableCopy] = field(default_factory=list)
+    kept: KeptSources | None = None
 
     @classmethod
     def of(cls, config: Config, selection: Selection) -> Self:
@@ -53,6 +60,9 @@ class Scope:
         if self.is_local_work or self.selection.rerun_of:
             return None
         return self.config.surface
+
+    def checkouts(self, cache: Cache, leave_out: Collection[Path] = ()) -> Checkouts:
+        return Checkouts(self.config, cache, leave_out, self.overlays, self.copies, self.kept)
 
     def pairs(self) -> list[Pair]:
         """Return each environment and suite that has something to run."""

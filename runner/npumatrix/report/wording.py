@@ -84,7 +84,10 @@ def banner(run: Run, env: str | None = None) -> str:
 def verdict(run: Run) -> str:
     of_results = _verdict_on_results(run)
     if left_out := status.left_out(run):
-        return tr("{verdict}. The budget left out {what}", verdict=of_results, what=parts.with_and(map(str, left_out)))
+        what = parts.with_and(map(str, left_out))
+        if run.ended_on_request:
+            return tr("{verdict}. Stopping early left out {what}", verdict=of_results, what=what)
+        return tr("{verdict}. The budget left out {what}", verdict=of_results, what=what)
     return of_results
 
 

@@ -61,6 +61,8 @@ class Blueprint:
     parts: tuple[Part, ...] = ()
     overlay: Mapping[str, bytes] = field(default_factory=dict)
     patches: tuple[Patch, ...] = ()
+    # Files of an editable copy, which already hold what the patches do to them.
+    edits: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
     def all_parts(self) -> list[Part]:
@@ -94,12 +96,14 @@ class Blueprint:
             changes.append((path, hashlib.sha256(content).hexdigest()))
         for patch in self.patches:
             changes.append(patch.identity)
+        for path, content in sorted(self.edits.items()):
+            changes.append(("edited", path, hashlib.sha256(content).hexdigest()))
         return files.digest([self.base.digest, changes]) if changes else self.base.digest
 
     def write(self, root: Path, only: Collection[str] | None = None, *, check_syntax: bool = True) -> WrittenTree:
         """Write the tree, or `only` some of its files, below `root`."""
         written = WrittenTree()
-        if only is not None and self._leads_through_link(only):
+        if only is not None and self.leads_through_link(only):
             only = None
         for part in self.all_parts:
             _write_part(part, root, only, written)
@@ -108,6 +112,9 @@ class Blueprint:
             patching.write_file(root / path, content)
         for patch in self.patches:
             written.reports.append(patching.apply_to(root, patch, check_syntax=check_syntax))
+        for path, content in self.edits.items():
+            patching.require_inside(root, path)
+            patching.write_file(root / path, content)
         # A later part, the overlay or a patch may have supplied a file.
         written.lacking = [path for path in written.lacking if not (root / path).exists()]
         written.pointers = [path for path in written.pointers if not (root / path).exists()]
@@ -124,15 +131,16 @@ class Blueprint:
                 wanted |= patch.paths
         with tempfile.TemporaryDirectory(prefix="npumatrix-read-") as name:
             root = Path(name)
-            replace(self, patches=()).write(root, wanted)
+            replace(self, patches=(), edits={}).write(root, wanted)
             # What a failed patch should have made of a file is not known.
             unknown = set()
             for patch in patches:
                 if patching.apply_to(root, patch, check_syntax=False).error:
                     unknown.update(patch.targets)
-            return {path: (root / path).read_bytes() for path in set(paths) - unknown if (root / path).is_file()}
+            found = {path: (root / path).read_bytes() for path in set(paths) - unknown if (root / path).is_file()}
+        return found | {path: self.edits[path] for path in paths if path in self.edits}
 
-    def _leads_through_link(self, paths: Collection[str]) -> bool:
+    def leads_through_link(self, paths: Collection[str]) -> bool:
         return any(f"{path}/".startswith(f"{link}/") for link in self.base.links for path in paths)
 
 

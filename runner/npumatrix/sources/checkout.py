@@ -83,21 +83,29 @@ def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") 
             cache.say(for_reader("{name}: applying {patches}", name=label or base.origin, patches=patches))
         return dict(msgspec.to_builtins(blueprint.write(root)))
 
-    # Whether content is lacking depends on the repository, so the origin is part of the tree's name.
-    lineage = f"{base.origin} {base.ref} {user} {label} {[part.prefix for part in blueprint.parts]}"
     pulled = [lfs.count_pulled(part.snapshot.repository) for part in blueprint.all_parts]
     lacking = [len(part.snapshot.lacking(part.only)) for part in blueprint.all_parts]
     fingerprint = {"content": blueprint.digest, "format": _TREE_FORMAT, "lfs": pulled, "lacking": lacking}
-    entry = tree(cache, lineage, fingerprint, fill)
-    written = msgspec.convert(entry.facts, WrittenTree)
+    entry = tree(cache, lineage_of(blueprint, user, label), fingerprint, fill)
+    return of_written(blueprint, entry.path, msgspec.convert(entry.facts, WrittenTree))
+
+
+def lineage_of(blueprint: Blueprint, user: str, label: str) -> str:
+    """Name the trees that replace each other. Whether content is lacking depends on the repository, so that counts."""
+    base = blueprint.base
+    return f"{base.origin} {base.ref} {user} {label} {[part.prefix for part in blueprint.parts]}"
+
+
+def of_written(blueprint: Blueprint, root: Path, written: WrittenTree) -> Checkout:
+    base = blueprint.base
     return Checkout(
-        root=entry.path,
+        root=root,
         digest=blueprint.digest,
         origin=base.origin,
         repository=base.repository,
         ref=base.ref,
         commit=base.commit,
-        committed=base.committed and not blueprint.overlay,
+        committed=base.committed and not blueprint.overlay and not blueprint.edits,
         lacking=frozenset([*written.lacking, *written.pointers]),
         patches=tuple(written.reports),
         pointers=frozenset(written.pointers),

@@ -300,6 +300,8 @@ class Result(FileLine):
     checks: dict[str, Check] | None = None
     # How it ended on the attempts before this one.
     earlier: tuple[Outcome, ...] = ()
+    # The last lines that a failing test printed.
+    output: str = ""
 
     @property
     def could_not_run(self) -> bool:
@@ -353,6 +355,9 @@ class Paused(FileLine):
 
 class LeftOut(FileLine):
     """The budget ended before the file did. Its remaining tests have no result, as if a filter had dropped them."""
+
+    # It was not the budget that ended the run, but `-x` or the user's quitting the debugger.
+    on_request: bool = False
 
 
 class Ended(FileLine):

@@ -172,6 +172,8 @@ class Run:
         # File -> test id -> API -> how it was linked. Empty until the run has been concluded.
         self.links: dict[Key, dict[str, dict[str, str]]] = {}
         self.waived: Waived | None = None
+        # Why files were left out, as in `LeftOut`.
+        self.ended_on_request = False
 
     @classmethod
     def load(cls, folder: Path) -> "Run":
@@ -250,6 +252,7 @@ class Run:
                 state.count_part(event)
             case LeftOut():
                 state.left_out = True
+                self.ended_on_request = event.on_request
             case Ended():
                 state.ended.add((event.part, event.parts))
                 state.count_part(event)

@@ -118,7 +118,7 @@ def emptiness(run: Run, env: str | None = None) -> Message | None:
 def filters_of(run: Run) -> list[str]:
     """Return the options that kept tests of an environment out of the run."""
     filters = list(filters_in(run.header.selection))
-    return [*filters, "--budget"] if run.left_out else filters
+    return [*filters, "-x" if run.ended_on_request else "--budget"] if run.left_out else filters
 
 
 def filters_in(chosen: Selection) -> dict[str, object]:

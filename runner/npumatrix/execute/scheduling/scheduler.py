@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 
@@ -41,13 +41,13 @@ class Scheduler:
         self._running: dict[Future[list[Step]], Demand] = {}
         self._arrivals = itertools.count()
 
-    def run(self, jobs: Sequence[Job], past: Past, emit: Emit) -> None:
-        """Run the jobs, and all that follow from them, until none is left or the run is stopped."""
+    def run(self, jobs: Sequence[Job], past: Past, emit: Emit, is_enough: Callable[[], bool] = lambda: False) -> None:
+        """Run the jobs, and all that follow from them, until none is left, `is_enough`, or the run is stopped."""
         for job in jobs:
             self._enqueue(FileWork(job, past[job.unit.key], self._budget, emit).first_step())
         with stopping.on_stop(self._host.close), stopping.thread_pool(_MOST_THREADS) as pool:
             while True:
-                while not stopping.flag().is_set() and (step := self._take_next()):
+                while not (stopping.flag().is_set() or is_enough()) and (step := self._take_next()):
                     self._running[pool.submit(step.work.run, step, self._host)] = step.job.setting.demand
                 if not self._running:
                     return

@@ -10,17 +10,12 @@ import os
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-
-# Bound now, since a test may replace them.
-from io import FileIO
-from os import F_OK, access
-from time import sleep
 from typing import Any
 
 import pytest
 
 from .. import wire
-from ..channel import Channel
+from ..channel import Channel, wait_for_answer
 from ..observing.framework import Torch
 from ..observing.index import Index
 from ..observing.shielded import IgnoringErrors
@@ -30,8 +25,6 @@ from ..testing.running import RunningPlugin
 from ..testing.selection import Test
 from .finding import find_out
 from .rerun import Rerun, Subject
-
-_SECONDS_BETWEEN_LOOKS = 0.005
 
 
 class CheckingPlugin:
@@ -62,11 +55,7 @@ class CheckingPlugin:
     def _ask_runner(self) -> wire.CheckValues:
         """Wait for the runner, which alone knows what each test has turned out to be about."""
         self._channel.send(wire.ReadyToCheck())
-        answer = f"{self._task.work}/{wire.CHECKS_FILE}"
-        while not access(answer, F_OK):
-            sleep(_SECONDS_BETWEEN_LOOKS)
-        with FileIO(answer) as stream:
-            task = wire.decode_task(stream.readall())
+        task = wire.decode_task(wait_for_answer(f"{self._task.work}/{wire.CHECKS_FILE}"))
         assert isinstance(task, wire.CheckValues)
         return task
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.metadata
 import os
+import traceback
 from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -96,6 +97,19 @@ def run_unreported(item: pytest.Item) -> list[pytest.TestReport]:
     from _pytest.runner import runtestprotocol
 
     return runtestprotocol(item, log=False, nextitem=None)
+
+
+def post_mortem(error: BaseException) -> None:
+    """Debug an error that pytest never sees, as `--pdb` would. Why private: only `set_trace` is offered."""
+    import pytest
+    from _pytest.debugging import pytestPDB
+
+    debugger = pytestPDB._init_pdb("post_mortem")  # type: ignore[no-untyped-call]
+    traceback.print_exception(type(error), error, error.__traceback__)
+    debugger.reset()
+    debugger.interaction(None, error.__traceback__)
+    if debugger.quitting:
+        pytest.exit("Quitting debugger")
 
 
 def on_expected_exception(notice: Callable[[BaseException], None]) -> None:

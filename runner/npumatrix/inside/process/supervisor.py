@@ -15,6 +15,7 @@ from .. import wire
 from ..channel import MESSAGE_LIMIT, RunnerChannel, shorten
 from . import memory, tree
 from .output import OutputBuffer, fatal_sign
+from .transcript import Transcript
 
 _BOOT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot.py")
 _TICK = 0.5
@@ -22,7 +23,7 @@ _LONGEST_EXIT = 60
 # A read of more than this suggests that the task would soon wait for a full pipe.
 _BUSY_PIPE = 16384
 # Each of these events gives the task its whole timeout again.
-_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.TestsFound, wire.TestEnded, wire.RerunsEnded)}
+_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.TestsFound, wire.TestEnded, wire.RerunsEnded, wire.InputTaken)}
 
 
 class Supervisor:
@@ -30,6 +31,7 @@ class Supervisor:
         self._request = request
         self._runner = runner
         self._output = OutputBuffer()
+        self._transcript = Transcript()
         self._unread = b""
         self._stacks = b""
         self._unsent: list[bytes] = []
@@ -128,7 +130,9 @@ class Supervisor:
         # Events are read first, so the output then holds all that was printed before them.
         events = _read(self._events_pipe)
         output = _read(self._output_pipe)
-        self._output.add(output)
+        self._output.add(self._transcript.add(output))
+        if unshown := self._transcript.take_unshown():
+            self._add(wire.Shown(unshown))
         self._stacks = (self._stacks + _read(self._stacks_pipe))[: 8 * MESSAGE_LIMIT]
         *lines, self._unread = (self._unread + events).split(b"\n")
         for line in lines:
@@ -145,12 +149,17 @@ class Supervisor:
         except (ValueError, TypeError, KeyError):
             self._add(wire.Malformed(shorten(line.decode(errors="replace"), 200)))
             return
+        has_failed = kind == wire.TestEnded.__name__ and event.get("outcome") in ("failed", "error")
+        if has_failed and (printed := self._transcript.take_of_failure()):
+            self._add(wire.PrintedByFailure(printed))
         self._unsent.append(line)
         now = time.monotonic()
         if kind == wire.TestBegan.__name__:
             self._deadline = now + (self._request.patience or self._request.timeout)
         elif kind == wire.RerunBegan.__name__:
             self._deadline = now + event["seconds"]
+        elif kind == wire.InputWanted.__name__:
+            self._deadline = float("inf")
         elif kind in _SIGNS_OF_PROGRESS:
             self._deadline = now + self._request.timeout
         if kind == wire.TaskFinished.__name__:

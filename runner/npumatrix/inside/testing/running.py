@@ -20,6 +20,7 @@ from ..observing.facts import Comparison, Observation
 from ..observing.observer import Observer
 from ..observing.shielded import IgnoringErrors
 from ..private import of_pytest, of_python
+from ..process.transcript import Mark, Marker
 from .collecting import CollectingPlugin
 from .late import LateFailuresPlugin, unseen_failure
 from .limits import SimulatorLimits, simulator_limit
@@ -36,6 +37,7 @@ class RunningPlugin:
         self._collection = collection
         self._late = LateFailuresPlugin(task, channel)
         self._tests: dict[int, Test] = {}
+        self.marker = Marker()
         self._observer: Observer | None = None
         self._limits = SimulatorLimits()
         self._checkup = chip.Checkup()
@@ -73,14 +75,14 @@ class RunningPlugin:
         self._channel.send(result)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Wrapper:
         test = self._tests[id(item)]
         modules_before = len(sys.modules)
         self._late.begin(test)
         self._channel.send(wire.TestBegan(test.id))
         tally = self._tally = Tally(self._announce, self._limits)
         self._expected_device_error = False
-        of_pytest.take_subtests(item, tally.add_subtest, tally.add_skipped_subtest)
+        of_pytest.take_subtests(item, self._add_subtest, tally.add_skipped_subtest)
         self._begin_observing(test)
 
         handled = yield
@@ -91,9 +93,18 @@ class RunningPlugin:
         if len(sys.modules) != modules_before and (reason := self._collection.imported_unpatched()):
             tally.add("error", "patch", "", reason)
         result = self.last_result = self._result_of(test, item)
+        if result.outcome in ("failed", "error"):
+            self.marker.write(Mark.FAILED)
+            if self._task.exit_first and nextitem:
+                item.session.shouldfail = "stopping after the first failure"
         self._channel.send(result)
         self._leave_if_poisoned(late_error, result)
         return handled
+
+    def _add_subtest(self, case: object, subtest: object, error: Any) -> None:
+        self._tally.add_subtest(case, subtest, error)
+        if error and self._task.pdb:
+            of_pytest.post_mortem(error[1])
 
     def run_again(
         self, test: Test, around_body: AbstractContextManager[None], on_failure: Callable[[str], None]

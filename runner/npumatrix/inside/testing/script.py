@@ -50,6 +50,8 @@ class ScriptPlugin:
         self._intercept_unittest()
         try:
             exec(compile(self._tree, str(self._path), "exec", dont_inherit=True), vars(self._module))
+        except pytest.exit.Exception:
+            raise
         except BaseException as error:
             self._report_ending(error)
         else:
@@ -135,6 +137,8 @@ class ScriptPlugin:
         else:
             assert error is not None
             self._channel.send(file_failure(error, describe_exception(error)))
+            if self._session.config.option.usepdb:
+                of_pytest.post_mortem(error)
 
 
 @contextmanager

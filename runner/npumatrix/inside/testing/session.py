@@ -17,6 +17,7 @@ from ..examining.plugin import ExaminingPlugin
 from ..private import of_pytest, of_torch_testing
 from ..process import stacks
 from .collecting import CollectingPlugin
+from .debugging import DebuggingPlugin
 from .freshness import FreshnessPlugin
 from .global_state import GlobalStatePlugin
 from .loaded_tests import LoadedTests
@@ -54,13 +55,14 @@ def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
 
     # Among plug-ins that ask to be first, pytest calls the last of this list first.
-    plugins: list[object] = [_SettingsPlugin(path, is_script=style.script is not None)]
+    plugins: list[object] = [_SettingsPlugin(path, is_script=style.script is not None, pdb=task.pdb)]
     loaded = None
     if style.script:
         loaded = LoadedTests()
         plugins.append(ScriptPlugin(path, style.script, loaded, channel))
     collecting = CollectingPlugin(task, channel, loaded)
     running = RunningPlugin(task, channel, collecting)
+    plugins.append(DebuggingPlugin(task, channel, running.marker))
     plugins += [collecting, running, TurnPlugin(task, channel), GlobalStatePlugin()]
     if task.check_values:
         plugins.append(CheckingPlugin(task, channel, collecting, running))
@@ -98,7 +100,8 @@ def _arguments(task: wire.RunTests, path: Path, style: Style) -> list[str]:
 
 
 class _SettingsPlugin:
-    def __init__(self, path: Path, is_script: bool) -> None:
+    def __init__(self, path: Path, is_script: bool, pdb: bool) -> None:
+        self._pdb = pdb
         self._path = path
         self._is_script = is_script
 
@@ -107,6 +110,7 @@ class _SettingsPlugin:
         for name, value in _OVERRULED_OPTIONS.items():
             if hasattr(config.option, name):
                 setattr(config.option, name, value)
+        config.option.usepdb = self._pdb
         config.args[:] = [str(self._path)]
         return (yield)
 

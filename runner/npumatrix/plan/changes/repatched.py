@@ -22,13 +22,16 @@ def set_of_tests(config: Config, patch_set: str) -> str:
     if config.patches[patch_set].to != SITE_PACKAGES:
         return patch_set
     suite = config.suite_of_patch_set(patch_set)
-    return next((name for name in suite.patches if config.patches[name].to == suite.source != SITE_PACKAGES), "")
+    return "" if suite.source == SITE_PACKAGES else next(iter(config.sets_for_tree(suite)), "")
 
 
 def affected_by(
     old: OldPatches, checkouts: Checkouts, patch_set: str, env: str
 ) -> tuple[dict[str, Functions], set[str]]:
-    """Return the affected tests among those that run with a patch set, and the patches that lead to no test."""
+    """Return the affected tests among those that run with a patch set, and the patches that lead to no test.
+
+    Edits that are taken from an editable copy count as changes too.
+    """
     suite = checkouts.config.suite_of_patch_set(patch_set)
     blueprint = assembly.assemble(checkouts, patch_set, suite, env).blueprint
     tree = checkouts.tree(blueprint, user=env, label=assembly.label(suite, env))
@@ -36,7 +39,7 @@ def affected_by(
     changed = [patch for patch in [*blueprint.patches, *installed] if patch.name in old]
     changed += [Patch(name, content) for name, content in old.items() if content]
     # An installed file is not in the tree, so all of it counts as changed.
-    paths = targets_of(changed)
+    paths = targets_of(changed).union(blueprint.edits)
     contents = _as_it_was(blueprint, old).read({path for path in paths if not is_installed(path)})
 
     is_test = PythonFiles(tree.root)
@@ -63,4 +66,4 @@ def _as_it_was(blueprint: Blueprint, old: OldPatches) -> Blueprint:
     place = {patch.name: place for place, patch in enumerate(blueprint.patches)}
     patches = [patch for patch in blueprint.patches if patch.name not in old]
     patches += [Patch(name, content) for name, content in old.items() if content]
-    return replace(blueprint, patches=tuple(sorted(patches, key=lambda patch: place.get(patch.name, 0))))
+    return replace(blueprint, edits={}, patches=tuple(sorted(patches, key=lambda patch: place.get(patch.name, 0))))

@@ -35,7 +35,7 @@ class SuiteHistory:
         self._blueprint = blueprint
         self._since = checkouts.config.fill(suite.since, env)
         self._now = now
-        self._sets = [name for name in suite.patches if checkouts.config.patches[name].to == suite.source]
+        self._sets = checkouts.config.sets_for_tree(suite)
         self._then = self._look_back()
 
     def recent(self, files: Collection[str], tree: Checkout) -> dict[str, Functions]:

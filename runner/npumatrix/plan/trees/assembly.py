@@ -35,7 +35,7 @@ class Assembly:
 def assemble(checkouts: Checkouts, name: str, suite: Suite, env: str) -> Assembly:
     """Return the blueprint of a suite's tree: its source, submodules, included files and patches."""
     patches = tuple(checkouts.patches(suite.patches, suite.source, env))
-    blueprint = replace(checkouts.blueprint(suite.source, env), patches=patches)
+    blueprint = replace(checkouts.blueprint(suite.source, env), patches=patches, edits=checkouts.edits(suite, env))
     assembly = Assembly(checkouts.with_submodules(blueprint, _paths_needed(suite, blueprint)))
     if suite.tests != PATCHED:
         _add_submodules_with_tests(assembly, checkouts, suite)

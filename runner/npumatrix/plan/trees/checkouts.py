@@ -2,18 +2,22 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
+
+import msgspec
 
 from npumatrix.base import tools
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
 from npumatrix.base.language import for_reader
-from npumatrix.config.models import BUILTIN_SOURCE, Config, split_location
+from npumatrix.config.models import BUILTIN_SOURCE, Config, Suite, split_location
 from npumatrix.config.names import is_url
 from npumatrix.config.project import Project
 from npumatrix.messages import planning as messages
 from npumatrix.plan.trees import clones, overlay
+from npumatrix.plan.trees.kept import KeptSources
 from npumatrix.plan.trees.overlay import Overlay
 from npumatrix.sources import checkout, snapshots, submodules
 from npumatrix.sources.blueprint import Blueprint, Part
@@ -27,6 +31,17 @@ from npumatrix.store.events import SourceRecord
 _CONFORMANCE = Path(__file__).parents[2] / "conformance"
 
 
+class EditableCopy(NamedTuple):
+    """A tree that `shell` has opened."""
+
+    root: Path
+    env: str
+    source: str
+    patch_sets: list[str]
+    # The files that were edited, and not exported since.
+    edits: Mapping[str, bytes]
+
+
 class Checkouts:
     """Pins each source once for a whole run, and hands out its trees. Several threads may use it."""
 
@@ -36,13 +51,18 @@ class Checkouts:
         cache: Cache,
         leave_out: Collection[Path] = (),
         overlays: Mapping[str, Overlay] | None = None,
+        copies: Sequence[EditableCopy] = (),
+        kept: KeptSources | None = None,
     ) -> None:
+        """The edits of `copies` go into the trees of their suites."""
         self.config = config
-        self.cache = cache
+        self.cache = kept.cache if kept else cache
+        self._copies = copies
+        self._kept = kept
         # What each environment has taken of each source, for the journal.
         self.used: dict[tuple[str, str], SourceRecord] = {}
         self._leave_out = [*leave_out, Project(config.file).results_folder]
-        self._overlays = overlays or {}
+        self._overlays = {} if overlays is None else overlays
         self._working_copies: dict[tuple[str, str], Path] = {}
         self._once = tools.Once()
 
@@ -68,8 +88,9 @@ class Checkouts:
         if ref is None and ((name, env) in self._working_copies or self.config.source[name].path):
             return self._pin_folder(Path(location))
         wanted = self.config.fill(ref, env) if ref else self.config.ref_of(name, env)
-        repository = self._once(("repository", location), lambda: Repository.at(location, self.cache))
-        return self._once(("ref", location, wanted), lambda: snapshots.of_ref(repository, wanted))
+        once = self._kept.pins if self._kept else self._once
+        repository = once(("repository", location), lambda: Repository.at(location, self.cache))
+        return once(("ref", location, wanted), lambda: snapshots.of_ref(repository, wanted))
 
     def _pin_folder(self, folder: Path) -> Snapshot:
         return self._once(("folder", folder), lambda: snapshots.of_folder(self.cache, folder, self._leave_out))
@@ -111,7 +132,18 @@ class Checkouts:
     def tree(self, blueprint: Blueprint, user: str = "", label: str = "") -> Checkout:
         """Return a blueprint's tree. One without a `user` is shared, and only for reading."""
         key = ("tree", blueprint.base, blueprint.digest, user)
-        return self._once(key, lambda: checkout.obtain(self.cache, blueprint, user, label))
+        obtain = self._kept.tree if self._kept else partial(checkout.obtain, self.cache)
+        return self._once(key, lambda: obtain(blueprint, user, label))
+
+    def edits(self, suite: Suite, env: str) -> dict[str, bytes]:
+        """Return the files of a suite's tree that are to come from an editable copy."""
+        found: dict[str, bytes] = {}
+        for copy in self._copies:
+            if (copy.env, copy.source, copy.patch_sets) == (env, suite.source, self.config.sets_for_tree(suite)):
+                found |= copy.edits
+        if found and (record := self.used.get((env, suite.source))):
+            self.used[env, suite.source] = msgspec.structs.replace(record, committed=False)
+        return found
 
     def source(self, name: str, env: str, needing: Sequence[str] = ()) -> Checkout:
         """Return a source's tree for reading, with the submodules that the paths in `needing` lead into."""

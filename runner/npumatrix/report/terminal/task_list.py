@@ -19,6 +19,7 @@ _INDENT = "  "
 _MOST_IN_DEPTH = 2
 _MOST_TESTS_NAMED = 5
 _MOST_LINES_QUOTED = 8
+_MOST_LINES_PRINTED = 20
 _WIDEST_QUOTE = 200
 
 
@@ -81,6 +82,12 @@ def _details(screen: Screen, cause: Cause) -> Iterator[str]:
     quoted = [line for line in printable(message_of(example)).splitlines() if line.strip() not in ("", cause.summary)]
     for line in quoted[:_MOST_LINES_QUOTED]:
         yield from screen.wrapped(f"{_INDENT}| {line[:_WIDEST_QUOTE]}", f"{_INDENT}| ")
+    if printed := printable(example.output).strip("\n").splitlines():
+        yield _INDENT + parts.titled(tr("it printed"), "")
+        if len(printed) > _MOST_LINES_PRINTED:
+            yield f"{_INDENT}| [...]"
+        for line in printed[-_MOST_LINES_PRINTED:]:
+            yield from screen.wrapped(f"{_INDENT}| {line[:_WIDEST_QUOTE]}", f"{_INDENT}| ")
     others = list(dict.fromkeys(one_line(test.id) for test in cause.tests if test.id != example.id))
     if others:
         yield screen.shortened(_INDENT + parts.titled(tr("also"), wording.some_of(others, _MOST_TESTS_NAMED)))

@@ -144,7 +144,7 @@ class Table:
     def _note_circumstances(self) -> None:
         watching = {name for name, suite in self.run.header.suites.items() if suite.observe}
         exercised, returned = self._apis_that_ran()
-        out_of_time = {state.unit.env for state in self.run.left_out}
+        out_of_time = {state.unit.env for state in self.run.left_out if not self.run.ended_on_request}
         about_npu = set(filter(self._is_about_npu, self.envs))
         for cell in self.cells:
             cell.missing = cell.api in self.run.missing[cell.env]
