@@ -27,7 +27,7 @@ class _CheckoutsOfRun(Checkouts):
     """Takes each source as a run did, wherever its branch has moved since, or else at the commit in `commits`."""
 
     def __init__(self, run: Run, scope: Scope, cache: Cache, commits: Mapping[str, str]) -> None:
-        super().__init__(scope.config, cache, [run.folder.parent], scope.overlays)
+        super().__init__(scope.config, cache, [run.folder.parent], scope.overlays, scope.copies)
         self._run = run
         self._commits = commits
 

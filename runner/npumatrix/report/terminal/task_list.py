@@ -83,7 +83,7 @@ def _details(screen: Screen, cause: Cause) -> Iterator[str]:
     for line in quoted[:_MOST_LINES_QUOTED]:
         yield from screen.wrapped(f"{_INDENT}| {line[:_WIDEST_QUOTE]}", f"{_INDENT}| ")
     if printed := printable(example.output).strip("\n").splitlines():
-        yield _INDENT + parts.titled(tr("it printed"), "")
+        yield _INDENT + tr("it printed:")
         if len(printed) > _MOST_LINES_PRINTED:
             yield f"{_INDENT}| [...]"
         for line in printed[-_MOST_LINES_PRINTED:]:
