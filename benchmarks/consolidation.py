@@ -1,4 +1,4 @@
-"""Importing and reporting 1,000,000 results (5 environments, 3,000 APIs), against `junitparser merge`."""
+"""Importing and reporting 1,000,000 results (5 environments, 6,000 APIs), against `junitparser merge`."""
 
 import json
 import shutil
@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 from measure import NPUMATRIX, Cost, cost_of, median, show
 
 ENVS = [f"2.{minor}.0" for minor in range(8, 13)]
-APIS = [f"torch.module{number // 30}.op{number}" for number in range(3000)]
+APIS = [f"torch.module{number // 60}.op{number}" for number in range(6000)]
 FAILURE = '<failure message="AssertionError: not close">Traceback (most recent call last):\n  ...</failure>'
 REPEATS = 3
 
@@ -31,7 +31,7 @@ def write_inputs(folder: Path, results: int) -> None:
                 body = {0: FAILURE, 1: '<skipped message="slow"/>', 2: '<skipped message="slow"/>'}.get(
                     (number + shift) % 100, ""
                 )
-                names = f'classname="test.test_module{api // 30}.TestOps" name="test_op{api}_case_{number}"'
+                names = f'classname="test.test_module{api // 60}.TestOps" name="test_op{api}_case_{number}"'
                 stream.write(f'<testcase {names} time="0.012">{body}</testcase>\n')
             stream.write("</testsuite></testsuites>")
 
@@ -47,7 +47,7 @@ def seconds_until_usable(page_file: Path) -> float:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         started = time.monotonic()
         page.goto(page_file.as_uri())
-        page.fill("#search", "op2999")
+        page.fill("#search", "op5999")
         page.click("#apis td a")
         page.wait_for_selector("#cell-tests details")
         return time.monotonic() - started

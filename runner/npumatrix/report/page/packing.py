@@ -7,7 +7,7 @@ words are in the reader's language already.
 import base64
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from itertools import islice
 
@@ -103,14 +103,16 @@ def _in_chunks(items: Iterable[object]) -> Iterator[str]:
 
 def _of_cell(run: Run, square: Square, cause_of: Mapping[int, Cause], history: History) -> _CellDetails:
     cell = square.cell
+    groups = _test_groups(run, cell, cause_of)
+    said_by_tests = {group.outcome.note for group in groups}
     return _CellDetails(
         result=_Mark(square.tags[0], square.word),
-        facts=list(_facts_of_cell(cell, history)),
+        facts=[fact for fact in _facts_of_cell(cell, history) if fact not in said_by_tests],
         earlier=[_Mark(past.status, tr(past.status), past.run) for past in history.of(cell)[-_MOST_EARLIER_RUNS:]],
         dtypes={dtype: _of_dtype(cell, *said) for dtype, *said in details.dtype_rows(cell)},
         other_dtype=_of_dtype(cell, "not measured", "-", details.claim_of_dtype(cell, "")),
         inputs={kind: _measured(forward, gradient) for kind, forward, gradient, _ in details.input_rows(cell)},
-        groups=_test_groups(run, cell, cause_of),
+        groups=groups,
     )
 
 
@@ -165,14 +167,15 @@ def _test_groups(run: Run, cell: Cell, cause_of: Mapping[int, Cause]) -> list[_T
             alike[counted_as(test), headline(message_of(test)), ""].append(test.id)
 
     groups = []
-    for (outcome, note, cause_id), tests in sorted(alike.items(), key=lambda item: _troubled_first(item[0][0])):
+    for (outcome, note, cause_id), tests in sorted(alike.items(), key=_troubled_and_large_first):
         mark = _Mark(_tag_of_outcome(outcome), tr(outcome), note)
         groups.append(_TestGroup(mark, str(parts.TESTS.of(len(tests))), tests, cause_id))
     return groups
 
 
-def _troubled_first(outcome: str) -> int:
-    return _CALM_OUTCOMES.index(outcome) if outcome in _CALM_OUTCOMES else -1
+def _troubled_and_large_first(group: tuple[tuple[str, str, str], Sized]) -> tuple[int, int]:
+    (outcome, _, _), tests = group
+    return _CALM_OUTCOMES.index(outcome) if outcome in _CALM_OUTCOMES else -1, -len(tests)
 
 
 def _tag_of_outcome(outcome: str) -> str:

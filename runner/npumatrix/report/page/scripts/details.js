@@ -32,6 +32,8 @@ async function showCell({ api, env = envs[0] }) {
   showResults(api, cells, column);
   showBreakdown(byId("cell-dtypes"), cells.map((cell) => cell.dtypes));
   showBreakdown(byId("cell-inputs"), cells.map((cell) => cell.inputs), withMeaning);
+  // A grid of one result would only repeat the heading beside it.
+  byId("cell-grid").hidden = all("#cell-grid tbody:not([hidden]) td").length === 1;
 
   const { result, facts, groups } = cells[column];
   byId("cell-env").replaceChildren(all("#cell thead th")[column].textContent, " ", mark(result));
