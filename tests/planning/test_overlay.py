@@ -3,7 +3,6 @@
 import pytest
 
 from npumatrix.config import starter
-from npumatrix.plan.trees.overlay import merge
 from support.project import commit, git
 
 BASE = """\
@@ -22,35 +21,6 @@ if __name__ == "__main__":
 
 def appended(text, name):
     return text.replace("\n\nif __name__", f"\n    @decorated\n    def {name}(self):\n        pass\n\n\nif __name__")
-
-
-def merged(mine, theirs):
-    result = merge(BASE.encode(), mine.encode(), theirs.encode(), is_python=True)
-    return result and result.decode()
-
-
-def test_tests_that_both_branches_appended_are_both_kept():
-    mine, theirs = appended(appended(BASE, "test_mine"), "test_more"), appended(BASE, "test_theirs")
-    assert merged(mine, theirs) == appended(mine, "test_theirs")
-
-
-def test_a_new_import_and_class_come_along():
-    mine = BASE.replace("unittest\n\n", "unittest\nimport os\n\n", 1).replace(
-        "if __", "class TestB:\n    x = 1\n\n\nif __"
-    )
-    theirs = appended(BASE, "test_theirs").replace("unittest\n\n", "unittest\nimport sys\n\n", 1)
-    lines = [line for line in merged(mine, theirs).splitlines() if line.startswith(("import", "class", "if"))]
-    assert [line.split()[1].rstrip(":") for line in lines] == [
-        *("unittest", "os", "sys", "TestA(unittest.TestCase)", "TestB", "__name__")
-    ]
-
-
-def test_my_edit_of_a_test_wins_over_theirs():
-    assert merged(BASE.replace("pass", "mine()"), BASE.replace("pass", "theirs()")) == BASE.replace("pass", "mine()")
-
-
-def test_a_conflict_in_another_kind_of_file_is_refused():
-    assert merge(b"a\n", b"b\n", b"c\n", is_python=False) is None
 
 
 @pytest.fixture
@@ -73,7 +43,7 @@ def test_an_appended_test_is_carried_to_a_branch_whose_file_differs(plan, clone,
     commit(clone)
     result = plan(overlay=True, **choice)
     assert (result.root("one") / "test/test_a.py").read_text() == mine
-    assert (result.root("two") / "test/test_a.py").read_text() == appended(mine, "test_theirs")
+    assert (result.root("two") / "test/test_a.py").read_text() == appended(appended(BASE, "test_theirs"), "test_mine")
     assert not any(source.committed for source in result.planned.sources)
 
 

@@ -2,7 +2,7 @@ import ast
 
 import pytest
 
-from npumatrix.contribute import usage
+from npumatrix.contribute import proposals
 from npumatrix.support_docs.pages.hardware import hardware_of
 from npumatrix.support_docs.pages.reading import read_docs
 
@@ -51,7 +51,7 @@ def test_copy_attr_nested(): copy(torch.ones(1))
 class TestTracer:
     def test_call_module(self): Tracer().call_module()
 '''
-    proposed, others = usage.propose(ast.parse(source), "test_x.py")
+    proposed, others = proposals.subjects_and_others(ast.parse(source), "test_x.py")
     expected = ["jit.ScriptModule.train", "jit.ScriptModule.eval", "Tensor.H", "fx.graph_module._copy_attr"]
     assert set(proposed) == {f"torch.{name}" for name in [*expected, "fx.Tracer.call_module"]}
     assert "torch.ones" in others

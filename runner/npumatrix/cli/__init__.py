@@ -20,7 +20,7 @@ from npumatrix.messages.translation import ENGLISH
 
 _VERBS = (
     *("run", "report", "triage", "explain", "gaps", "diff", "history", "waive", "signoff", "import", "merge", "prune"),
-    *("find", "apis", "shell", "patches", "docs", "init", "doctor", "clean"),
+    *("find", "apis", "shell", "patches", "port", "docs", "init", "doctor", "clean"),
 )
 # Empty, these choose every test and the default reason, as their users expect.
 _MAY_BE_EMPTY = ("-k", "--reason")

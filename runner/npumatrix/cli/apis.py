@@ -7,7 +7,7 @@ from npumatrix.base.cache import Cache
 from npumatrix.base.language import for_reader
 from npumatrix.base.text import one_line
 from npumatrix.cli import common
-from npumatrix.contribute import proposals
+from npumatrix.contribute import installed, proposals
 from npumatrix.contribute.proposals import Proposal
 
 _MOST_OTHERS = 20
@@ -27,7 +27,7 @@ def command(paths: tuple[Path, ...]) -> None:
         subjects.update(proposal.subjects)
     others = found[0].others[:_MOST_OTHERS] if len(found) == 1 else []
     with Cache(common.say) as cache:
-        absent = proposals.absent_from_torch([*subjects, *others], cache)
+        absent = installed.absent_from_torch([*subjects, *others], cache)
     if absent is None:
         common.say(
             for_reader("No environment with torch has been built yet, so whether these names exist was not checked.")

@@ -1,4 +1,5 @@
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -89,8 +90,8 @@ def check(
     config = common.load_config(config_file, or_default=True)
     results = common.results_at(results_folder, config_file)
     source_name, replaced = source
-    if run_name != LATEST or results.runs():
-        run = Run.load(results.find(run_name))
+    run = Run.load(results.find(run_name)) if run_name != LATEST or results.runs() else None
+    if run:
         columns = evidence.columns_of_run(run, config)
         replaced = (*_mirrors_of(run, config.source), *replaced)
     else:
@@ -107,6 +108,10 @@ def check(
             report = docs_check.check(
                 columns, lambda env: checkouts.source(location.source, env).root / location.folder, exempt
             )
+    if run:
+        # For the text of its pull request. Someone else's run may be read-only.
+        with suppress(OSError):
+            report.by_version.store(run.folder)
     _show_report(report)
     return report.status
 

@@ -45,8 +45,8 @@ def _patch_for(edit: Edit, file: Path) -> Exported:
     if file.exists():
         present = file.read_bytes()
         wanted = _with_changes_of(Patch(str(file), present), edit)
-        description = _START_OF_DIFF.split(present, maxsplit=1)[0] if present.strip() else b""
-    diff = _difference(edit.path, edit.original, wanted)
+        description = description_of(present)
+    diff = difference(edit.path, edit.original, wanted)
     if not diff:
         return Exported(file, b"")
     report, changes = patching.attempt(Patch(file.name, description + diff), {edit.path: edit.original}.get)
@@ -67,10 +67,11 @@ def _with_changes_of(present: Patch, edit: Edit) -> bytes | None:
     theirs = changes.contents.get(edit.path, edit.original)
     if theirs in (edit.edited, edit.original) or digest_of(theirs) in edit.seen:
         return edit.edited
-    merged = None if theirs is None or edit.edited is None else git.merge(edit.opened or b"", edit.edited, theirs)
-    if merged is None:
-        raise _refusal(present, "it has changed since your copy was made, in lines that you have edited too")
-    return merged
+    if theirs is not None and edit.edited is not None:
+        merged, is_conflict = git.merge_with_markers(edit.opened or b"", edit.edited, theirs)
+        if not is_conflict:
+            return merged
+    raise _refusal(present, "it has changed since your copy was made, in lines that you have edited too")
 
 
 def _refusal(present: Patch, reason: str) -> SetupError:
@@ -80,7 +81,12 @@ def _refusal(present: Patch, reason: str) -> SetupError:
     )
 
 
-def _difference(path: str, before: bytes | None, after: bytes | None) -> bytes:
+def description_of(patch: bytes) -> bytes:
+    """Return the text above a patch's first diff."""
+    return _START_OF_DIFF.split(patch, maxsplit=1)[0] if patch.strip() else b""
+
+
+def difference(path: str, before: bytes | None, after: bytes | None) -> bytes:
     """Return the patch that `git diff` writes with none of the user's settings."""
     if before == after:
         return b""

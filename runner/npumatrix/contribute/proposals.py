@@ -1,26 +1,15 @@
-"""Proposes the APIs that some test files are about, and checks that they exist."""
+"""Proposes the APIs that some test files are about."""
 
-import json
-import logging
-import os
-from collections.abc import Collection, Iterator, Sequence
+import ast
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.version import Version
-
 from npumatrix.base import files, tools
-from npumatrix.base.cache import Cache
 from npumatrix.base.errors import UsageError
-from npumatrix.contribute import usage
-from npumatrix.envs import venv
-from npumatrix.inside import look_up
 from npumatrix.plan.choosing.entries import is_test_file
 from npumatrix.subjects import plumbing, syntax
-
-log = logging.getLogger(__name__)
-
-_LONGEST_LOOK_UP = 300
+from npumatrix.subjects.inference import Inference
 
 
 @dataclass(frozen=True)
@@ -42,7 +31,7 @@ def propose(paths: Sequence[Path], say: tools.Say) -> Iterator[Proposal]:
             if tree is None:
                 say(f"{file} is not valid Python, and was left out.")
                 continue
-            subjects, others = usage.propose(tree, file.name)
+            subjects, others = subjects_and_others(tree, file.name)
             yield Proposal(file, subjects, [api for api in others if not plumbing.is_everyday(api)])
 
 
@@ -55,30 +44,13 @@ def _test_files(folder: Path) -> list[Path]:
     return found
 
 
-def absent_from_torch(apis: Collection[str], cache: Cache) -> set[str] | None:
-    """Return the APIs that the cached builds of torch lack, or None if there is no such build to ask."""
-    # What torch_npu adds cannot be imported without CANN.
-    absent = {api for api in apis if api.startswith("torch.") and "npu" not in api and "hccl" not in api.lower()}
-    was_asked = False
-    for python in _pythons_with_torch(cache):
-        if not absent:
-            break
-        variables = {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
-        command: list[str | Path] = [python, "-I", "-B", look_up.__file__, *sorted(absent)]
-        output = tools.run(command, variables=variables, timeout=_LONGEST_LOOK_UP)
-        if output.status != 0:
-            log.debug("%s could not look names up: %s", python, output.stderr)
-            continue
-        absent, was_asked = set(json.loads(output.stdout.splitlines()[-1])), True
-    return absent if was_asked or not absent else None
-
-
-def _pythons_with_torch(cache: Cache) -> list[Path]:
-    """Return the interpreters of the newest and the oldest torch in the cache. Each costs an import of torch."""
-    by_version = {}
-    for entry in cache.entries(venv.KIND):
-        for metadata in entry.glob("venv/lib/python*/site-packages/torch-*.dist-info"):
-            by_version[Version(metadata.stem.removeprefix("torch-"))] = entry / "venv/bin/python"
-    if not by_version:
-        return []
-    return list(dict.fromkeys([by_version[max(by_version)], by_version[min(by_version)]]))
+def subjects_and_others(tree: ast.Module, file: str) -> tuple[dict[str, str], list[str]]:
+    """Return the APIs that a file is about, each with why that seems so, and the others that it uses."""
+    inference = Inference(tree, file)
+    subjects = inference.subjects()
+    reasons = dict.fromkeys(inference.documented, "in the docstring")
+    for test, apis in subjects.by_test:
+        for api in apis:
+            reasons.setdefault(api, f"named by {test}")
+    others = [api for api in inference.used() if api not in subjects.apis]
+    return {api: reasons[api] for api in subjects.apis}, others

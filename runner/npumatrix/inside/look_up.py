@@ -1,4 +1,4 @@
-"""A script that prints, as a line of JSON, which of the dotted names given to it do not exist."""
+"""A script that prints, as a line of JSON, each dotted name given to it that does not exist, with the nearest one."""
 
 import importlib
 import json
@@ -15,7 +15,7 @@ def main() -> None:
     del sys.argv[1:]  # torch's test utilities parse these at import
     importlib.import_module("torch")
     missing = importlib.import_module("npumatrix_inside.observing.names").missing(apis, {})
-    print("\n" + json.dumps(list(missing)))
+    print("\n" + json.dumps(missing))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
 _REFUSED_OWNER = re.compile(r"(?:dubious ownership in repository at |unsafe repository \()'(.*)'")
 # Even a local command can hang: on a network file system, or when a partial clone fetches by itself.
 _LOCAL_SECONDS = 600
+# What the markers of a conflict call the side that is merged into.
+THEIR_LABEL = "this version"
 
 
 class UnknownRefError(SetupError):
@@ -97,10 +99,11 @@ def local_commit(folder: Path, ref: str) -> str:
     raise UnknownRefError(messages.NO_LOCAL_REF(folder=folder, ref=ref, hint=suggestion(ref, refs)))
 
 
-def merge(base: bytes, mine: bytes, theirs: bytes) -> bytes | None:
-    """Return a file with both sides' changes from `base`, or None if they conflict."""
+def merge_with_markers(base: bytes, mine: bytes, theirs: bytes, *, showing_base: bool = False) -> tuple[bytes, bool]:
+    """Return a text with both sides' changes from `base`, and whether they conflict. It then has git's markers."""
+    sides = {THEIR_LABEL: theirs, "base": base, "my change": mine}
     with tempfile.TemporaryDirectory(prefix="npumatrix-merge-") as folder:
-        for name, content in (("theirs", theirs), ("base", base), ("mine", mine)):
+        for name, content in sides.items():
             Path(folder, name).write_bytes(content)
-        output = git(Path(folder), "merge-file", "--stdout", "theirs", "base", "mine")
-    return None if output.status else os.fsencode(output.stdout)
+        output = git(Path(folder), "merge-file", "--stdout", "--diff3" if showing_base else "--no-diff3", *sides)
+    return os.fsencode(output.stdout), bool(output.status)

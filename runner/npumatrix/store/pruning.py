@@ -12,7 +12,17 @@ from npumatrix.store.results import LATEST, SIGNED, Results, header_if_readable
 # All that we write in a run's folder. The journal goes last, so that a run that is left half removed is found again.
 _OURS = (
     *("report.json", "report.md", "report.csv", "report.html", "tests.jsonl", "junit", "logs", "disabled"),
-    *("debug.log", "next-run.json", findings.NAME, f"rehearsal-{'[0-9a-f]' * 8}*", ".*.draft", journal.NAME),
+    *(
+        "debug.log",
+        "next-run.json",
+        "docs-check.json",
+        "pull-requests.json",
+        "pull-requests",
+        findings.NAME,
+        f"rehearsal-{'[0-9a-f]' * 8}*",
+        ".*.draft",
+        journal.NAME,
+    ),
 )
 
 

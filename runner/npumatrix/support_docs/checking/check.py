@@ -8,6 +8,7 @@ from npumatrix.base.errors import Exit, UsageError, require_known
 from npumatrix.base.text import counted
 from npumatrix.config.models import Config, split_location
 from npumatrix.config.overrides import with_overrides
+from npumatrix.store.attachments import CheckedDocs, DocsCheck
 from npumatrix.support_docs.checking.contradictions import NO_ENTRY, Discrepancy, contradictions
 from npumatrix.support_docs.checking.evidence import MeasuredEnv
 from npumatrix.support_docs.pages import folders
@@ -23,6 +24,8 @@ class DocsComparison:
     scope: list[str] = field(default_factory=list)
     findings: list[Discrepancy] = field(default_factory=list)
     checked: int = 0
+    # The same, to be kept with the run.
+    by_version: DocsCheck = field(default_factory=DocsCheck)
 
     @property
     def status(self) -> Exit:
@@ -75,6 +78,7 @@ def check(
         docs = read_version(root_for(column.env), column.torch)
         if docs is None:
             report.scope.append(f"{column.env}: exempt, because this version has no docs folder")
+            report.by_version.versions[column.env] = None
         else:
             _check_column(column, docs, exempt, report)
     return report
@@ -83,18 +87,22 @@ def check(
 def _check_column(column: MeasuredEnv, docs: Docs, exempt: Sequence[str], report: DocsComparison) -> None:
     cells = column.cells_needing_docs(exempt)
     caveat = _why_no_evidence(column)
-    listed = 0
+    checked = report.by_version.versions[column.env] = CheckedDocs()
     for cell in cells:
         if not docs.entries_of(cell.api):
             report.findings.append(Discrepancy(column.env, cell.api, NO_ENTRY))
+            checked.unlisted.append(cell.api)
             continue
-        listed += 1
+        checked.listed.append(cell.api)
         if not caveat:
             for problem in contradictions(cell, docs.claim(cell.api, column.hardware)):
                 report.findings.append(Discrepancy(column.env, cell.api, problem))
+                checked.contradicted.append((cell.api, problem))
     report.checked += len(cells)
 
-    scope = f"the docs list {len(docs.apis)} APIs, among them {listed} of {counted(len(cells), 'public row')}"
+    scope = (
+        f"the docs list {len(docs.apis)} APIs, among them {len(checked.listed)} of {counted(len(cells), 'public row')}"
+    )
     if exempted := len(column.cells) - len(cells):
         scope += f" ({exempted} more exempt)"
     if caveat:

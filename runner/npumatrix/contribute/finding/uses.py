@@ -1,20 +1,21 @@
-"""Finds the tests that use an API, and proposes the APIs that a test file is about."""
+"""Finds the tests that use an API."""
 
 import ast
 import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 from npumatrix.base import files
+from npumatrix.contribute.finding import entries
+from npumatrix.contribute.finding.entries import DatabaseEntry
 from npumatrix.inside.linking import leaf
 from npumatrix.sources import patching
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import Patch
 from npumatrix.subjects import plumbing, syntax
-from npumatrix.subjects.inference import Inference
 from npumatrix.subjects.uses import FACTORIES, MODULE, TENSOR, FileUses, Uses, is_class, members_of
 from npumatrix.support_docs.pages.names import npu_name
 
@@ -22,45 +23,119 @@ _TEST_FOLDERS = ("test", "tests")
 _FROM_IMPORT = re.compile(rb"from [\w.]+ import (\([^)]*\)|.*)")
 
 
-@dataclass(frozen=True)
-class Use:
-    file: str
-    line: int
-    # The definition that holds the line, as Class.function.
-    owner: str
-    # False for another spelling of the name, or an attribute of that name on an object whose class cannot be told.
-    certain: bool
-    # What a patch does to it, in words.
-    coverage: str = ""
-    # A patch of its file applies.
-    is_patched: bool = False
+class Patching(NamedTuple):
+    """What a patch does to a test."""
 
-    @property
-    def test(self) -> str:
-        if self.owner == syntax.MODULE_LEVEL:
-            return self.file
-        return f"{self.file}::{self.owner.replace('.', '::')}"
+    # Empty if the test's file has no patch.
+    name: str = ""
+    applies: bool = False
+    changes_test: bool = False
 
 
 class _Place(NamedTuple):
     line: int
     certain: bool
+    # The lines of the definition that holds it.
+    span: slice
+
+
+@dataclass(frozen=True)
+class Use:
+    file: str
+    # The definition that holds the line, as Class.function.
+    owner: str
+    line: int
+    # False for another spelling of the name, or an attribute of that name on an object whose class cannot be told.
+    certain: bool
+    # The text of the definition, and that of the line.
+    code: bytes = field(repr=False)
+    statement: str
+    file_content: bytes = field(repr=False)
+    patch: Patching
+
+    @classmethod
+    def at(cls, place: _Place, owner: str, file: str, source: bytes, patch: Patching) -> Self:
+        lines = _lines_of(source)
+        code, statement = b"\n".join(lines[place.span]), lines[place.line - 1].strip().decode(errors="replace")
+        return cls(file, owner, place.line, place.certain, code, statement, source, patch)
+
+    @property
+    def id(self) -> str:
+        return self._id_of(self.owner)
+
+    @property
+    def is_test(self) -> bool:
+        return leaf(self.owner).startswith("test")
+
+    @property
+    def is_of_npu_file(self) -> bool:
+        return re.search(rb"npu(?<!inpu)", self.file_content) is not None
+
+    def runnable_id(self) -> str:
+        """Return its own id or, for a helper, that of the first test that names it. Return "" if there is none."""
+        if self.is_test:
+            return self.id
+        holder, _, name = self.owner.rpartition(".")
+        if name.startswith("setUp"):
+            return self._id_of(holder)
+        # A test names a model, and not the model's methods.
+        helper = leaf(holder) if holder and "Test" not in holder else name
+        mentions = re.compile(rb"\b%s\b" % re.escape(helper.encode())).search
+        tree = syntax.parse(syntax.abridged(self.file_content, lambda function: bool(mentions(function))))
+        callers = [caller for caller, node in syntax.definitions(tree or ast.Pass()) if node.name.startswith("test")]
+        return self._id_of(callers[0]) if callers else ""
+
+    def _id_of(self, definition: str) -> str:
+        return self.file if definition == syntax.MODULE_LEVEL else f"{self.file}::{definition.replace('.', '::')}"
 
 
 def find(api: str, checkout: Checkout, patches: Sequence[Patch]) -> Iterator[Use]:
     """Yield the first use of an API in each test or helper of a checkout, and those that its patches add."""
     name = leaf(api).encode()
     added_by = _by_target([patch for patch in patches if _adds(api, patch)])
-    for file in sorted({*_python_files(checkout), *added_by}):
-        source = checkout.read(file) if os.path.isfile(f"{checkout.root}/{file}") else b""
-        places = _places(api, source) if name in source else {}
-        if not places and file not in added_by:
+    sources = dict.fromkeys(added_by, b"")
+    sources |= {file: source for file, source in python_files(checkout) if name in source or file in added_by}
+    for file, source in sorted(sources.items()):
+        if file not in added_by and not _places(api, source):
             continue
-        patch = _by_target([patch for patch in patches if os.fsencode(file) in patch.content]).get(file)
-        if patch is None:
-            yield from (Use(file, place.line, owner, place.certain) for owner, place in places.items())
-        else:
-            yield from _under_patch(api, file, source, patch, checkout)
+        patch, patched = _patch_of(file, source, patches, checkout)
+        changed = syntax.touched(_abridged(api, source), _abridged(api, patched)) if patch.applies else []
+        # Lines are those of the original, except in what the patch adds.
+        places = {owner: (place, patched) for owner, place in _places(api, patched).items()} if file in added_by else {}
+        places |= {owner: (place, source) for owner, place in _places(api, source).items()}
+        for owner, (place, text) in places.items():
+            yield Use.at(place, owner, file, text, patch._replace(changes_test=owner in changed))
+
+
+def generated_from(entry: DatabaseEntry, checkout: Checkout, patches: Sequence[Patch]) -> Iterator[Use]:
+    """Yield the tests that are generated from an entry. Each is shown at its decorator."""
+    for file, source in python_files(checkout):
+        for owner, node, line in entries.generators_in(source, entry):
+            patch = _by_target(_mentioning(file, patches)).get(file)
+            place = _Place(line, certain=True, span=_span_of(node))
+            yield Use.at(place, owner, file, source, Patching(patch.name, applies=True) if patch else Patching())
+
+
+def _patch_of(file: str, source: bytes, patches: Sequence[Patch], checkout: Checkout) -> tuple[Patching, bytes]:
+    """Return how a file is patched, and its content with the patch."""
+    patch = _by_target(_mentioning(file, patches)).get(file)
+    if patch is None:
+        return Patching(), source
+    report, changes = patching.attempt(patch, patching.reader_of(checkout.root), check_syntax=False)
+    return Patching(patch.name, applies=not report.error), changes.contents.get(file, source) or b""
+
+
+def _mentioning(file: str, patches: Sequence[Patch]) -> list[Patch]:
+    return [patch for patch in patches if os.fsencode(file) in patch.content]
+
+
+@functools.lru_cache(maxsize=2)
+def _lines_of(source: bytes) -> list[bytes]:
+    return source.splitlines()
+
+
+def _span_of(node: syntax.Definition) -> slice:
+    return slice(syntax.first_line(node) - 1, node.end_lineno)
 
 
 def _adds(api: str, patch: Patch) -> bool:
@@ -72,13 +147,13 @@ def _adds(api: str, patch: Patch) -> bool:
     return re.search(rb"^\+.*%s%s\b" % (before, re.escape(name)), patch.content, re.MULTILINE) is not None
 
 
-def _python_files(checkout: Checkout) -> Iterator[str]:
+def python_files(checkout: Checkout) -> Iterator[tuple[str, bytes]]:
     """Yield the Python files in a checkout's test folders or, if it has none, all that it has."""
     folders = [f"{folder}/" for folder in _TEST_FOLDERS if (checkout.root / folder).is_dir()]
     for folder in folders or [""]:
         for path in files.walk(checkout.root / folder):
-            if path.endswith(".py"):
-                yield folder + path
+            if path.endswith(".py") and os.path.isfile(f"{checkout.root}/{folder}{path}"):
+                yield folder + path, checkout.read(folder + path)
 
 
 def _by_target(patches: Sequence[Patch]) -> dict[str, Patch]:
@@ -88,23 +163,6 @@ def _by_target(patches: Sequence[Patch]) -> dict[str, Patch]:
             if target.endswith(".py"):
                 by_target[target] = patch
     return by_target
-
-
-def _under_patch(api: str, file: str, source: bytes, patch: Patch, checkout: Checkout) -> Iterator[Use]:
-    report, changes = patching.attempt(patch, patching.reader_of(checkout.root), check_syntax=False)
-    if report.error:
-        for owner, place in _places(api, source).items():
-            yield Use(file, place.line, owner, place.certain, f"patch fails: {patch.name}")
-        return
-    patched = changes.contents.get(file) or b""
-    changed = syntax.touched(_abridged(api, source), _abridged(api, patched))
-    # Lines are those of the original, except in what the patch adds.
-    places = _places(api, source)
-    if _adds(api, patch):
-        places = _places(api, patched) | places
-    for owner, place in places.items():
-        extent = "test" if owner in changed else "file"
-        yield Use(file, place.line, owner, place.certain, f"{extent} patched: {patch.name}", is_patched=True)
 
 
 # Most files are the same on several branches.
@@ -120,9 +178,13 @@ def _places(api: str, source: bytes) -> dict[str, _Place]:
     file_uses = FileUses(tree)
     places: dict[str, _Place] = {}
     for owner, uses in file_uses.own.items():
-        if place := _first_use(api, uses):
-            places.setdefault(owner if owner in file_uses.definitions else syntax.MODULE_LEVEL, place)
-    return dict(sorted(places.items(), key=lambda item: item[1]))
+        if first_use := _first_use(api, uses):
+            line, certain = first_use
+            if node := file_uses.definitions.get(owner):
+                places[owner] = _Place(line, certain, _span_of(node))
+            else:
+                places.setdefault(syntax.MODULE_LEVEL, _Place(line, certain, slice(line - 1, line)))
+    return dict(sorted(places.items(), key=lambda item: item[1].line))
 
 
 def _abridged(api: str, source: bytes) -> bytes:
@@ -155,20 +217,21 @@ def _spellings(api: str, source: bytes) -> re.Pattern[bytes]:
     return re.compile(b"|".join(spellings))
 
 
-def _first_use(api: str, uses: Uses) -> _Place | None:
+def _first_use(api: str, uses: Uses) -> tuple[int, bool] | None:
+    """Return the line at which some code first uses an API, and whether that is certain."""
     lines = uses.names | uses.members
     for name, line in lines.items():
         if f".{api}." in f".{name}." and (name.startswith(api) or name.endswith(api)):
-            return _Place(line, certain=True)
+            return line, True
     for name, line in lines.items():
         if _may_be_the_same(api, name):
-            return _Place(line, certain=False)
+            return line, False
     owner, _, member = api.rpartition(".")
     if not is_class(owner) or member not in uses.attributes:
         return None
     if _needs_its_owner(api) and not any(map(uses.touches, _signs_of_owner(api))):
         return None
-    return _Place(uses.attributes[member], certain=False)
+    return uses.attributes[member], False
 
 
 def _may_be_the_same(api: str, other: str) -> bool:
@@ -198,15 +261,3 @@ def _signs_of_owner(api: str) -> list[str]:
     """Return the name of a member's class, and those of the functions that make its instances."""
     owner = api.rpartition(".")[0]
     return [leaf(owner), *(leaf(factory) for factory, made in FACTORIES.items() if made == owner)]
-
-
-def propose(tree: ast.Module, file: str) -> tuple[dict[str, str], list[str]]:
-    """Return the APIs that a file is about, each with why that seems so, and the others that it uses."""
-    inference = Inference(tree, file)
-    subjects = inference.subjects()
-    reasons = dict.fromkeys(inference.documented, "in the docstring")
-    for test, apis in subjects.by_test:
-        for api in apis:
-            reasons.setdefault(api, f"named by {test}")
-    others = [api for api in inference.used() if api not in subjects.apis]
-    return {api: reasons[api] for api in subjects.apis}, others
