@@ -50,8 +50,7 @@ class ChangeBelow(CommitRange):
 
     @cached_property
     def edits(self) -> list[EditedPath]:
-        edits = edits_between(self.repository, self.base, self.head)
-        return [edit for edit in edits if edit.path.startswith(f"{self.folder}/")]
+        return list(edits_between(self.repository, self.base, self.head, [self.folder]))
 
 
 def real_ports(clone: Path, pattern: str) -> list[tuple[Commit, Commit]]:

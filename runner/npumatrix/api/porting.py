@@ -51,7 +51,7 @@ def write_texts(report: RunReport) -> dict[str, Path]:
     written = {}
     for env in report.table.envs:
         written[env] = report.folder / "pull-requests" / f"{env}.md"
-        table = Table(Run.load(report.folder, envs=[env]))
+        table = Table(report.stored.only([env]))
         files.write(written[env], pull_request.render(table, language.chosen(default=pull_request.LANGUAGE)))
     return written
 

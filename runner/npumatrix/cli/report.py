@@ -64,8 +64,7 @@ def command(
         "table": lambda: terminal.render(table, everything=everything, screen=Screen.of_terminal()) + "\n",
         "markdown": lambda: markdown.render(table, everything=everything),
         "html": lambda: "".join(page.render(table, History.before(run))),
-        # torch_npu's pull requests are written in Chinese.
-        "pr": lambda: pull_request.render(table, language.chosen(default="zh"), everything=everything),
+        "pr": lambda: pull_request.render(table, language.chosen(default=pull_request.LANGUAGE), everything=everything),
     }
     if form in for_programs:
         click.echo(for_programs[form](table), nl=False)

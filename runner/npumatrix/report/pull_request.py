@@ -52,7 +52,7 @@ def render(table: Table, language: str, *, everything: bool = False) -> str:
     folder = table.run.folder
     ported = PullRequests.of(folder) or PullRequests()
     if ported.versions and len(table.envs) > 1:
-        tables = [Table(Run.load(folder, [env])) for env in table.envs]
+        tables = [Table(table.run.only([env])) for env in table.envs]
         return "\n".join(f"# {text(own.envs[0])}\n\n{render(own, language, everything=everything)}" for own in tables)
     request = ported.versions.get(table.envs[0]) if ported.versions else None
     table = _without_cpu_references(table)

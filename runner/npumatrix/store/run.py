@@ -10,7 +10,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from npumatrix.base.errors import require_known
 from npumatrix.inside.wire import OUTCOMES_BEST_FIRST
 from npumatrix.messages import Message, testing
 from npumatrix.messages import results as messages
@@ -155,20 +154,6 @@ def counted_as(result: Result) -> str:
     return result.outcome
 
 
-def _within(envs: Collection[str], events: Iterator[Event]) -> Iterator[Event]:
-    for event in events:
-        if isinstance(event, Planned):
-            yield replace(
-                event,
-                units=[unit for unit in event.units if unit.env in envs],
-                sources=[source for source in event.sources if source.env in envs],
-                patches=[patch for patch in event.patches if patch.env in envs],
-                surface={env: claims for env, claims in event.surface.items() if env in envs},
-            )
-        elif getattr(event, "env", "") in ("", *envs):
-            yield event
-
-
 class Run:
     """The state that a journal's events add up to.
 
@@ -191,15 +176,9 @@ class Run:
         self.ended_on_request = False
 
     @classmethod
-    def load(cls, folder: Path, envs: Collection[str] = ()) -> "Run":
-        """Read a run or, with `envs`, what it would have been with only those environments."""
-        header, events = journal.read_header(folder), journal.read_events(folder)
-        if envs:
-            require_known("environment", envs, header.columns, "--env")
-            header = replace(header, columns={env: own for env, own in header.columns.items() if env in envs})
-            events = _within(envs, events)
-        run = cls(folder, header)
-        for event in events:
+    def load(cls, folder: Path) -> "Run":
+        run = cls(folder, journal.read_header(folder))
+        for event in journal.read_events(folder):
             run.apply(event)
         return run
 

@@ -1,8 +1,8 @@
 """Works out what a change makes of another version's files. Nothing is written."""
 
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from npumatrix.base.errors import SetupError
 from npumatrix.contribute.porting.change import CommitRange, EditedPath, File, edits_between, file_at
@@ -78,12 +78,10 @@ class FileCarrier:
         for path in (edit.old_path, edit.path):
             if path in present:
                 return path
-        return self._their_renames.get(edit.old_path, edit.old_path)
-
-    @cached_property
-    def _their_renames(self) -> dict[str, str]:
-        edits = edits_between(self._change.repository, self._change.base, self._target)
-        return {edit.old_path: edit.path for edit in edits}
+        # Looking for every rename between two versions would read thousands of files.
+        namesakes = [path for path in present if posixpath.basename(path) == posixpath.basename(edit.old_path)]
+        moves = edits_between(self._change.repository, self._change.base, self._target, [edit.old_path, *namesakes])
+        return next((move.path for move in moves if move.old_path == edit.old_path), edit.old_path)
 
 
 def _merged_mode(base: File | None, mine: File | None, theirs: File | None) -> str:

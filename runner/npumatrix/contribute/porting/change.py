@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -73,16 +73,21 @@ class CommitRange:
 
     def conflicts(self) -> list[str]:
         """Return the files in which it leaves the markers of a conflict."""
-        paths = [f":(literal){edit.path}" for edit in self.edits]
+        paths = [_literally(edit.path) for edit in self.edits]
         found = git.answer(self.repository.folder, "grep", "-lzE", _MARKER, self.head, "--", *paths)
         return [name.partition(":")[2] for name in found.split("\0")[:-1]]
 
 
-def edits_between(repository: Repository, old: str, new: str) -> Iterator[EditedPath]:
-    words = iter(git.paths(repository.folder, "diff-tree", "-r", "--name-status", "--find-renames", old, new))
+def edits_between(repository: Repository, old: str, new: str, only: Sequence[str] = ()) -> Iterator[EditedPath]:
+    options = ("-r", "--name-status", "--find-renames")
+    words = iter(git.paths(repository.folder, "diff-tree", *options, old, new, "--", *map(_literally, only)))
     for status in words:
         old_path = next(words)
         yield EditedPath(next(words) if status.startswith("R") else old_path, old_path)
+
+
+def _literally(path: str) -> str:
+    return f":(literal){path}"
 
 
 def file_at(repository: Repository, commit: str, path: str) -> File | None:
