@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ TESTS, PATCHES = "test", "test_upstream/test"
 BRANCH = re.compile(r"master|v\d+\.\d+\.\d+")
 VERSION_IN_TITLE = re.compile(r"(for |on )?(v?\d+\.\d+(\.\d+)?|master)|\W")
 LONGEST_DELAY = 30 * 24 * 3600
+NOT_COMPARABLE = "not comparable: a real patch does not apply to the tree"
 MARKER = f"<<<<<<< {git.THEIR_LABEL}".encode()
 
 Contents = dict[str, bytes | None]
@@ -104,7 +105,9 @@ def edited_lines(before: Contents, after: Contents) -> list[Counter[bytes | None
     return [old - new, new - old]
 
 
-def port_tests(repository: Repository, first: Commit, later: Commit) -> str:
+def port_tests(repository: Repository, first: Commit, later: Commit) -> tuple[str, str]:
+    """Return what became of the port, and of the same with `git merge-file` alone."""
+
     def read(commit: str, paths: set[str]) -> Contents:
         return {path: (file := file_at(repository, commit, path)) and file.content for path in paths}
 
@@ -114,11 +117,20 @@ def port_tests(repository: Repository, first: Commit, later: Commit) -> str:
 
     original, real = (ChangeBelow(repository, f"{commit.id}^", commit.id, TESTS) for commit in (first, later))
     carried = {path: file and file.content for path, file in carry(original, real.base).files.items()}
-    before, after = sides(real, set(carried))
-    return judge(sides(original, set()), (before, after), before | carried)
+    base, mine = sides(original, set())
+    before, after = sides(real, {*carried, *mine})
+    by_git = {path: merge_file(base[path], mine[path], before[path]) for path in mine}
+    return judge((base, mine), (before, after), before | carried), judge((base, mine), (before, after), before | by_git)
 
 
-def port_patches(repository: Repository, first: Commit, later: Commit, trees: Path) -> str:
+def merge_file(base: bytes | None, mine: bytes | None, theirs: bytes | None) -> bytes | None:
+    if theirs in (base, mine):
+        return mine
+    return theirs and git.merge_with_markers(base or b"", mine or b"", theirs)[0]
+
+
+def port_patches(repository: Repository, first: Commit, later: Commit, trees: Path) -> tuple[str, str]:
+    """Return what became of the port, and of the same with `git merge-file` on the text of the patches."""
     own, theirs = (Upstream(PATCHES, patching.reader_of(trees / commit.branch)) for commit in (first, later))
 
     def sides(change: CommitRange, upstream: Upstream, paths: set[str]) -> tuple[Contents, Contents]:
@@ -131,15 +143,24 @@ def port_patches(repository: Repository, first: Commit, later: Commit, trees: Pa
     try:
         original_sides, _ = sides(original, own, set()), sides(real, theirs, set())
     except SetupError:
-        return "not comparable: a real patch does not apply to the tree"
-    ours: Contents = {}
-    for name, file in carry(original, real.base, [(own, theirs)]).files.items():
-        old_patch = PatchedTree(repository, real.base, theirs).patch(name)
-        ours |= {path: theirs.read(path) for path in (old_patch.targets if old_patch else ())}
-        if file:
-            ours |= patching.attempt(Patch(name, file.content), theirs.read, check_syntax=False)[1].contents
-    before, after = sides(real, theirs, set(ours))
-    return judge(original_sides, (before, after), before | ours)
+        return NOT_COMPARABLE, NOT_COMPARABLE
+
+    def outcome(patches: Contents) -> str:
+        if any(MARKER in (content or b"") for content in patches.values()):
+            return "conflict"
+        ours: Contents = {}
+        for name, content in patches.items():
+            old_patch = PatchedTree(repository, real.base, theirs).patch(name)
+            ours |= {path: theirs.read(path) for path in (old_patch.targets if old_patch else ())}
+            if content:
+                ours |= patching.attempt(Patch(name, content), theirs.read, check_syntax=False)[1].contents
+        before, after = sides(real, theirs, set(ours))
+        return judge(original_sides, (before, after), before | ours)
+
+    carried = carry(original, real.base, [(own, theirs)]).files
+    commits = (original.base, original.head, real.base)
+    by_git = {path: merge_file(*(repository.read(commit, path) for commit in commits)) for path, _ in original.edits}
+    return outcome({name: file and file.content for name, file in carried.items()}), outcome(by_git)
 
 
 def main() -> None:
@@ -156,22 +177,23 @@ def main() -> None:
         ports = [port for port in real_ports(clone, f"{TESTS}/*.py") if arguments.with_code or not port[0].changes_code]
         chosen = random.Random(SEED).sample(ports, SAMPLE)
 
-    outcomes: Counter[str] = Counter()
+    carry_one = partial(port_patches, trees=trees) if trees else port_tests
+    ours: Counter[str] = Counter()
+    by_git: Counter[str] = Counter()
     with Cache() as cache:
         for first, later in chosen:
-            repository = Repository(clone, "", cache)
             try:
-                outcome = (
-                    port_patches(repository, first, later, trees) if trees else port_tests(repository, first, later)
-                )
+                outcome, of_git = carry_one(Repository(clone, "", cache), first, later)
             except SetupError as error:
-                outcome = f"refused: {error}"
-            outcomes[outcome] += 1
-            if outcome != "equal":
-                print(f"{first.id[:9]} ({first.branch}) to {later.id[:9]} ({later.branch}): {outcome}", flush=True)
-    print(f"\n{len(chosen)} of {len(ports)} real ports")
-    for outcome, count in outcomes.most_common():
-        print(f"{count:4} {count / len(chosen):4.0%}  {outcome}")
+                outcome = of_git = f"refused: {error}"
+            ours[outcome] += 1
+            by_git[of_git] += 1
+            if outcome != "equal" or of_git != "equal":
+                commits = f"{first.id[:9]} ({first.branch}) to {later.id[:9]} ({later.branch})"
+                print(f"{commits}: {outcome} (git: {of_git.partition(':')[0]})", flush=True)
+    print(f"\n{len(chosen)} of {len(ports)} real ports\nport  git")
+    for outcome, _ in (ours + by_git).most_common():
+        print(f"{ours[outcome]:4} {by_git[outcome]:4}  {outcome}")
 
 
 if __name__ == "__main__":

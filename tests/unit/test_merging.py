@@ -113,3 +113,8 @@ def test_a_list_of_disabled_tests_is_merged_by_its_entries(mine, theirs, expecte
     texts = [json.dumps(side, indent=2) + "\n" for side in (mine, theirs, {"a": 1, "z": 1})]
     result = merge(*texts, path="disabled.json")
     assert (None if result.is_conflict else json.loads(result.content)) == expected
+
+
+def test_a_docstring_gets_the_lines_of_both_sides():
+    base, mine, theirs = (f'"""APIs:\n- a\n{more}"""\n' for more in ("", "- m\n", "- t\n"))
+    assert merged(mine, theirs, base) == '"""APIs:\n- a\n- t\n- m\n"""\n'

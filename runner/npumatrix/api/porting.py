@@ -1,8 +1,11 @@
 """Runs a ported change in each version, before and after, and writes the text of each pull request."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
+
+import msgspec
 
 from npumatrix.api import running
 from npumatrix.api.reading import RunReport
@@ -13,10 +16,13 @@ from npumatrix.base.errors import NpumatrixError
 from npumatrix.config.overrides import with_overrides
 from npumatrix.contribute.porting.change import CommitRange
 from npumatrix.contribute.porting.versions import PortedVersion
-from npumatrix.messages import porting as messages
+from npumatrix.plan import local_work
+from npumatrix.plan.scope import Scope
+from npumatrix.plan.trees import clones
 from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.report import pull_request
 from npumatrix.store.attachments import PullRequest, PullRequests
+from npumatrix.store.events import Port, Selection
 from npumatrix.store.run import Run
 from npumatrix.support_docs.checking import check as docs_check
 from npumatrix.support_docs.checking import evidence
@@ -25,24 +31,29 @@ from npumatrix.verdict.cells.table import Table
 _TEMPLATE = ".gitcode/PULL_REQUEST_TEMPLATE.md"
 
 
-def try_out(request: RunRequest, versions: Sequence[PortedVersion], listener: running.Listener) -> RunReport | None:
-    """Run the tests that the change touches. Return None if it touches none. The run after it is the latest."""
-    changes = {version.env: version.change for version in versions if version.change}
-    after = _request_for(request, changes)
+def try_out(
+    request: RunRequest, source: str, versions: Sequence[PortedVersion], listener: running.Listener
+) -> RunReport | None:
+    """Run the tests that a change to a source touches, without it and then with it. None if it touches no test."""
+    ports, undoing = [], []
+    for version in versions:
+        if change := version.change:
+            ports.append(Port(version.env, source, str(change.repository.folder), change.base, change.head))
+            # The tests that undoing the change would touch are the same ones, as they were.
+            undoing.append(Port(version.env, source, str(change.repository.folder), change.head, change.base))
+    after = _request_for(request, ports)
     if after is None:
         return None
-    # The tests that undoing the change would touch are the same ones, as they were.
-    undoing = {env: CommitRange(change.repository, change.head, change.base) for env, change in changes.items()}
     before = _request_for(request, undoing)
     before_id = ""
     if before:
-        listener.say(str(messages.RUNNING_BEFORE()))
+        listener.say(language.for_reader("Running the touched tests without the change."))
         before_id = running.carry_out(before, listener).id
-        listener.say(str(messages.RUNNING_AFTER()))
+        listener.say(language.for_reader("Running them with the change."))
     report = running.carry_out(after, listener)
     descriptions = {version.env: _describe(version.change, version.ref) for version in versions if version.change}
     PullRequests(descriptions, before_id).store(report.folder)
-    _check_docs(report.stored, request, listener)
+    _check_docs(report.stored, after, listener)
     return report
 
 
@@ -56,9 +67,19 @@ def write_texts(report: RunReport) -> dict[str, Path]:
     return written
 
 
-def _request_for(request: RunRequest, changes: dict[str, CommitRange]) -> RunRequest | None:
-    """Return a request for the tests that some changes touch, or None if there are none."""
-    raise NotImplementedError
+def _request_for(request: RunRequest, ports: Sequence[Port]) -> RunRequest | None:
+    """Return a request for the tests that some ports touch, or None if there are none."""
+
+    def selection(chosen: Sequence[Port]) -> Selection:
+        envs = tuple(port.env for port in chosen)
+        return msgspec.structs.replace(request.selection, envs=envs, changed=clones.AUTO, ports=tuple(chosen))
+
+    scope = Scope.of(request.matrix, selection(ports))
+    local_work.focus(scope)
+    with_tests = {env for env, _ in scope.pairs()}
+    if not with_tests:
+        return None
+    return dataclasses.replace(request, selection=selection([port for port in ports if port.env in with_tests]))
 
 
 def _describe(change: CommitRange, ref: str) -> PullRequest:
@@ -78,6 +99,6 @@ def _check_docs(run: Run, request: RunRequest, listener: running.Listener) -> No
                 lambda env: checkouts.source(location.source, env).root / location.folder,
             )
     except NpumatrixError as error:
-        listener.say(str(messages.DOCS_NOT_CHECKED(cause=error)))
+        listener.say(language.for_reader("The support docs were not checked: {cause}", cause=error))
     else:
         comparison.by_version.store(run.folder)

@@ -16,7 +16,7 @@ _NAMES = frozenset(
     | {"other_shards", "too_old", "disabled_entries", "apis", "marks", "calls", "entry", "links", "surface", "dtype"}
     | {"fallbacks", "digest", "sha256", "fingerprint", "commit", "ref", "refs", "changed", "rerun_of", "python", "cann"}
     | {"cann_ops", "image", "torch_npu_commit", "torch_npu_sha256", "repairs", "inherited", "content", "identities"}
-    | {"starts", "requirements", "api", "check", "checks"}
+    | {"starts", "base", "head", "source", "requirements", "api", "check", "checks"}
 )
 # As a list this holds outcomes, and as a text an error.
 _OUTCOMES = "earlier"

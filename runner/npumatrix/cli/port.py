@@ -55,8 +55,7 @@ def command(
     config = with_overrides(project.load_matrix(or_default=True), sources)
     require_known("environment", envs, config.env, "--env")
     with Cache(common.say) as cache:
-        with language.of_reader():
-            porter = Porter(Checkouts(config, cache))
+        porter = Porter(Checkouts(config, cache))
         versions = [porter.port_to(env) for env in config.env if env in envs or not envs]
     # The branches exist now, whatever becomes of the run.
     with language.of_reader():
@@ -69,7 +68,7 @@ def command(
     selection = Selection(sources=sources, device=device or "")
     request = RunRequest(selection, project, command=common.command_line())
     with redirect_stdout(sys.stderr), Progress() as progress, stopping.stopping_on_signals():
-        report = porting.try_out(request, ready, progress)
+        report = porting.try_out(request, porter.source, ready, progress)
     return max(status, _show_results(report, ready))
 
 

@@ -27,6 +27,13 @@ def with_overrides(config: Config, sources: Pairs = (), refs: Pairs = (), wheels
     return config
 
 
+def take_commit(config: Config, env: str, source: str, repository: str, commit: str) -> None:
+    """Let one environment take a source at a commit of another repository."""
+    config.source[source] = _moved(config.source[source], repository)
+    settings = config.env[env]
+    config.env[env] = settings.model_copy(update={"refs": settings.refs | {source: commit}})
+
+
 def envs_of_wheels(config: Config, wheels: Iterable[str]) -> dict[str, str]:
     """Return each environment whose torch goes with one of these torch_npu wheels, and that wheel's absolute path."""
     found: dict[str, str] = {}

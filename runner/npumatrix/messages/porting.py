@@ -1,20 +1,6 @@
-"""What `port` says of a change."""
+"""What became of the parts of a change that `port` did not carry."""
 
 from npumatrix.messages import Template
-
-NO_CHECKOUT = Template(
-    "port-no-checkout", "port works in a clone of a git source of the matrix, such as torch_npu. Run it from one."
-)
-NOTHING_TO_PORT = Template(
-    "port-nothing", "nothing has changed in {folder} since it left its version's branch, so there is nothing to port."
-)
-UNRESOLVED = Template("port-unresolved", "a conflict is still open in {paths}. Resolve it first.")
-UNKNOWN_VERSION = Template(
-    "port-unknown-version",
-    "your patches are for one version of PyTorch, but no environment has the version of your checkout. "
-    "Add one to the matrix.",
-)
-UNTRACKED = Template("port-untracked", "These untracked files are not carried, unless you `git add` them: {paths}")
 
 # Why a part of a change is not needed in a version.
 ALREADY_THERE = Template("port-already-there", "{path} already has the change")
@@ -27,7 +13,3 @@ CANNOT_MERGE = Template("port-cannot-merge", "{path} differs there, and cannot b
 BROKEN_PATCH = Template(
     "port-broken-patch", "{patch} does not apply at {commit}, so what it makes of its file is not known: {cause}"
 )
-
-RUNNING_BEFORE = Template("port-running-before", "Running the touched tests without the change.")
-RUNNING_AFTER = Template("port-running-after", "Running them with the change.")
-DOCS_NOT_CHECKED = Template("port-docs-not-checked", "The support docs were not checked: {cause}")

@@ -48,7 +48,10 @@ def focus(scope: Scope, say: tools.Say = lambda text: None, copies: Sequence[Edi
         work = _Work(scope, cache, copies)
         for target in selection.targets:
             work.add_target(target)
-        if selection.changed is not None:
+        for port in selection.ports:
+            if port.env in scope.envs:
+                work.add_commits(port.source, port.env, port.base)
+        if selection.changed is not None and not selection.ports:
             work.add_changes(selection.changed)
         work.suites.apply()
     scope.notices += _on_copies(scope, copies)

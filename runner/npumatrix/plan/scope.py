@@ -8,7 +8,7 @@ from typing import Self
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import UsageError, require_known, suggestion
 from npumatrix.config.models import Config, Suite, Surface
-from npumatrix.config.overrides import envs_of_wheels, with_overrides
+from npumatrix.config.overrides import envs_of_wheels, take_commit, with_overrides
 from npumatrix.inside import patterns
 from npumatrix.plan.trees.checkouts import Checkouts, EditableCopy
 from npumatrix.plan.trees.kept import KeptSources
@@ -47,6 +47,8 @@ class Scope:
         chosen_suites = selection.suites or [name for name, suite in config.suite.items() if suite.enabled]
         suites = {name: suite for name, suite in config.suite.items() if name in chosen_suites}
         overridden = with_overrides(config, selection.sources, selection.refs, selection.wheels)
+        for port in selection.ports:
+            take_commit(overridden, port.env, port.source, port.origin, port.head)
         return cls(overridden, selection, envs, suites)
 
     @property

@@ -9,14 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import parts
 from npumatrix.messages.translation import ENGLISH, speaking, tr, tr_later
-from npumatrix.report import markdown, wording
+from npumatrix.report import markdown, notes, wording
 from npumatrix.report.contents import Contents, Grid
 from npumatrix.report.markdown import block, bullets, code, text, text_bullets, text_grid
 from npumatrix.store.attachments import CheckedDocs, DocsCheck, PullRequest, PullRequests
 from npumatrix.store.events import FAILURES, Prepared
 from npumatrix.store.results import header_if_readable
 from npumatrix.store.run import Run, counted_as
-from npumatrix.verdict.causes import grouping
 from npumatrix.verdict.cells import proof, words
 from npumatrix.verdict.cells.gaps import needs_no_entry
 from npumatrix.verdict.cells.table import Cell, Table
@@ -149,22 +148,18 @@ def _verification(contents: Contents, request: PullRequest | None, before: str, 
     yield tr("Command:")
     yield block(run.header.command)
     yield text_grid(Grid([tr("Environment"), *map(tr, _COUNTED)], [_counts(run, env) for env in run.header.columns]))
-    if contents.is_large and contents.totals_by_env:
-        yield text_grid(contents.totals_by_env)
+    if contents.counts:
+        yield text_grid(contents.counts)
     yield from markdown.rows_of(contents)
-    if doubts := wording.doubts(contents.table):
-        yield text(parts.sentences(doubts))
 
     most_tests = sys.maxsize if everything else _MOST_TESTS
     if request:
         yield from _before_and_after(run, before, most_tests)
     else:
         yield from bullets(tr("Tests:"), _tests(run), most_tests)
-    yield from text_bullets(tr("Notes:"), [*map(wording.suspicion, contents.suspects), *contents.caveats], most)
-    skips = []
-    for cause in grouping.group(test for test in run.tests if test.outcome in ("skipped", "xfailed")):
-        skips.append(f"{len(cause.tests)} × {cause.summary} ({', '.join(cause.envs)})")
-    yield from text_bullets(tr("Skipped, and so not verified:"), skips, most)
+    causes = [parts.titled(notes.extent(cause), cause.summary) for cause in contents.open_causes]
+    yield from text_bullets(tr("Failures:"), causes, contents.limits.causes)
+    yield from text_bullets(tr("Skipped, and so not verified:"), notes.on_skips(run, most))
 
 
 def _facts(run: Run, env: str) -> list[str]:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from npumatrix import messages
 from npumatrix.base import files
 from npumatrix.base.layout import width_of
@@ -397,6 +399,10 @@ def reproduce(run: Run, test: Result) -> str:
     header, chosen = run.header, run.header.selection
     if header.origin == "import":
         return ""
+    for port in chosen.ports:
+        if port.env == test.env:
+            sources = tuple((dict(chosen.sources) | {port.source: port.origin}).items())
+            chosen = replace(chosen, sources=sources, refs=((port.source, port.head),), changed=port.base)
     command = ["npumatrix", "run"]
     if Path(header.config) != files.shipped("matrix.toml"):
         command += ["-c", header.config]

@@ -29,6 +29,17 @@ class Record(Struct, frozen=True, omit_defaults=True):
     pass
 
 
+class Port(Record, frozen=True):
+    """What `port` runs in one environment: the tests that differ between two commits, as they are at `head`."""
+
+    env: str
+    source: str
+    # The contributor's repository.
+    origin: str
+    base: str
+    head: str
+
+
 class Selection(Record, frozen=True):
     """What the command line picked out of the matrix."""
 
@@ -49,6 +60,8 @@ class Selection(Record, frozen=True):
     disabled_only: bool = False
     # The absolute paths of the candidate wheels of torch_npu.
     wheels: tuple[str, ...] = ()
+    # These take the place of `changed`.
+    ports: tuple[Port, ...] = ()
 
 
 class Column(Record, frozen=True):

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from npumatrix.base.language import for_reader
 from npumatrix.base.text import slug
 from npumatrix.contribute.porting import change as changes
 from npumatrix.contribute.porting.change import CommitRange, File
@@ -22,7 +23,7 @@ def fetch(mine: Repository, origin: Repository, ref: str) -> str:
     if git.resolve(mine.folder, commit):
         return commit
     location = origin.url or str(origin.folder)
-    mine.cache.say(f"fetching {ref} of {location}")
+    mine.cache.say(for_reader("fetching {ref} of {url}", ref=ref, url=location))
     # By URL and with no destination, so that no ref of the user's moves.
     options = ["--progress", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head"]
     if (mine.git_folder / "shallow").exists():

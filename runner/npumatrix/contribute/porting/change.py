@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from npumatrix.base import files
 from npumatrix.base.errors import SetupError, UsageError
+from npumatrix.base.language import for_reader
 from npumatrix.messages import planning
-from npumatrix.messages import porting as messages
+from npumatrix.messages.translation import tr_later
 from npumatrix.plan.choosing.entries import is_test_file
 from npumatrix.sources import git
 from npumatrix.sources.diffs import PATCH_SUFFIXES
@@ -21,6 +22,7 @@ from npumatrix.sources.repository import SUBMODULE_MODE, Repository
 
 # It may stand in a patch, as a line that the patch adds.
 _MARKER = rf"^\+?<<<<<<< {git.THEIR_LABEL}"
+_UNRESOLVED = tr_later("a conflict is still open in {paths}. Resolve it first.")
 _VERSION_TAG = re.compile(r"(?<=[\[(【])v?\d+\.\d+(?:\.\d+)?(?=[])】])")
 
 
@@ -107,7 +109,7 @@ def of_checkout(repository: Repository, base: str) -> CommitRange:
     """Return all that a checkout has changed since `base`, committed or not. Its files and index are only read."""
     top = repository.folder
     if unmerged := git.paths(top, "ls-files", "--unmerged"):
-        raise UsageError(messages.UNRESOLVED(paths=unmerged[0].partition("\t")[2]))
+        raise UsageError(_UNRESOLVED, paths=unmerged[0].partition("\t")[2])
     head = git.resolve(top, "HEAD")
     tree = _tree_of_working_files(repository)
     is_committed = tree == git.answer(top, "rev-parse", "HEAD^{tree}")
@@ -115,9 +117,9 @@ def of_checkout(repository: Repository, base: str) -> CommitRange:
         head = commit(top, tree, head, message="")
     change = CommitRange(repository, base, head, is_committed=is_committed)
     if not change.edits:
-        raise SetupError(messages.NOTHING_TO_PORT(folder=top))
+        raise SetupError("nothing has changed in {folder}, so there is nothing to port.", folder=top)
     if conflicts := change.conflicts():
-        raise UsageError(messages.UNRESOLVED(paths=planning.listed(conflicts)))
+        raise UsageError(_UNRESOLVED, paths=planning.listed(conflicts))
     return change
 
 
@@ -154,5 +156,6 @@ def _new_tests_and_patches(repository: Repository) -> list[str]:
         return path.partition("/")[0] in folders and path.endswith((".py", *PATCH_SUFFIXES))
 
     if others := [path for path in untracked if not belongs(path)]:
-        repository.cache.say(str(messages.UNTRACKED(paths=planning.listed(others))))
+        names = planning.listed(others)
+        repository.cache.say(for_reader("These files are not carried, unless you `git add` them: {names}", names=names))
     return list(filter(belongs, untracked))

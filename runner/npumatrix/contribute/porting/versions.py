@@ -13,7 +13,6 @@ from npumatrix.contribute.porting.carrying import Carried, FileCarrier
 from npumatrix.contribute.porting.change import CommitRange
 from npumatrix.contribute.porting.patches import PatchCarrier, PatchedTree, Upstream
 from npumatrix.messages import Message, planning
-from npumatrix.messages import porting as messages
 from npumatrix.plan.trees import clones
 from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.sources import git
@@ -47,11 +46,9 @@ class Porter:
         top = git.top_of(Path.cwd())
         self.source = clones.source_cloned_at(config, top) if top else ""
         if top is None or not self.source:
-            raise UsageError(messages.NO_CHECKOUT())
+            raise UsageError("port works in a clone of a git source of the matrix, such as torch_npu. Run it from one.")
         self._own_envs = clones.envs_of(config, top, list(config.env))
-        self.change = changes.of_checkout(
-            Repository(top, "", checkouts.cache), clones.base_commit(top, clones.UPSTREAM)
-        )
+        self.change = changes.of_checkout(Repository(top, "", checkouts.cache), clones.base_of(config, top).commit)
 
     def port_to(self, env: str) -> PortedVersion:
         ref = self._config.ref_of(self.source, env)
@@ -80,7 +77,10 @@ class Porter:
             if self._own_envs:
                 pairs.append((self._upstream(name, self._own_envs[0]), theirs))
             elif any(theirs.holds(edit.path) for edit in self.change.edits):
-                raise UsageError(messages.UNKNOWN_VERSION())
+                raise UsageError(
+                    "your patches are for one version of PyTorch, but no environment has the version of your checkout. "
+                    "Add one to the matrix."
+                )
         return pairs
 
     def _upstream(self, patch_set: str, env: str) -> Upstream:

@@ -28,7 +28,7 @@ class ChosenSuites:
 
     def add(self, source: str, target: str, envs: Iterable[str], functions: Functions = ()) -> None:
         for env in envs:
-            names = [name for name, suite in self._scope.suites.items() if self._lists(suite, source, target)]
+            names = [name for name, suite in self._scope.suites.items() if self._lists(suite, source, target, env)]
             for targets in [self._listed[name] for name in names] or [self._unlisted[source]]:
                 _add(targets, env, target, functions)
 
@@ -64,12 +64,12 @@ class ChosenSuites:
                 self._limit(name, targets)
         scope.suites = suites
 
-    def _lists(self, suite: Suite, source: str, target: str) -> bool:
+    def _lists(self, suite: Suite, source: str, target: str, env: str) -> bool:
         """Return whether a suite would run all of a target, here and for the APIs that were named."""
         path, node = entries.split(target)
         if suite.source != source or suite.tests == PATCHED or entries.any_holds(suite.exclude, path):
             return False
-        if set(self._scope.config.envs_of(suite)).isdisjoint(self._scope.envs):
+        if env not in self._scope.config.envs_of(suite):
             return False
         if not all(matching(suite.apis, (glob,)) for glob in self._scope.selection.apis):
             return False

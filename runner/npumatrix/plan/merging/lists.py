@@ -13,20 +13,39 @@ _NAME = re.compile(rb"""\s*("[^"]*"|'[^']*')""")
 Items = dict[bytes, bytes]
 
 
-def merge(base: bytes, mine: bytes, theirs: bytes) -> bytes | None:
-    """Return a text with both sides' changes, or None if some conflict is more than that."""
+def merge(base: bytes, mine: bytes, theirs: bytes, *, is_prose: bool = False) -> bytes | None:
+    """Return a text with both sides' changes, or None if some conflict is more than that.
+
+    In prose, such as the list of APIs in a docstring, any line is an item.
+    """
     marked, _ = git.merge_with_markers(base, mine, theirs, showing_base=True)
     conflicts = _CONFLICT.findall(marked)
-    resolved = [_resolve(base_lines, my_lines, their_lines) for their_lines, base_lines, my_lines in conflicts]
+    resolve = _resolve_prose if is_prose else _resolve_code
+    resolved = [resolve(base_lines, my_lines, their_lines) for their_lines, base_lines, my_lines in conflicts]
     if not conflicts or None in resolved:
         return None
     return _CONFLICT.sub(lambda _: resolved.pop(0) or b"", marked)
 
 
-def _resolve(base_lines: bytes, my_lines: bytes, their_lines: bytes) -> bytes | None:
+def _resolve_prose(*sides: bytes) -> bytes | None:
+    if any(b'"""' in side for side in sides):
+        return None
+    lines = _merge_items(*({line.strip(): line for line in side.splitlines(keepends=True)} for side in sides))
+    return None if lines is None else b"".join(lines)
+
+
+def _resolve_code(base_lines: bytes, my_lines: bytes, their_lines: bytes) -> bytes | None:
     base, mine, theirs = map(_items, (base_lines, my_lines, their_lines))
     if base is None or mine is None or theirs is None or b"," not in my_lines + their_lines:
         return None
+    lines = _merge_items(base, mine, theirs)
+    if lines is None:
+        return None
+    last_comma = b"," if (their_lines or my_lines).rstrip().endswith(b",") else b""
+    return b",\n".join(lines) + last_comma + b"\n" if lines else b""
+
+
+def _merge_items(base: Items, mine: Items, theirs: Items) -> list[bytes] | None:
     i_added, they_added = mine.keys() - base.keys(), theirs.keys() - base.keys()
     if base.keys() - mine.keys() - theirs.keys() and i_added - they_added and they_added - i_added:
         return None  # we each replaced the same line
@@ -38,9 +57,7 @@ def _resolve(base_lines: bytes, my_lines: bytes, their_lines: bytes) -> bytes | 
         if their_line != was:
             return None
         merged[name] = mine.get(name, b"")
-    lines = list(filter(None, merged.values()))
-    last_comma = b"," if (their_lines or my_lines).rstrip().endswith(b",") else b""
-    return b",\n".join(lines) + last_comma + b"\n" if lines else b""
+    return list(filter(None, merged.values()))
 
 
 def _items(text: bytes) -> Items | None:

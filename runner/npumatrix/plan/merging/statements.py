@@ -20,6 +20,7 @@ class Key(NamedTuple):
 
 
 HEADER = Key("named", "the header")
+DOCSTRING = Key("named", "the docstring")
 _FOOTER = Key("named", "the closing comment")
 
 
@@ -115,7 +116,7 @@ def _key_of(node: ast.stmt) -> Key:
         case ast.If():
             return Key("named", f"if {ast.unparse(node.test)}")
         case ast.Expr(value=ast.Constant(value=str())):
-            return Key("named", "the docstring")
+            return DOCSTRING
         case ast.Expr(value=ast.Call(func=function, args=[ast.Name(id=subject), *_])):
             return Key("named", f"{ast.unparse(function)}({subject})")
     return Key("other", ast.unparse(node))

@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from npumatrix.plan.merging import imports, lists, statements
-from npumatrix.plan.merging.statements import HEADER, Block, Key, Statement
+from npumatrix.plan.merging.statements import DOCSTRING, HEADER, Block, Key, Statement
 from npumatrix.sources import git
 from npumatrix.subjects import syntax
 
@@ -56,9 +56,9 @@ def _with_endings_of(original: bytes, content: bytes) -> bytes:
     return content.replace(_LF, _CRLF) if original.count(_CRLF) * 2 > original.count(_LF) else content
 
 
-def _merge_lines(base: bytes, mine: bytes, theirs: bytes) -> Merged:
+def _merge_lines(base: bytes, mine: bytes, theirs: bytes, *, is_prose: bool = False) -> Merged:
     content, is_conflict = git.merge_with_markers(base, mine, theirs)
-    if is_conflict and (resolved := lists.merge(base, mine, theirs)) is not None:
+    if is_conflict and (resolved := lists.merge(base, mine, theirs, is_prose=is_prose)) is not None:
         return Merged(resolved)
     return Merged(content, is_conflict)
 
@@ -151,10 +151,12 @@ class _StatementMerger:
             # Of a class that we both added, the headers must agree.
             base_members = base.members if base and base.members else {HEADER: Statement(b"")}
             return Statement(self._merge_blocks(base_members, mine.members, theirs.members, f"{owner}{key.name}."))
-        return self._merge_texts(base.text if base else b"", mine.text, theirs.text)
+        return self._merge_texts(
+            base.text if base else b"", mine.text, theirs.text, is_prose=key == DOCSTRING and bool(base)
+        )
 
-    def _merge_texts(self, base: bytes, mine: bytes, theirs: bytes) -> Statement:
-        merged = _merge_lines(base, mine, theirs)
+    def _merge_texts(self, base: bytes, mine: bytes, theirs: bytes, *, is_prose: bool = False) -> Statement:
+        merged = _merge_lines(base, mine, theirs, is_prose=is_prose)
         if merged.is_conflict and self._mine_wins:
             return Statement(mine)
         self._is_conflict |= merged.is_conflict
