@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support.project import PASSING, commands_in, commit, diff, git
@@ -57,19 +59,23 @@ def checkout(project, ascend, toy_pair):
 
 
 def test_the_walkthrough_in_the_docs(project, checkout):
-    written = commands_in("docs/contributing.md", "One task, from `find` to the pasted table")
-    commands = [command.replace("2.7.1", "1.7.1") for command in written]
-    found, _, exported, checked, ran, explained, docs, pasted = (project.sh(command) for command in commands)
+    git(checkout, "config", "user.name", "tests")
+    git(checkout, "config", "user.email", "tests@example.invalid")
+    written = commands_in("docs/contributing.md", "Patch an upstream test")
+    found, _, exported, ran, ported = (project.sh(command.replace("2.7.1", "1.7.1")) for command in written)
     assert "test/test_cuda.py:6" in found.stdout
     assert "file patched: test_upstream/test/cuda.diff" in found.stdout
     assert exported.stdout == "wrote test_upstream/test/cuda.diff\n"
-    assert "touches test/test_cuda.py: TestCuda.test_graphsafe_set_get_rng_state\n" in checked.stdout
-    assert [(cell["env"], cell["status"], cell["proof"]) for cell in ran.report["cells"]] == [("1.7.1", "pass", "sim")]
-    assert "map" in explained.stdout
-    assert "Nothing to report" in docs.stdout
-    for fact in ("【功能验证】", "910B3", "25.2.0", "9.0.0", "npumatrix run --changed", "| 1 | 0 | 0 | 0 | 0 |"):
-        assert fact in pasted.stdout
-    assert "test patched" in project.sh(commands[0]).stdout
+    assert ran.column("proof", "1.7.1") == {"torch.Generator.clone_state": "sim"}
+    assert "1.9.0: ported to the branch port-v1.9.0" in ported.stdout
+    assert ported.statuses == {("torch.Generator.clone_state", env): "pass" for env in ("1.7.1", "1.9.0")}
+
+    text = (ported.folder / "pull-requests/1.9.0.md").read_text()
+    assert re.findall("## 【(.+)】", text) == ["合入来源", "修改方案", "资料变更", "接口变更", "功能验证", "CheckList"]
+    for fact in ("已收录", "910B3", "模拟", "::test_graphsafe_set_get_rng_state` | 失败 | 通过 |"):
+        assert fact in text
+    assert "1.7.1" not in text
+    assert project.call("report", "--format", "pr", "--env", "1.9.0").stdout == text
     assert git(checkout.parent / "pytorch", "status", "--porcelain") == ""
 
 
@@ -156,6 +162,9 @@ def test_docs_check_reports_a_missing_entry(project, checkout):
     project.run(*arguments)
     rows = [line.split(maxsplit=2)[1:] for line in project.call("docs", "check", expect=1).stdout.splitlines()[-1:]]
     assert rows == [["torch.flip", "no entry"]]
+    text = project.call("report", "--format", "pr", "--lang", "en").stdout
+    assert "every version tested: `torch.neg`." in text
+    assert "in need of an entry: `torch.flip`." in text
 
 
 def test_a_file_runs_with_no_suite_written_for_it(project):

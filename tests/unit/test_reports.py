@@ -157,6 +157,14 @@ def test_a_pull_request_says_which_apis_need_an_entry_in_the_docs():
     ]
 
 
+def test_a_pull_request_has_no_row_for_a_cpu_reference_call():
+    compared = {"torch.sin": call("device"), "torch.cos": call("cpu")}
+    tests = [result("test_a", calls=compared, marks=tuple(compared))]
+    tests.append(result("test_b", calls={"torch.tan": call("cpu")}, marks=("torch.tan",)))
+    text = pull_request.render(table_of(tests), "en")
+    assert [api for api in ("torch.sin", "torch.cos", "torch.tan") if api in text] == ["torch.sin", "torch.tan"]
+
+
 def test_explain_sets_the_docs_claim_beside_each_measured_dtype():
     test = result("test_sin", "failed", ["torch.sin"], dtype="float16")
     table = table_of([test], apis=("torch.sin",), surface={"one": {"torch.sin": Claim(True, ("float16", "int8"))}})

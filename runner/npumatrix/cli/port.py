@@ -34,6 +34,13 @@ from npumatrix.store.events import Selection
     type=click.Choice(devices.CHOICES),
     help="Use this device instead of the one that the matrix sets. sim is the simulator, which auto never chooses.",
 )
+@click.option(
+    "-k",
+    "keyword",
+    default="",
+    metavar="EXPR",
+    help="Run only the tests that match this expression, as pytest -k does.",
+)
 @click.option("--no-run", is_flag=True, help="Only make the branches. Run no test, and write no pull request text.")
 def command(
     config_file: Path | None,
@@ -41,6 +48,7 @@ def command(
     envs: tuple[str, ...],
     sources: overrides.Pairs,
     device: str | None,
+    keyword: str,
     no_run: bool,
 ) -> int:
     """Carry your change to the other versions, and test it there.
@@ -65,7 +73,7 @@ def command(
     if no_run or not ready:
         return status
 
-    selection = Selection(sources=sources, device=device or "")
+    selection = Selection(sources=sources, device=device or "", keyword=keyword)
     request = RunRequest(selection, project, command=common.command_line())
     with redirect_stdout(sys.stderr), Progress() as progress, stopping.stopping_on_signals():
         report = porting.try_out(request, porter.source, ready, progress)
