@@ -47,8 +47,12 @@ class Porter:
         self.source = clones.source_cloned_at(config, top) if top else ""
         if top is None or not self.source:
             raise UsageError("port works in a clone of a git source of the matrix, such as torch_npu. Run it from one.")
-        self._own_envs = clones.envs_of(config, top, list(config.env))
-        self.change = changes.of_checkout(Repository(top, "", checkouts.cache), clones.base_of(config, top).commit)
+        base = clones.base_of(config, top)
+        # One version of torch can have several branches, such as v2.7.1 and that of a release, v2.7.1-26.0.0.
+        of_version = clones.envs_of(config, top, list(config.env))
+        of_branch = [env for env in of_version if f"/{base.name}".endswith(f"/{config.ref_of(self.source, env)}")]
+        self._own_envs = of_branch or of_version
+        self.change = changes.of_checkout(Repository(top, "", checkouts.cache), base.commit)
 
     def port_to(self, env: str) -> PortedVersion:
         ref = self._config.ref_of(self.source, env)
