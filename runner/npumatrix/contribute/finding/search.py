@@ -100,7 +100,7 @@ class Search:
     def _entry(self) -> DatabaseEntry | None:
         roots = [tree.root for tree, _ in self._trees.values()] + ([self._torch.packages] if self._torch else [])
         root = next((root for root in roots if (root / entries.FOLDER).is_dir()), None)
-        return root and entries.find(self._api, root)
+        return entries.find(self._api, root) if root else None
 
     def _generated_from(self, entry: DatabaseEntry) -> Iterator[Candidate]:
         """Yield the best of each source's tests that are generated from an entry. There are hundreds."""

@@ -28,8 +28,9 @@ def fetch(mine: Repository, origin: Repository, ref: str) -> str:
     options = ["--progress", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head"]
     if (mine.git_folder / "shallow").exists():
         options.append("--depth=1")
-    limits = {"timeout": remote.LONGEST_FETCH_SECONDS, "silence": remote.silent_seconds()}
-    git.run(mine.folder, ["fetch", *options, "--", location, commit], {}, **limits).checked(f"fetching {ref}")
+    arguments = ["fetch", *options, "--", location, commit]
+    fetched = git.run(mine.folder, arguments, {}, timeout=remote.LONGEST_FETCH_SECONDS, silence=remote.silent_seconds())
+    fetched.checked(f"fetching {ref}")
     return commit
 
 

@@ -91,7 +91,7 @@ class PatchCarrier:
 
     def _targets_of(self, edits: Iterable[EditedPath]) -> dict[str, str]:
         """Return each upstream file that the edited patches change, or used to, with the name of its patch."""
-        targets = {}
+        targets: dict[str, str] = {}
         for edit in edits:
             for patch in filter(None, [self._base.patch(edit.old_path), self._mine.patch(edit.path)]):
                 targets |= dict.fromkeys(patch.targets, edit.path)
