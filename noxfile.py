@@ -19,6 +19,7 @@
 #     "tomli>=2.4.1",
 #     "tomlkit>=0.13",
 #     "uv>=0.10",
+#     "watchfiles>=1.0",
 #     "wcmatch>=10",
 # ]
 # ///
