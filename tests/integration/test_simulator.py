@@ -178,6 +178,54 @@ RESIZES = """
         graph.replay()
         assert out.tolist() == [-2] * 64
 """
+# Each of these tests must pass too. The tensors are made on the CPU, from which any can be copied.
+REFUSALS = r"""
+    import csv, os, pytest, torch, torch_npu
+    from torch._subclasses import FakeTensorMode
+    def of(dtype, *shape): return torch.empty(shape, dtype=dtype, device="npu").copy_(torch.ones(shape, dtype=dtype))
+    def deep(dimensions): return of(torch.float32, *[1] * dimensions)
+
+    @pytest.mark.parametrize("call, operator, reason", [
+        (lambda: of(torch.float64, 2, 2) @ of(torch.float64, 2, 2), "Matmul", "self not implemented for DT_DOUBLE,"),
+        (lambda: of(torch.int16, 2).relu_(), "Relu", "self not implemented for DT_INT16,"),
+        (lambda: of(torch.int32, 2).max(0), "MaxDim", r"list \[DT_FLOAT,DT_FLOAT16,DT_BFLOAT16,DT_INT64,DT_BOOL,\]"),
+        (lambda: of(torch.int8, 2) % 2, "RemainderTensorTensor", "DT_INT8,"),
+        (lambda: torch.cat([of(torch.complex128, 2)] * 2), "Cat", "DT_COMPLEX128,"),
+        (lambda: torch.ones(2, dtype=torch.complex64, device="npu"), "InplaceOne", "DT_COMPLEX64,"),
+        (lambda: torch.ones_like(of(torch.complex64, 2)), "InplaceOne", "DT_COMPLEX64,"),
+        (lambda: of(torch.float64, 2).requires_grad_().softmax(0).sum().backward(), "SoftmaxBackward", "DT_DOUBLE,"),
+        (lambda: deep(1) + deep(9), "Add", "The other tensor cannot be larger than 8 dimensions."),
+        (lambda: torch.ones([1] * 9, device="npu"), "InplaceOne", "larger than 8 dimensions"),
+        (lambda: deep(9).clone(), "InplaceCopy", "larger than 8 dimensions"),
+    ])
+    def test_refuses_as_a_chip_does(call, operator, reason):
+        form = rf"call aclnn{operator} failed, error code is 161002\n.* ERR00100 .*\n.*\(EZ1001\): .*{reason}"
+        with pytest.raises(RuntimeError, match=form): call()
+
+    def test_takes_what_a_chip_takes():
+        assert deep(8).neg().item() == -1
+        assert deep(9).cpu().item() == 1
+        assert of(torch.int32, 2).max().item() == 1
+        assert (of(torch.int8, 1) % 0.75).item() == 0.25
+        assert (of(torch.float16, 1) * torch.tensor(2, dtype=torch.uint16)).item() == 2
+        assert torch.ones_like(of(torch.complex64, 1), dtype=torch.int32).item() == 1
+        # It falls back to the CPU.
+        assert of(torch.float64, *[1] * 9).lgamma().item() == 0
+
+    def test_a_fake_tensor_meets_no_chip():
+        with FakeTensorMode():
+            fake = torch.empty(2, 2, dtype=torch.float64, device="npu")
+            assert (fake @ fake).shape == (2, 2)
+
+    def test_the_table_names_torchs_own_operators_and_arguments():
+        for row in csv.DictReader(open(os.environ["NPUMATRIX_SIM_CHIP_LIMITS"])):
+            for operator in row["operators"].split():
+                name, _, overload = operator.partition(".")
+                schemas = torch._C._jit_get_schemas_for_operator(f"aten::{name}")
+                schemas = [schema for schema in schemas if overload in ("", schema.overload_name)]
+                arguments = {argument.name for schema in schemas for argument in schema.arguments}
+                assert arguments & set(row["arguments"].replace("+", " ").split() or ["self"]), operator
+"""
 LIMITS = """
     import contextlib, os, torch, torch.distributed, torch_npu
     def ones(): return torch.ones(4, device="npu")
@@ -222,6 +270,7 @@ TRANSFER = """
 def run(tmp_path_factory):
     """One run on both pairs, started from a shell in which a CANN has been sourced."""
     files = {"test_works.py": WORKS, "test_limits.py": LIMITS, "test_transfer.py": TRANSFER}
+    files["test_refusals.py"] = REFUSALS
     faulty = f'[suite.faults]\nsource = "src"\ntests = ["faults"]\nvars = {{NPUMATRIX_SIM_FAULTS = "{PLANTED}"}}\n'
     two_chips = '[suite.resizes]\nsource = "src"\ntests = ["resizes"]\nchips = 2\n'
     others = {"faults/test_faults.py": FAULTS, "resizes/test_resizes.py": RESIZES}
@@ -243,7 +292,9 @@ class TestOnBothPairs:
     def tests(self, run, pair):
         return real.tests_of(run, pair)
 
-    @pytest.mark.parametrize(("file", "count"), [("test_works.py", 24), ("resizes/test_resizes.py", 27)])
+    @pytest.mark.parametrize(
+        ("file", "count"), [("test_works.py", 24), ("test_refusals.py", 14), ("resizes/test_resizes.py", 27)]
+    )
     def test_the_wheel_computes_and_planted_faults_show(self, tests, file, count):
         lines = [line for line in tests.values() if line["id"].startswith(file)]
         assert len(lines) == count

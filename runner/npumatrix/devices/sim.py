@@ -88,6 +88,7 @@ class Simulator(NpuPath):
         variables["ASCEND_HOME_PATH"] = str(home)
         variables["ASCEND_OPP_PATH"] = str(home / "opp")
         variables[simulator.HOME_VARIABLE] = str(home)
+        variables[simulator.CHIP_LIMITS_VARIABLE] = str(simulator.CHIP_LIMITS)
         # A container inherits nothing from the host.
         if faults.VARIABLE in os.environ and faults.VARIABLE not in given:
             variables[faults.VARIABLE] = os.environ[faults.VARIABLE]
@@ -101,8 +102,7 @@ class Simulator(NpuPath):
         return super().probe_variables(given) | {faults.VARIABLE: ""}
 
     def container_access(self, cann: Cann | None, chips: Sequence[Chip]) -> ContainerAccess:
-        home = _home_of(cann)
-        return ContainerAccess({str(home): home}, {})
+        return ContainerAccess({str(path): path for path in (_home_of(cann), simulator.CHIP_LIMITS)}, {})
 
     def checks(self, cache: Cache, set_envs: Sequence[Sequence[str]]) -> Iterator[Check]:
         yield Check("note", tr("simulator"), tr("runs with --device sim are simulated, and say nothing about hardware"))

@@ -99,7 +99,8 @@ def _lay_out_install(home: Path) -> None:
 
 
 def _fingerprint() -> Fingerprint:
-    digests = [files.file_digest(_SOURCES / path) for path in files.walk(_SOURCES)]
+    code = [path for path in files.walk(_SOURCES) if path != simulator.CHIP_LIMITS.name]
+    digests = [files.file_digest(_SOURCES / path) for path in code]
     return {"the simulator's code": files.digest(digests)[:12], "architecture": platform.machine()}
 
 

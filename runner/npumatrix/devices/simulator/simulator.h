@@ -24,7 +24,7 @@ void simulator_add_graph_step(void* step, void (*run)(void*), void (*destroy)(vo
 
 // Defined in operators/. The first two return an error's text, or null.
 
-// Takes over torch_npu's computing kernels, and plants the faults of NPUMATRIX_SIM_FAULTS.
+// Takes over torch_npu's computing kernels, reads the chip's limits, and plants the faults of NPUMATRIX_SIM_FAULTS.
 const char* simulator_install_operators();
 
 // Replaces the planted faults by those of `text`, which is written as NPUMATRIX_SIM_FAULTS is.

@@ -14,11 +14,16 @@ from ..process.output import fatal_sign
 from . import simulator
 
 # How torch_npu words an error of CANN's runtime or of its own task queue.
-_SIGNS_OF_DEVICE_ERROR = ("ERR00100", "error code is", "The Inner error is reported")
+_SIGNS_OF_DEVICE_ERROR = ("ERR00100", "error code is")
+_SIGN_OF_QUEUE_ERROR = "The Inner error is reported"
+# CANN checks an operator's arguments before the device sees them, so a refusal leaves the device as it was.
+_SIGN_OF_REFUSAL = "error code is 161002"
 
 
 def is_device_error(message: str) -> bool:
-    return bool(fatal_sign(message)) or any(sign in message for sign in _SIGNS_OF_DEVICE_ERROR)
+    if fatal_sign(message) or _SIGN_OF_QUEUE_ERROR in message:
+        return True
+    return _SIGN_OF_REFUSAL not in message and any(sign in message for sign in _SIGNS_OF_DEVICE_ERROR)
 
 
 def import_torch() -> None:

@@ -64,21 +64,6 @@ bool is_planted_in(const Fault& fault, const std::string& name) {
     return name == fault.name || name == in_place;
 }
 
-// Fake tensors and other subclasses may say that they are on the NPU, but they hold no data themselves.
-bool is_computed_on_npu(c10::ArrayRef<IValue> arguments) {
-    bool is_on_npu = false;
-    for (const Tensor& tensor : tensors_in(arguments)) {
-        if (tensor.key_set().has(DispatchKey::Python) || tensor.key_set().has(DispatchKey::Functionalize)) {
-            return false;
-        }
-        is_on_npu |= tensor.device().type() == NPU;
-    }
-    for (const IValue& argument : arguments) {
-        is_on_npu |= argument.isDevice() && argument.toDevice().type() == NPU;
-    }
-    return is_on_npu;
-}
-
 // The dtype of a call is that of its data: its first tensor that is no condition or number, or else what it creates.
 at::ScalarType dtype_of_call(const OperatorHandle& op, c10::ArrayRef<IValue> arguments) {
     const auto& declared = op.schema().arguments();

@@ -107,6 +107,9 @@ void Registrations::add(const OperatorHandle& op, DispatchKey key, CppFunction k
 extern "C" const char* simulator_install_operators() {
     return error_of([] {
         replace_kernels();
+        if (const char* table = std::getenv("NPUMATRIX_SIM_CHIP_LIMITS")) {
+            read_chip_limits(table);
+        }
         if (const char* faults = std::getenv("NPUMATRIX_SIM_FAULTS")) {
             plant_faults(faults);
         }

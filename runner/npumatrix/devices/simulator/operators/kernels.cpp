@@ -50,6 +50,7 @@ void wait_for_device(const HostCall& call) {
 
 // Runs the CPU's kernel on the same memory.
 void compute(const OperatorHandle& op, Stack* stack) {
+    check_chip_limits(op, *stack);
     const c10::FunctionSchema& schema = op.schema();
     HostCall call;
     std::optional<at::Generator> generator;
@@ -91,6 +92,7 @@ void compute(const OperatorHandle& op, Stack* stack) {
 
 // Runs torch's own definition of a composite operator.
 void decompose(const OperatorHandle& op, Stack* stack) {
+    check_chip_limits(op, *stack);
     op.callBoxedForDispatchKey(DispatchKey::CompositeImplicitAutograd, *stack);
 }
 

@@ -68,6 +68,21 @@ inline std::vector<Tensor> tensors_in(c10::ArrayRef<IValue> values) {
     return tensors;
 }
 
+// Fake tensors and other subclasses may say that they are on the NPU, but they hold no data themselves.
+inline bool is_computed_on_npu(c10::ArrayRef<IValue> arguments) {
+    bool is_on_npu = false;
+    for (const Tensor& tensor : tensors_in(arguments)) {
+        if (tensor.key_set().has(DispatchKey::Python) || tensor.key_set().has(DispatchKey::Functionalize)) {
+            return false;
+        }
+        is_on_npu |= tensor.device().type() == NPU;
+    }
+    for (const IValue& argument : arguments) {
+        is_on_npu |= argument.isDevice() && argument.toDevice().type() == NPU;
+    }
+    return is_on_npu;
+}
+
 // While one lives, no autograd, autocast, mode or subclass sees the operators of this thread.
 class Unobserved {
     c10::impl::ExcludeDispatchKeyGuard guard_{
@@ -124,6 +139,13 @@ void run_on_cpu(const OperatorHandle& op, Stack* stack, const RandomState& rando
 
 // Adds the call to the graph that is being captured, and leaves its results on the stack.
 void capture(const OperatorHandle& op, Stack* stack, const HostCall& call, const RandomState& random);
+
+// chip_limits.cpp
+
+void read_chip_limits(const char* path);
+
+// Throws CANN's error if a 910B refuses the call whose arguments are on the stack.
+void check_chip_limits(const OperatorHandle& op, const Stack& stack);
 
 // kernels.cpp
 
