@@ -50,8 +50,8 @@ def read_lists(clone: Path) -> tuple[set[Test], set[Test]]:
 def write_matrix(folder: Path, options: argparse.Namespace, tests: Iterable[str]) -> None:
     """Write release.toml's suite of unpatched tests, with these tests, and without the lists that would skip them."""
     unpatched = tomllib.loads((ROOT / "release.toml").read_text())["suite"]["unpatched"]
-    keys = {name: unpatched[name] for name in ("source", "requirements", "pythonpath", "cwd")}
-    keys |= {"tests": sorted(tests), "observe": False, "split": False, "timeout": options.timeout}
+    keys = {name: unpatched[name] for name in ("source", "pythonpath", "cwd")}
+    keys |= {"tests": sorted(tests), "requirements": [], "observe": False, "split": False, "timeout": options.timeout}
     lines = [f"extends = {json.dumps(str(ROOT / 'release.toml'))}", 'without = ["suite", "surface"]', "[suite.sample]"]
     lines += [f"{name} = {json.dumps(value)}" for name, value in keys.items()]
     lines += ["[suite.sample.vars]", *(f'{name} = "{value}"' for name, value in unpatched["vars"].items())]
@@ -70,9 +70,8 @@ def collect(folder: Path, options: argparse.Namespace, files: set[str]) -> dict[
         in_tag = ["git", "-C", options.upstream, "ls-tree", "--name-only", f"v{ENV}", *files]
         present = subprocess.check_output(in_tag, text=True).split()
         write_matrix(folder, options, present)
-        pytest = 'cd "$(git rev-parse --show-toplevel)" && python -m pytest --rootdir=. --collect-only -q "$@"'
         shell = [*NPUMATRIX, "shell", ENV, "--suite=sample", *common_options(options)]
-        cost_of([*shell, "--", "sh", "-c", pytest, "sh", *present], folder)
+        cost_of([*shell, "--", "python", "-m", "pytest", "--rootdir=.", "--collect-only", "-q", *present], folder)
         (folder / "output.log").rename(listing)
     node_ids = re.findall(r"^test/\S+::\w+(?:PRIVATEUSE1|NPU)::\S+$", listing.read_text(), re.MULTILINE)
     return {test_of(node_id): node_id for node_id in node_ids}
