@@ -36,7 +36,7 @@ def rows(*lines):
     return "|API名称|是否支持|限制与说明|\n|--|--|--|\n" + "".join(f"{line}\n" for line in lines)
 
 
-def compared(api, aspect="forward", **verdicts):
+def compared(api, aspect="forward", inputs=None, **verdicts):
     """The conformance tests of one API. Each dtype is given as pass, fail, unsupported, fallback or downcast."""
     results = []
     for dtype, verdict in verdicts.items():
@@ -44,7 +44,7 @@ def compared(api, aspect="forward", **verdicts):
         finding = {"pass": "value", "fallback": "value", "fail": "wrong"}.get(verdict, verdict)
         fallbacks = ("aten::op",) if verdict == "fallback" else ()
         call = Call(direct=True, returned_on=("cpu", "device"), fallbacks=fallbacks)
-        comparison = Comparison(aspect, finding)
+        comparison = Comparison(aspect, finding, inputs=inputs)
         results.append(_result(api, f"{aspect}-{dtype}", outcome, call, dtype=dtype, comparison=comparison))
     return results
 

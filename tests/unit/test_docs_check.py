@@ -44,6 +44,42 @@ def test_an_entry_without_a_list_claims_every_dtype(checkout):
     assert problems(checkout, section(API), results) == ["listed with no limit on dtypes, but it downcasts float64"]
 
 
+@pytest.mark.parametrize(
+    ("refused", "note", "is_reported"),
+    [
+        ("channels_last", "", True),
+        ("channels_last", "`memory_format`仅支持torch.contiguous_format", False),
+        ("non-contiguous", "`memory_format`仅支持torch.contiguous_format", True),
+        ("empty", "不支持空tensor", False),
+        ("0-d", "`input`不支持标量`tensor`", False),
+        ("out+non-contiguous", "不支持非连续输入", True),
+        ("out+non-contiguous", "`out`必须连续", False),
+    ],
+)
+def test_a_limit_needs_a_note(checkout, refused, note, is_reported):
+    results = compared(API, inputs={refused: "unsupported", "nan": "right"}, float32="pass")
+    found = problems(checkout, section(API, notes=f"仅支持fp32<br>{note}"), results)
+    assert found == [f"it refuses {refused}, and its entry has no note of that"] * is_reported
+
+
+@pytest.mark.parametrize(("aspect", "subject"), [("forward", "it"), ("gradient", "its gradient")])
+def test_a_dtype_that_fails_only_for_some_inputs_needs_a_note_and_stays_listed(checkout, aspect, subject):
+    results = compared(API, float16="pass") + compared(API, aspect, {"nan": "wrong"}, float32="fail")
+    page = section(API, notes=HALF_AND_SINGLE)
+    assert problems(checkout, page, results) == [f"{subject} fails with nan, and its entry has no note of that"]
+    checkout.call("write")
+    assert checkout.page.read_text() == page
+    assert problems(checkout, section(API, notes=f"{HALF_AND_SINGLE}<br>不支持nan场景"), results) == []
+
+
+def test_the_chips_limit_on_rank_is_counted_and_the_simulators_limits_are_only_shown(checkout):
+    results = compared(API, inputs={"over-8-dims": "unsupported", "channels_last": "unsupported"}, float32="pass")
+    assert problems(checkout, section(API, notes="仅支持fp32"), results, device="sim") == []
+    _, output = checkout.call("check")
+    assert "on the simulator, torch.cosh: it refuses channels_last, and" in output
+    assert "more than 8 dimensions are refused, with no note of that, by 1 API" in output
+
+
 def test_a_wrong_gradient_is_reported_apart(checkout):
     results = compared(API, float32="pass") + compared(API, "gradient", float32="fail")
     found = problems(checkout, section(API, notes=HALF_AND_SINGLE), results)

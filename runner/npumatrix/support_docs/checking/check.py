@@ -9,11 +9,18 @@ from npumatrix.base.text import counted
 from npumatrix.config.models import Config, split_location
 from npumatrix.config.overrides import with_overrides
 from npumatrix.store.attachments import CheckedDocs, DocsCheck
-from npumatrix.support_docs.checking.contradictions import NO_ENTRY, Discrepancy, contradictions
+from npumatrix.support_docs.checking.contradictions import (
+    NO_ENTRY,
+    Discrepancy,
+    contradictions,
+    lacks_note_of_rank,
+    unmentioned_limits,
+)
 from npumatrix.support_docs.checking.evidence import MeasuredEnv
 from npumatrix.support_docs.pages import folders
 from npumatrix.support_docs.pages.entries import Docs
 from npumatrix.support_docs.pages.reading import read_docs
+from npumatrix.verdict.cells.cell import Cell
 
 DEFAULT_SOURCE, DEFAULT_REF = "torch_npu", "master"
 
@@ -108,6 +115,26 @@ def _check_column(column: MeasuredEnv, docs: Docs, exempt: Sequence[str], report
     if caveat:
         scope += f"; {caveat}, so no entry is contradicted. Only missing entries were looked for"
     report.scope.append(f"{column.env}: {scope}")
+    if column.simulated or not caveat:
+        _check_limits(column, cells, docs, report)
+
+
+def _check_limits(column: MeasuredEnv, cells: Sequence[Cell], docs: Docs, report: DocsComparison) -> None:
+    """Report the limits on inputs that the docs do not mention. Those of a simulated chip are only shown."""
+    limited_in_rank = 0
+    for cell in cells:
+        if not docs.claim(cell.api, column.hardware).supported:
+            continue
+        mentioned = docs.mentioned_inputs(cell.api)
+        limited_in_rank += lacks_note_of_rank(cell, mentioned)
+        for problem in unmentioned_limits(cell, mentioned):
+            if column.simulated:
+                report.scope.append(f"{column.env}: on the simulator, {cell.api}: {problem}")
+            else:
+                report.findings.append(Discrepancy(column.env, cell.api, problem))
+    if limited_in_rank:
+        apis = counted(limited_in_rank, "API")
+        report.scope.append(f"{column.env}: more than 8 dimensions are refused, with no note of that, by {apis}")
 
 
 def _why_no_evidence(column: MeasuredEnv) -> str:

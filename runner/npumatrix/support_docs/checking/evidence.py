@@ -11,8 +11,9 @@ from npumatrix.support_docs.pages.hardware import Hardware, hardware_of
 from npumatrix.support_docs.pages.measurements import Measurement
 from npumatrix.verdict import status
 from npumatrix.verdict.cells.cell import Cell
-from npumatrix.verdict.cells.dtypes import aspect_of
+from npumatrix.verdict.cells.dtypes import Aspect, aspect_of
 from npumatrix.verdict.cells.gaps import needs_no_entry
+from npumatrix.verdict.cells.inputs import is_wrong_only_for_some_inputs
 from npumatrix.verdict.cells.table import Table
 
 DOUBLE_PRECISION = ("float64", "complex128")
@@ -98,6 +99,8 @@ def measure(cell: Cell, why_incomplete: str = "") -> Measurement:
     computed = (cell.has_proof and not cell.doubted_by) or cell.proof == "fallback"
     working, broken = set(), set()
     for dtype, verdict in cell.dtypes.items():
+        if verdict == "fail" and fails_only_for_some_inputs(cell, dtype):
+            continue
         if verdict in ("fail", "unsupported") or (verdict == "downcast" and dtype in DOUBLE_PRECISION):
             broken.add(dtype)
         elif verdict in ("pass", "fallback") and computed and cell.gradient_dtypes.get(dtype) != "fail":
@@ -117,6 +120,12 @@ def measure(cell: Cell, why_incomplete: str = "") -> Measurement:
 def fails_without_dtype(cell: Cell) -> bool:
     """Return whether a test failed that was not made for one dtype."""
     return any(not test.dtype for test in cell.failures)
+
+
+def fails_only_for_some_inputs(cell: Cell, dtype: str, aspect: Aspect = "forward") -> bool:
+    """Return whether a failing dtype is right for ordinary inputs. The docs need a note then, and keep the dtype."""
+    failures = [test for test in cell.failures if test.dtype == dtype and aspect_of(test) == aspect]
+    return all(map(is_wrong_only_for_some_inputs, failures))
 
 
 def _works(cell: Cell, computed: bool, has_working_dtype: bool, every_dtype_is_broken: bool) -> bool | None:

@@ -78,6 +78,8 @@ class DocsEntry:
     unread_rows: list[str] = field(default_factory=list)
     dtype_lists: list[DtypeList] = field(default_factory=list)
     falls_back: bool = False
+    # The kinds of input that its notes speak of.
+    mentioned_inputs: set[str] = field(default_factory=set)
     # Its notes name a dtype outside any list.
     has_dtype_prose: bool = False
     # Where its last mark's line ends, and where the text of its notes lies.
@@ -158,6 +160,9 @@ class Docs:
     def entries_of(self, api: str) -> list[DocsEntry]:
         """Return an API's entries, by either of its names."""
         return self.apis.get(self.npu_name(api), [])
+
+    def mentioned_inputs(self, api: str) -> set[str]:
+        return {kind for entry in self.entries_of(api) for kind in entry.mentioned_inputs}
 
     def claim(self, api: str, hardware: Hardware | None) -> Claim:
         """Return all that an API's entries claim. Where they disagree, the first one counts."""

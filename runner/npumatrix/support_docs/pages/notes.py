@@ -1,4 +1,4 @@
-"""Reads an entry's notes (限制与说明) for its dtypes and for a fallback to the CPU."""
+"""Reads an entry's notes (限制与说明) for its dtypes, its limits on inputs, and a fallback to the CPU."""
 
 import re
 from typing import Literal
@@ -28,12 +28,34 @@ _KINDS: dict[str, Literal["only", "also", "not"]] = {
     "不支持": "not",
 }
 _FALLBACK = re.compile(r"(?<!不)(?<!不会)回退[至到]\s*CPU", re.IGNORECASE)
+# The docs' words for each kind of input. Notes are free prose, so any mention is taken to state the limit.
+_INPUT_WORDS = {
+    "out": r"\bout\b",
+    "aliased": r"同一个?\s*`?(tensor|张量)|内存重叠",
+    "non-contiguous": r"连续|\bcontiguous\b",
+    "offset": r"storage_offset|偏移",
+    "expanded": r"\bexpand|(stride|步长)`?为0",
+    "channels_last": r"channels_last|memory_format|NHWC",
+    "empty": r"空\s*`?(tensor|张量|输入)|为空",
+    "0-d": r"(?<!\d)0\s*维|零维|标量|[1-9]-\d维|维及以上",
+    "over-8-dims": r"[1-9]\s*维|维度[^，。]*(大于|超过)",
+    "large": r"元素个?数|shape[^，。]*(过大|超过)",
+    "broadcast": r"广播|broadcast",
+    "mixed-dtypes": r"(类型|dtype)[^，。]*(一致|相同)|混合",
+    "scalar": r"标量|scalar",
+    "cpu-scalar": r"标量|scalar",
+    "nan": r"\bnan\b",
+    "inf": r"\binf\b|无穷",
+    "edge-values": r"溢出|取值范围|值域",
+}
+_MENTIONS = {kind: re.compile(words, re.IGNORECASE | re.ASCII) for kind, words in _INPUT_WORDS.items()}
 _BREAK = re.compile(r"<br ?/?>|\n|\Z")
 
 
 def read_notes(entry: DocsEntry, text: str, span: Span) -> None:
     """Add to an entry what the notes in a stretch of its page say."""
     entry.notes = span
+    entry.mentioned_inputs.update(kind for kind, words in _MENTIONS.items() if words.search(text, *span))
     start = span.start
     for note_end in _BREAK.finditer(text, *span):
         _read_note(entry, text, Span(start, note_end.start()))
