@@ -89,6 +89,33 @@ WORKS = """
         assert differs(call(on_device), right)
         assert log.read_text().startswith(f"{operator}=wrong")
         assert torch.equal(on_device.cpu(), values)
+
+    def on_npu(*shape, value=1.0): return torch.full(shape, value).npu()
+
+    @pytest.mark.parametrize("condition, call", [
+        ("out", lambda x: torch.add(x, x, out=on_npu(2, 2))),
+        ("out+non-contiguous", lambda x: torch.add(x, x, out=on_npu(2, 2).T)),
+        ("float16+offset", lambda x: x.half()[1].add(x.half()[0])),
+        ("expanded", lambda x: x.add(x[:1].expand(2, 2))),
+        ("channels_last", lambda x: on_npu(2, 2, 2, 2).permute(0, 3, 1, 2).add(x)),
+        ("empty", lambda x: x[:0].add(x[:0])),
+        ("0-d", lambda x: x.add(x[0, 0])),
+        ("size-1", lambda x: x.add(x[:1])),
+        ("over-8-dims", lambda x: x.add(on_npu(*[1] * 9))),
+        ("large", lambda x: x.add(on_npu(2500, 2, 2))),
+        ("broadcast", lambda x: x.add(x[0])),
+        ("mixed-dtypes", lambda x: x.add(x.half())),
+        ("scalar", lambda x: x.add(2)),
+        ("cpu-scalar", lambda x: x.add(torch.tensor(2.0))),
+        ("nan", lambda x: x.add(on_npu(2, 2, value=torch.nan))),
+        ("inf", lambda x: x.add(on_npu(2, 2, value=-torch.inf))),
+    ])
+    def test_a_fault_can_depend_on_the_kind_of_input(plant, condition, call):
+        x = on_npu(2, 2)
+        plant(f"add:{condition}=raises")
+        assert x.add(x).tolist() == [[2, 2], [2, 2]]
+        if "+" in condition: torch.add(x, x[1].expand(2, 2).contiguous(), out=on_npu(2, 2)).half().add(1)
+        with pytest.raises(RuntimeError, match="as NPUMATRIX_SIM_FAULTS asks"): call(x)
 """
 # Each call must leave the same values on the simulator as on the CPU, in its result and in the storage around it.
 RESIZES = """
@@ -293,7 +320,7 @@ class TestOnBothPairs:
         return real.tests_of(run, pair)
 
     @pytest.mark.parametrize(
-        ("file", "count"), [("test_works.py", 24), ("test_refusals.py", 14), ("resizes/test_resizes.py", 27)]
+        ("file", "count"), [("test_works.py", 40), ("test_refusals.py", 14), ("resizes/test_resizes.py", 27)]
     )
     def test_the_wheel_computes_and_planted_faults_show(self, tests, file, count):
         lines = [line for line in tests.values() if line["id"].startswith(file)]

@@ -51,10 +51,11 @@ def test_a_sourced_cann_is_taken_out_for_the_simulator():
     assert without_real_cann(sourced) == {"LD_LIBRARY_PATH": "/opt/cannot/lib", "ASCEND_LAUNCH_BLOCKING": "1"}
 
 
-def test_faults_are_read_with_and_without_a_dtype():
-    assert faults.parse("cosh:float16=wrong, tan=raises,") == [
-        faults.Fault("cosh", "float16", "wrong"),
-        faults.Fault("tan", "", "raises"),
+def test_faults_are_read_with_and_without_conditions():
+    assert faults.parse("cosh:float16=wrong, tan=raises,add:0-d+out=crash") == [
+        faults.Fault("cosh", {"float16"}, "wrong"),
+        faults.Fault("tan", set(), "raises"),
+        faults.Fault("add", {"0-d", "out"}, "crash"),
     ]
 
 
@@ -65,6 +66,9 @@ def test_faults_are_read_with_and_without_a_dtype():
         ("add.Tensor=wrong", "with no overload"),
         ("cosh=wrng", 'Did you mean "wrong"'),
         ("cosh:flaot16=wrong", 'Did you mean "float16"'),
+        ("cosh:out+noncontiguous=wrong", 'Did you mean "non-contiguous"'),
+        ("cosh:out+=wrong", "no dtype or kind of input"),
+        ("cosh:int8+bool=wrong", "names two dtypes"),
         ("cosh=wrong,cosh=late", "two kinds of fault"),
         ("empty=wrong", "no fault can be planted"),
         ("cossh=wrong", 'Did you mean "cosh"'),

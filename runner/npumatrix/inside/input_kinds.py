@@ -7,7 +7,7 @@ from collections.abc import Collection
 KINDS = (
     *("out", "aliased"),
     *("non-contiguous", "offset", "expanded", "channels_last"),
-    *("empty", "0-d", "over-8-dims", "large", "broadcast"),
+    *("empty", "0-d", "size-1", "over-8-dims", "large", "broadcast"),
     *("mixed-dtypes", "scalar", "cpu-scalar"),
     *("nan", "inf", "edge-values"),
     "invalid",

@@ -49,6 +49,7 @@ INPUT_MEANINGS = {
     "channels_last": tr_later("that memory format, in a tensor or as an option"),
     "empty": tr_later("no elements"),
     "0-d": tr_later("no dimensions"),
+    "size-1": tr_later("a dimension of size 1"),
     "over-8-dims": tr_later("more than 8 dimensions"),
     "large": tr_later("tens of thousands of elements"),
     "broadcast": tr_later("shapes that must be broadcast"),

@@ -38,6 +38,7 @@ _INPUT_WORDS = {
     "channels_last": r"channels_last|memory_format|NHWC",
     "empty": r"空\s*`?(tensor|张量|输入)|为空",
     "0-d": r"(?<!\d)0\s*维|零维|标量|[1-9]-\d维|维及以上",
+    "size-1": r"(为|等于)\s*1(?!\d)",
     "over-8-dims": r"[1-9]\s*维|维度[^，。]*(大于|超过)",
     "large": r"元素个?数|shape[^，。]*(过大|超过)",
     "broadcast": r"广播|broadcast",

@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -17,8 +18,8 @@ struct Fault {
     // The entry of NPUMATRIX_SIM_FAULTS, such as "cosh:float16=wrong".
     std::string entry;
     std::string name;
-    // Empty for every dtype.
-    std::string dtype;
+    // Dtypes and kinds of input. A call must meet them all.
+    std::vector<std::string> conditions;
     std::string kind;
 };
 
@@ -48,10 +49,12 @@ std::vector<Fault> parse_faults(const std::string& text) {
         size_t equals = fault.entry.find('=');
         std::istringstream target(fault.entry.substr(0, equals));
         std::getline(target, fault.name, ':');
-        std::getline(target, fault.dtype);
+        for (std::string condition; std::getline(target, condition, '+');) {
+            fault.conditions.push_back(condition);
+        }
         fault.kind = fault.entry.substr(equals + 1);
         TORCH_CHECK(equals != std::string::npos && KINDS.count(fault.kind) != 0,
-                    "NPUMATRIX_SIM_FAULTS: \"", written, "\" is not OPERATOR=KIND or OPERATOR:DTYPE=KIND");
+                    "NPUMATRIX_SIM_FAULTS: \"", written, "\" is not OPERATOR=KIND or OPERATOR:INPUT=KIND");
         faults.push_back(fault);
     }
     return faults;
@@ -62,27 +65,6 @@ bool is_planted_in(const Fault& fault, const std::string& name) {
     bool is_special_method = fault.name.rfind("__", 0) == 0;
     std::string in_place = is_special_method ? "__i" + fault.name.substr(2) : fault.name + "_";
     return name == fault.name || name == in_place;
-}
-
-// The dtype of a call is that of its data: its first tensor that is no condition or number, or else what it creates.
-at::ScalarType dtype_of_call(const OperatorHandle& op, c10::ArrayRef<IValue> arguments) {
-    const auto& declared = op.schema().arguments();
-    for (size_t index = 0; index < arguments.size(); index++) {
-        if (declared[index].name() == "dtype" && arguments[index].isInt()) {
-            return arguments[index].toScalarType();
-        }
-        for (const Tensor& tensor : tensors_in(arguments[index])) {
-            if (declared[index].name() != "condition" && !tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
-                return tensor.scalar_type();
-            }
-        }
-    }
-    return c10::get_default_dtype_as_scalartype();
-}
-
-bool has_dtype(const OperatorHandle& op, c10::ArrayRef<IValue> arguments, const std::string& dtype) {
-    auto [name, other_name] = c10::getDtypeNames(dtype_of_call(op, arguments));
-    return dtype == name || dtype == other_name;
 }
 
 void note_reached(const Fault& fault) {
@@ -157,11 +139,12 @@ private:
         if (suspensions > 0 || !is_computed_on_npu(arguments)) {
             return nullptr;
         }
+        auto is_met = [&](const std::string& condition) { return meets_condition(op, arguments, condition); };
         for (const Fault& fault : faults_) {
             if (entries_in_progress.count(fault.entry) != 0) {
                 return nullptr;
             }
-            if (fault.dtype.empty() || has_dtype(op, arguments, fault.dtype)) {
+            if (std::all_of(fault.conditions.begin(), fault.conditions.end(), is_met)) {
                 return &fault;
             }
         }

@@ -180,6 +180,11 @@ public:
 // Replaces the planted faults by those of `text`. Throws if it cannot.
 void plant_faults(const std::string& text);
 
+// conditions.cpp
+
+// Whether a call is in this dtype, or has this kind of input.
+bool meets_condition(const OperatorHandle& op, c10::ArrayRef<IValue> arguments, const std::string& condition);
+
 // corruption.cpp
 
 // Makes everything wrong that an operator produced: the results on the stack, and the arguments that it wrote to.
