@@ -1,6 +1,6 @@
 """The conformance suite on the simulator: what it covers, what it costs, and which planted faults it catches.
 
-python benchmarks/conformance.py [--env 2.7.1] [--docs TORCH_NPU_CHECKOUT] [--only column|faults] [--api GLOB]
+python benchmarks/conformance.py [--env 2.7.1] [--docs TORCH_NPU_CHECKOUT] [--only column|faults|fixes] [--api GLOB]
 """
 
 import argparse
@@ -56,7 +56,7 @@ def show_coverage(folder: Path, env: str, docs: Path | None) -> None:
 
 def faults(folder: Path, env: str, glob: str, count: int) -> None:
     """Plant wrong results in seeded operators, one at a time."""
-    cost_of(bare(env, "conformance_bare.py", "faults", glob, str(count), "faults.jsonl"), folder)
+    cost_of(bare(env, "conformance_bare.py", "faults", glob, str(count)), folder)
     planted = [json.loads(line) for line in (folder / "faults.jsonl").read_text().splitlines()]
     missed, misranked = [], []
     for fault in planted:
@@ -75,6 +75,16 @@ def faults(folder: Path, env: str, glob: str, count: int) -> None:
     show(rows, [env, "", "of", "the others"])
 
 
+def fixes(folder: Path, env: str) -> None:
+    """Plant bugs that op-plugin once had, one at a time."""
+    cost_of(bare(env, "conformance_bare.py", "fixes"), folder)
+    rows = [json.loads(line) for line in (folder / "fixes.jsonl").read_text().splitlines()]
+    show(rows, ["", "Fix", "Operator", "Input", "Caught by"])
+    for group in dict.fromkeys(row[0] for row in rows):
+        catchers = [row[-1] for row in rows if row[0] == group]
+        print(f"{group}: {sum(map(bool, catchers))} of {len(catchers)} caught")
+
+
 def as_result(failure: dict) -> Result:
     comparison = Comparison(failure["aspect"], "wrong", tuple(failure["operators"]))
     return Result("", "", "", "", "failed", marks=tuple(failure["apis"]), comparison=comparison)
@@ -86,20 +96,23 @@ def main() -> None:
     parser.add_argument("--docs", type=Path, help="A checkout of torch_npu's master, to count what its docs list.")
     parser.add_argument("--api", default="*", help="Only the APIs that match this glob, for a quick sample.")
     parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--only", choices=("column", "faults"))
+    parser.add_argument("--only", choices=("column", "faults", "fixes"))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "matrix.toml").write_text(MATRIX)
         shutil.copytree(PACKAGE / "conformance", folder / "conformance")
         shutil.copy(PACKAGE / "inside/device/simulator.py", folder)
-        shutil.copy(ROOT / "benchmarks/conformance_bare.py", folder)
+        for script in ("conformance_bare.py", "kernel_fixes.py"):
+            shutil.copy(ROOT / "benchmarks" / script, folder)
         # Building the environment and the simulator is not part of the measurement.
         cost_of(bare(options.env, "-c", ""), folder)
-        if options.only != "faults":
+        if options.only in (None, "column"):
             column(folder, options.env, options.api, options.docs)
-        if options.only != "column":
+        if options.only in (None, "faults"):
             faults(folder, options.env, options.api, options.faults)
+        if options.only in (None, "fixes"):
+            fixes(folder, options.env)
 
 
 if __name__ == "__main__":

@@ -13,11 +13,13 @@ from collections import defaultdict
 
 import simulator
 import torch
-from conformance.judging import judge
-from conformance.replay import operators_at_fault
+from conformance.apis import distributions, extras, modules, operators, optimizers
+from conformance.judging import ambiguous
+from conformance.judging.cases import judge
+from conformance.reporting.replay import operators_at_fault
 from torch.autograd import profiler_legacy
 
-from conformance import ambiguous, distributions, extras, modules, operators, optimizers
+import kernel_fixes
 
 DEVICE = torch.device("npu")
 # A fault is tried on this many of the cases that use its operator, and on more only until one catches it.
@@ -122,12 +124,30 @@ def plant_faults(glob, count, output):
         print(json.dumps({"operator": operator, "failures": found, "float16": in_one_dtype}), file=output, flush=True)
 
 
+def plant_fixed_bugs(output):
+    cases = cases_of("*")
+    for group, fixes in (("known", kernel_fixes.KNOWN), ("held out", kernel_fixes.HELD_OUT)):
+        for fix in fixes:
+            about_it = (case for case in cases if fnmatch.fnmatchcase(case.api, f"torch.{fix.apis}"))
+            catcher = next((case.id for case in about_it if catches(case, fix)), "")
+            print(json.dumps([group, fix.commit, fix.operator, fix.input, catcher]), file=output, flush=True)
+
+
+def catches(case, fix):
+    with kernel_fixes.planted(fix):
+        verdict = judge(case, DEVICE)
+    return verdict.finding == "wrong" and not fails_anyway(case)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    task, api_glob, *rest = sys.argv[1:]
+    task, *rest = sys.argv[1:]
     if task == "compare":
-        for chosen in cases_of(api_glob):
+        for chosen in cases_of(rest[0]):
             judge(chosen, DEVICE)
     else:
-        with open(rest[1], "w") as stream:
-            plant_faults(api_glob, int(rest[0]), stream)
+        with open(f"{task}.jsonl", "w") as stream:
+            if task == "fixes":
+                plant_fixed_bugs(stream)
+            else:
+                plant_faults(rest[0], int(rest[1]), stream)

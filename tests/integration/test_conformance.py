@@ -18,8 +18,11 @@ builtin = "conformance"
 tests = ["test_operators.py", "test_operator_gradients.py"]
 tolerances = { "torch.sin*" = { float64 = { rtol = 0 } }, "torch.sinh" = { float64 = { rtol = 1e9 } } }
 """
-FAULTS = "cosh:float16=wrong,sinh:float64=wrong,tan=raises,cos=wrong"
-APIS = ("cosh", "sinh", "tan", "sin", "cos", "Tensor.abs_", "lgamma", "randn", "float_power", "sparse.sampled_addmm")
+FAULTS = "cosh:float16=wrong,sinh:float64=wrong,tan=raises,cos=wrong,max:nan=wrong,logspace:out+non-contiguous=wrong"
+APIS = (
+    *("cosh", "sinh", "tan", "sin", "cos", "Tensor.abs_", "lgamma", "randn", "float_power", "sparse.sampled_addmm"),
+    *("max", "logspace", "Tensor.contiguous"),
+)
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +53,22 @@ def test_a_right_api_is_compared_and_proven(cells):
 
 def test_a_fault_in_one_dtype_fails_only_that_dtype(cells):
     assert failing(cells["cosh"].dtypes) == ["float16"]
+
+
+def test_a_fault_for_one_kind_of_input_fails_only_that_kind(cells):
+    assert (cells["max"].status, failing(cells["max"].inputs)) == ("fail", ["nan"])
+    assert cells["max"].reason.startswith("Failed: wrong result in float32 (nan): ")
+
+
+def test_a_fault_for_a_pair_of_kinds_fails_only_the_pair(cells):
+    assert failing(cells["logspace"].inputs) == ["out+non-contiguous"]
+    assert cells["logspace"].inputs["out"] == "pass"
+    assert "nan" in cells["logspace"].untried_inputs
+
+
+def test_the_wheels_refusal_of_a_memory_format_is_a_limit(cells):
+    cell = cells["Tensor.contiguous"]
+    assert (cell.status, cell.inputs["channels_last"], cell.inputs["offset"]) == ("pass", "unsupported", "pass")
 
 
 def test_an_error_that_is_no_refusal_fails(cells):
@@ -85,7 +104,7 @@ def test_the_users_most_specific_tolerance_applies(cells):
 
 def test_failures_are_grouped_under_the_planted_operator(run):
     found = {suspect.operator: suspect for suspect in suspects(run.tests)}
-    assert set(found) == {"aten::cos", "aten::cosh", "aten::tan"}
+    assert set(found) == {"aten::cos", "aten::cosh", "aten::tan", "aten::max", "aten::logspace"}
     assert (found["aten::cos"].forward, found["aten::cos"].gradient) == (("torch.cos",), ("torch.sin",))
 
 
@@ -98,7 +117,8 @@ def test_a_failure_shows_the_error_the_sample_and_a_reproduction(cells):
 
 def test_the_rules_of_judging(tmp_path_factory):
     files = {"test_rules.py": Path(__file__).with_name("conformance_rules.py").read_text()}
-    for file in (ROOT / "runner/npumatrix/conformance").glob("*.py"):
-        files[f"conformance/{file.name}"] = file.read_text()
+    package = ROOT / "runner/npumatrix"
+    for file in package.glob("conformance/**/*.py"):
+        files[str(file.relative_to(package))] = file.read_text()
     project = real.project(tmp_path_factory, files, pairs=[real.OLDEST], tests=["test_rules.py"], observe=False)
     assert set(project.run(expect=0).outcomes.values()) == {"passed"}

@@ -2,6 +2,6 @@
 
 This folder is copied out and run in the tested environment, so it imports torch and pytest but never npumatrix.
 
-`operators`, `modules`, `optimizers`, `distributions` and `extras` make cases: an API, a dtype, and samples to call it
-with. `judging` runs a case's samples on both devices and gives a verdict, which `reporting` makes a pytest outcome.
+`apis` makes cases: an API, a dtype, and samples to call it with. `inputs` chooses those samples, and derives harder
+ones. `judging` runs them on both devices and gives a verdict, which `reporting` makes a pytest outcome.
 """

@@ -2,9 +2,9 @@
 
 import torch
 
-from . import distributions
-from .cases import Case
-from .reporting import RecordProperty, check, for_each
+from .apis import distributions
+from .base.cases import Case
+from .reporting.outcomes import RecordProperty, check, for_each
 
 
 @for_each(distributions.cases())

@@ -2,9 +2,9 @@
 
 import torch
 
-from . import modules
-from .cases import Case
-from .reporting import RecordProperty, check, for_each
+from .apis import modules
+from .base.cases import Case
+from .reporting.outcomes import RecordProperty, check, for_each
 
 
 @for_each(modules.forward_cases())

@@ -1,4 +1,4 @@
-"""Compares two results, each a list of parts as `values.fetch` returns them, and describes how they differ."""
+"""Compares two results, each a list of parts as `tensors.fetch` returns them, and describes how they differ."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import dtypes
+from ..base import dtypes
 from .tolerances import Tolerance
 
 Parts = Sequence[Any]

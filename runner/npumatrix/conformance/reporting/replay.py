@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import ambiguous
-from .cases import Sample
-from .differences import form_difference, value_difference
-from .tolerances import Tolerance
-from .unobserved import unobserved
-from .values import CPU, copy_to, fetch, tensors_in
+from ..base.cases import Sample
+from ..base.tensors import CPU, copy_to, fetch, tensors_in
+from ..base.unobserved import unobserved
+from ..judging import ambiguous
+from ..judging.differences import form_difference, value_difference
+from ..judging.tolerances import Tolerance
 
 _COPY = "aten::copy"
 # How many levels of operators that call operators are opened.

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 
 import torch
 
-from . import dtypes
-from .cases import Case, Sample, seed_samples
+from ..base import dtypes
+from ..base.cases import Case, Sample, seed_samples
+from ..inputs import plan
+from ..inputs.editing import Traits
 
 # The tensors that a call can name, and their shapes.
 _SHAPES = {"matrix": (5, 5), "other": (5, 5), "third": (5, 5), "images": (2, 4, 6, 6)}
@@ -59,7 +61,17 @@ _MODULES = {
 def cases() -> Iterator[Case]:
     for api, call in _calls():
         for dtype in dtypes.ALL:
-            yield Case((api,), dtype, functools.partial(_samples, call, dtype))
+            traits = Traits(
+                api,
+                dtype,
+                is_main_dtype=dtype == torch.float32,
+                is_main_form=True,
+                is_elementwise=api == "torch.Tensor.copy_",
+                in_place=api.endswith("_"),
+                takes_out=api.removeprefix("torch.") in _FUNCTIONS,
+            )
+            vary = functools.partial(plan.vary, traits)
+            yield Case((api,), dtype, functools.partial(_samples, call, dtype), vary=vary)
 
 
 def _calls() -> Iterator[tuple[str, str]]:

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.testing._internal.common_optimizers import OptimizerInfo, optim_db
 
-from . import dtypes
-from .cases import Case, Sample, name_arguments, seed_samples
+from ..base import dtypes
+from ..base.cases import Case, Sample, name_arguments, seed_samples
 
 _SHAPES = ((3, 4), (5,))
 _STEPS = 3

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable
 import pytest
 import torch
 
-from . import dtypes, reproduction
-from .cases import Case
-from .judging import Verdict, judge
+from ..base import dtypes
+from ..base.cases import Case
+from ..base.unobserved import unobserved
+from ..judging.cases import judge
+from ..judging.samples import Verdict
+from . import reproduction
 from .replay import operators_at_fault
-from .unobserved import unobserved
 
 RecordProperty = Callable[[str, object], None]
 _MAX_REASON = 1000
@@ -32,7 +34,8 @@ def check(case: Case, device: torch.device, record_property: RecordProperty) -> 
     operators = []
     if verdict.sample:
         operators = operators_at_fault(verdict.sample, device, case.dtype)
-    record_property("npumatrix_comparison", {"aspect": case.aspect, "finding": verdict.finding, "operators": operators})
+    comparison = {"aspect": case.aspect, "finding": verdict.finding, "operators": operators}
+    record_property("npumatrix_comparison", {**comparison, "inputs": dict(verdict.inputs) or None})
     if verdict.finding == "wrong":
         pytest.fail(failure_message(case, verdict, operators), pytrace=False)
     if verdict.finding == "unsupported":
@@ -45,8 +48,10 @@ def check(case: Case, device: torch.device, record_property: RecordProperty) -> 
 def failure_message(case: Case, verdict: Verdict, operators: list[str]) -> str:
     assert verdict.sample is not None
     what = "wrong gradient" if case.aspect == "gradient" else "wrong result"
+    kinds = [name for name, finding in verdict.inputs.items() if finding == "wrong"]
+    only_for = f" ({', '.join(kinds)})" if kinds else ""
     lines = [
-        f"{what} in {dtypes.name_of(case.dtype)}: {verdict.reason.strip()[:_MAX_REASON]}",
+        f"{what} in {dtypes.name_of(case.dtype)}{only_for}: {verdict.reason.strip()[:_MAX_REASON]}",
         f"Sample: {reproduction.describe(verdict.sample)}",
     ]
     if operators:

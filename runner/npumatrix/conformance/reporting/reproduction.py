@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from . import dtypes
-from .cases import Sample
-from .values import Casts, fills_its_storage, is_device, storage_of, tensors_in
+from ..base import dtypes
+from ..base.cases import Sample
+from ..base.tensors import Casts, fills_its_storage, is_device, storage_of, tensors_in
 
 # The most elements that a script spells out. Larger tensors get random values of the same range.
 _MAX_ELEMENTS = 160
@@ -47,13 +47,20 @@ def script(sample: Sample, dtype: torch.dtype, casts: Casts) -> str:
 
 def _summary(value: object) -> str:
     if isinstance(value, torch.Tensor):
-        is_strided = value.layout == torch.strided and not value.is_contiguous()
-        return f"{dtypes.name_of(value.dtype)}{list(value.shape)}" + (" (non-contiguous)" if is_strided else "")
+        return f"{dtypes.name_of(value.dtype)}{list(value.shape)}{_layout(value)}"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_summary(item)}" for key, item in value.items()) + "}"
     if isinstance(value, (list, tuple)):
         return "[" + ", ".join(map(_summary, value)) + "]"
     return repr(value)
+
+
+def _layout(tensor: torch.Tensor) -> str:
+    if tensor.layout != torch.strided:
+        return ""
+    if not tensor.is_contiguous():
+        return f" (strides {list(tensor.stride())})"
+    return f" (offset {tensor.storage_offset()})" if tensor.storage_offset() else ""
 
 
 class _Writer:
@@ -108,8 +115,17 @@ class _Writer:
             source = f"torch.tensor({self.source(_short_values(tensor))}, dtype={tensor.dtype})"
         else:
             source = f'torch.testing.make_tensor({shape}, dtype={tensor.dtype}, device="cpu"{_range_of(tensor)})'
+            source += self._non_finite(tensor)
         # The reference gets the same rounded values, in its wider dtype.
         return source + (".to(dtype)" if tensor.dtype == self._dtype and self._dtype in dtypes.WIDER else "")
+
+    def _non_finite(self, tensor: torch.Tensor) -> str:
+        """Return the call that puts a tensor's NaNs and infinities into its random stand-in."""
+        positions = tensor.flatten().isfinite().logical_not().nonzero().flatten()[:_MAX_ELEMENTS]
+        if len(positions) == 0:
+            return ""
+        special = self.source(tensor.take(positions).tolist())
+        return f".put(torch.tensor({positions.tolist()}), torch.tensor({special}, dtype={tensor.dtype}))"
 
 
 def _stored_elements(tensor: torch.Tensor) -> int:

@@ -8,22 +8,29 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import CodeType
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy  # type: ignore[import-not-found, unused-ignore]
 import torch
 
 from . import dtypes
+from .tensors import Casts, copy_to, tensors_in
 from .unobserved import unobserved
-from .values import Casts, copy_to, dtypes_in, size_of, tensors_in
 
-_Arguments = TypeVar("_Arguments")
+Aspect = Literal["forward", "gradient"]
 
 _GRADIENT_SETUP = """\
 outputs = [x for x in torch.utils._pytree.tree_leaves({call}) if torch.is_tensor(x) and x.requires_grad]
 inputs = [x for x in torch.utils._pytree.tree_leaves([{inputs}]) if torch.is_tensor(x) and x.requires_grad]
-weights = [torch.linspace(2, -1, x.numel()).view(x.shape).to(x.dtype).to(device) for x in outputs]"""
+weights = [torch.linspace(2, -1, x.numel()).view(x.shape).to(x.dtype) for x in outputs]
+weights = [{weight} for x in weights]"""
 _GRADIENT_CALL = "torch.autograd.grad(outputs, inputs, weights, materialize_grads=True)"
+# A backward kernel has one more input, the incoming gradient. It gets the layout of the sample's own tensors.
+_WEIGHTS = {
+    "non-contiguous": "torch.stack([x, -x], -1).to(device)[..., 0]",
+    "offset": "torch.stack([-x, x]).to(device)[1]",
+    "expanded": "x.new_full((), 1.5).to(device).expand(x.shape)",
+}
 
 
 @dataclass(frozen=True)
@@ -41,22 +48,36 @@ class Sample:
     setup: str = ""
     # An expression for further tensors that have a gradient, beside the variables.
     parameters: str = ""
+    # The kinds of input that it has, as `npumatrix_inside.input_kinds` names them.
+    kinds: frozenset[str] = frozenset()
 
-    def prepare(self, device: torch.device, casts: Casts) -> Callable[[], object]:
-        """Copy the variables to a device and run the setup. Return a function that makes the call."""
+    def prepare(self, device: torch.device, casts: Casts) -> ReadyCall:
+        """Copy the variables to a device and run the setup."""
         with unobserved():
             namespace = {"torch": torch, "device": device, **copy_to(self.variables, device, casts)}
         if self.setup:
             exec(_compile(self.setup, "exec"), namespace)
-        return lambda: eval(_compile(self.call, "eval"), namespace)
+        return ReadyCall(self.call, namespace)
 
     def gradient(self) -> Sample:
         """Return a sample whose call is the backward pass of this one's."""
         inputs = [name for name, value in self.variables.items() if tensors_in(value)]
         if self.parameters:
             inputs.append(self.parameters)
-        forward = _GRADIENT_SETUP.format(call=self.call, inputs=", ".join(inputs))
+        weight = next((source for kind, source in _WEIGHTS.items() if kind in self.kinds), "x.to(device)")
+        forward = _GRADIENT_SETUP.format(call=self.call, inputs=", ".join(inputs), weight=weight)
         return replace(self, setup=f"{self.setup}\n{forward}".lstrip(), call=_GRADIENT_CALL)
+
+
+@dataclass(frozen=True)
+class ReadyCall:
+    """A sample whose variables are on a device."""
+
+    source: str
+    namespace: dict[str, Any]
+
+    def __call__(self) -> object:
+        return eval(_compile(self.source, "eval"), self.namespace)
 
 
 @dataclass(frozen=True)
@@ -69,7 +90,9 @@ class Case:
     make_samples: Callable[[], Sequence[Sample]] = field(repr=False)
     # Tells apart the tests of one API and dtype.
     variant: str = ""
-    aspect: Literal["forward", "gradient"] = "forward"
+    aspect: Aspect = "forward"
+    # Derives further kinds of input from those samples. It is called only once they have shown that the dtype works.
+    vary: Callable[[Sequence[Sample]], Iterable[Sample]] | None = field(default=None, repr=False)
 
     @property
     def api(self) -> str:
@@ -95,28 +118,6 @@ def seed_samples() -> None:
     torch.default_generator.manual_seed(0)
     numpy.random.seed(0)
     random.seed(0)
-
-
-def shortlist(candidates: Iterable[_Arguments], dtype: torch.dtype) -> list[_Arguments]:
-    """Return the arguments that say something about a dtype: the largest first, and the rest shuffled.
-
-    The databases loop over options, so their first few samples, or every tenth, would all be alike.
-    """
-    relevant, pure = [], []
-    for arguments in candidates:
-        used = dtypes_in(arguments)
-        if dtype not in used:
-            continue
-        relevant.append(arguments)
-        # Mixing in another dtype would blame that one's faults on this one. Indices and masks cannot be avoided.
-        if used <= {dtype, torch.int64, torch.bool}:
-            pure.append(arguments)
-    chosen = pure or relevant
-    random.Random(0).shuffle(chosen)
-    if chosen:
-        sizes = list(map(size_of, chosen))
-        chosen.insert(0, chosen.pop(sizes.index(max(sizes))))
-    return chosen
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from npumatrix_inside import patterns
 
-from . import dtypes
+from ..base import dtypes
 
 # Integers and booleans must be equal.
 _DEFAULT_RTOL = {

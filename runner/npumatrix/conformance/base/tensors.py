@@ -12,6 +12,8 @@ import torch
 
 Casts = Mapping[torch.dtype, torch.dtype]
 CPU = torch.device("cpu")
+# The most that the chip's kernels take.
+MOST_DIMENSIONS = 8
 
 
 def leaves(value: object) -> Iterator[Any]:
@@ -90,9 +92,16 @@ def fetch(result: object) -> list[Any]:
     parts = []
     for leaf in leaves(result):
         if isinstance(leaf, torch.Tensor):
-            parts.append(leaf.detach().cpu().to_dense().resolve_conj().resolve_neg())
+            parts.append(_to_cpu(leaf.detach()).to_dense().resolve_conj().resolve_neg())
         elif isinstance(leaf, (float, complex)):
             parts.append(torch.tensor(leaf, dtype=torch.complex128))
         else:
             parts.append(leaf)
     return parts
+
+
+def _to_cpu(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.dim() <= MOST_DIMENSIONS or tensor.layout != torch.strided or tensor.is_contiguous():
+        return tensor.cpu()
+    # `cpu()` would first close the gaps on the device, with a kernel that refuses so many dimensions.
+    return storage_of(tensor).cpu().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())

@@ -12,9 +12,9 @@ from torch import distributions
 from torch.distributions import transforms
 from torch.distributions.relaxed_bernoulli import LogitRelaxedBernoulli
 
-from . import dtypes
-from .cases import Case, Sample, seed_samples
-from .values import CPU, copy_to
+from ..base import dtypes
+from ..base.cases import Case, Sample, seed_samples
+from ..base.tensors import CPU, copy_to
 
 _NORMAL = "torch.distributions.Normal(loc, scale)"
 # The arguments of distributions whose constraints do not say enough. They can name the variables of `_variables`.

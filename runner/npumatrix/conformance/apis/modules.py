@@ -13,9 +13,11 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils.rnn import PackedSequence
 from torch.testing._internal.common_modules import ModuleInfo, module_db
 
-from . import dtypes
-from .cases import Case, Sample, name_arguments, seed_samples, shortlist
-from .values import CPU, copy_to, dtypes_in
+from ..base import dtypes
+from ..base.cases import Aspect, Case, Sample, name_arguments, seed_samples
+from ..base.tensors import CPU, copy_to, dtypes_in
+from ..inputs import choosing, plan
+from ..inputs.editing import Traits
 
 _MAX_RUN = {torch.float32: 6}
 _DEFAULT_MAX_RUN = 2
@@ -36,14 +38,19 @@ class _Inputs(NamedTuple):
 def forward_cases() -> Iterator[Case]:
     for entry in module_db:
         for dtype in _forward_dtypes(entry):
-            yield Case((f"torch.{entry.name}",), dtype, functools.partial(_samples, entry, dtype, False))
+            yield _case(entry, dtype, "forward")
 
 
 def gradient_cases() -> Iterator[Case]:
     for entry in module_db:
         for dtype in dtypes.TRAINING:
-            make_samples = functools.partial(_samples, entry, dtype, True)
-            yield Case((f"torch.{entry.name}",), dtype, make_samples, aspect="gradient")
+            yield _case(entry, dtype, "gradient")
+
+
+def _case(entry: ModuleInfo, dtype: torch.dtype, aspect: Aspect) -> Case:
+    traits = Traits(f"torch.{entry.name}", dtype, aspect, is_main_dtype=dtype == torch.float32)
+    make_samples = functools.partial(_samples, entry, dtype, aspect == "gradient")
+    return Case((traits.api,), dtype, make_samples, aspect=aspect, vary=functools.partial(plan.vary, traits))
 
 
 def _forward_dtypes(entry: ModuleInfo) -> list[torch.dtype]:
@@ -60,10 +67,12 @@ def _samples(entry: ModuleInfo, dtype: torch.dtype, requires_grad: bool) -> list
     count = _MAX_RUN.get(dtype, _DEFAULT_MAX_RUN)
     samples = []
     for training in modes:
-        stock = _stock_inputs(entry, dtype, requires_grad, training)
+        stock = [
+            _sample(entry, found, dtype, training) for found in _stock_inputs(entry, dtype, requires_grad, training)
+        ]
         # An embedding's inputs are only indices, so its dtype shows only once it has its state.
-        for inputs in (shortlist(stock, dtype) or stock)[:count]:
-            sample = _with_state(entry, _sample(entry, inputs, dtype, training), dtype)
+        for chosen in choosing.choose(stock, dtype, count) or stock[:count]:
+            sample = _with_state(entry, chosen, dtype)
             if sample and dtype in dtypes_in(sample.variables):
                 samples.append(sample)
     return samples

@@ -1,0 +1,1 @@
+"""Makes the cases of each family of APIs."""

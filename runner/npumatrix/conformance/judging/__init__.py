@@ -1,0 +1,1 @@
+"""Compares the device with the CPU. Start at `cases`."""

@@ -1,0 +1,1 @@
+"""Makes pytest outcomes of verdicts, and explains a failure."""
