@@ -177,7 +177,7 @@ def test_a_refused_input_is_a_limit_of_a_passing_cell():
     assert label(cell) == "pass (except channels_last)"
     explained = " ".join(explanation.render(table, API, ["one"]).split())
     assert "over-8-dims unsupported - more than 8 dimensions" in explained
-    assert "not tried, or do not apply: aliased, non-contiguous, offset, expanded, empty," in explained
+    assert "not tried, or do not apply: resized, aliased, non-contiguous, offset, expanded, empty," in explained
 
 
 def test_every_kind_of_input_is_explained():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 KINDS = (
-    *("out", "aliased"),
+    *("out", "resized", "aliased"),
     *("non-contiguous", "offset", "expanded", "channels_last"),
     *("empty", "0-d", "size-1", "over-8-dims", "large", "broadcast"),
     *("mixed-dtypes", "scalar", "cpu-scalar"),

@@ -42,6 +42,7 @@ DTYPE_HEADERS = (tr_later("Dtype"), tr_later("Measured"), tr_later("Gradient"), 
 INPUT_HEADERS = (tr_later("Input"), tr_later("Measured"), tr_later("Gradient"), tr_later("Meaning"))
 INPUT_MEANINGS = {
     "out": tr_later("the result goes to out="),
+    "resized": tr_later("out= has another shape than the result"),
     "aliased": tr_later("one tensor is given twice"),
     "non-contiguous": tr_later("transposed, or with gaps in memory"),
     "offset": tr_later("it begins within its storage"),

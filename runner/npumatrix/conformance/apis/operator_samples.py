@@ -52,7 +52,8 @@ def valid_samples(entry: OpInfo, dtype: torch.dtype, *, is_main_dtype: bool, req
     ]
     if made_in != dtype:
         return [replace(sample, variables=copy_to(sample.variables, CPU, {made_in: dtype})) for sample in samples]
-    if is_main_dtype and not requires_grad and entry.reference_inputs_func:
+    # polygamma's reference inputs pass `n` as a keyword, which only op_db's wrapper takes.
+    if is_main_dtype and not requires_grad and entry.reference_inputs_func and "polygamma" not in entry.name:
         samples += _reference_samples(entry, dtype)
     return samples
 

@@ -39,8 +39,8 @@ def _out(
 
 
 out = _out()
-out_to_grow = _out(lambda x: x.new_empty(0))
-out_to_shrink = _out(lambda x: x.new_full((x.numel() + 1,), _STALE_VALUE))
+out_to_grow = _out(lambda x: x.new_empty(0), kind="resized", applies=lambda x: x.numel() > 0)
+out_to_shrink = _out(lambda x: x.new_full((x.numel() + 1,), _STALE_VALUE), kind="resized")
 out_with_gaps = _out(layouts.spaced, kind="non-contiguous", applies=lambda x: x.numel() > 1)
 out_transposed = _out(layouts.column_major, kind="non-contiguous", applies=layouts.is_matrix)
 out_with_offset = _out(layouts.shifted, kind="offset", applies=lambda x: x.numel() > 0)

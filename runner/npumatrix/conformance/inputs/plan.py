@@ -64,7 +64,7 @@ def _expanded(sample: Sample, traits: Traits) -> Iterator[Sample]:
 _OF_VALUES = (values.with_nan, values.with_inf, values.with_edge_values)
 _OF_PROMOTION = (values.mixed, values.mixed_again, calls.number_last, calls.fraction_last, calls.out_of_other_dtype)
 _ONE_OF_EACH_KIND = (
-    *(calls.out, calls.same_tensor_twice, calls.number_last, calls.cpu_scalar_last),
+    *(calls.out, calls.out_to_grow, calls.same_tensor_twice, calls.number_last, calls.cpu_scalar_last),
     *(layouts.with_gaps, layouts.with_offset, _expanded, shapes.channels_last),
     *(shapes.empty_batch, shapes.zero_dimensions, shapes.rows_of_one, shapes.last_broadcast, shapes.first_broadcast),
     *(values.mixed, *_OF_VALUES),
@@ -72,7 +72,7 @@ _ONE_OF_EACH_KIND = (
 _ONCE = (shapes.too_many_dimensions, large.enlarged)
 # Only for the forms that have a kernel of their own: the main one and the in-place one.
 _MORE_OF_EACH_KIND = (
-    *(calls.out_to_grow, calls.out_to_shrink, calls.number_first, calls.cpu_scalar_first, values.mixed_again),
+    *(calls.out_to_shrink, calls.number_first, calls.cpu_scalar_first, values.mixed_again),
     *(layouts.transposed, layouts.last_transposed, shapes.empty_channels, shapes.empty_rows, shapes.batch_of_one),
 )
 _PAIRS = (

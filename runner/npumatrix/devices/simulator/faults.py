@@ -15,7 +15,7 @@ DTYPES = (
     *("complex32", "complex64", "complex128"),
 )
 # Those that operators/conditions.cpp can tell from a call's arguments.
-INPUTS = tuple(kind for kind in input_kinds.KINDS if kind not in ("aliased", "edge-values", "invalid"))
+INPUTS = tuple(kind for kind in input_kinds.KINDS if kind not in ("resized", "aliased", "edge-values", "invalid"))
 
 # The simulator itself allocates and moves tensors with these. operators/faults.cpp has the same list.
 _UNDER_EVERY_OPERATOR = ("empty", "empty_strided", "_to_copy", "_pin_memory", "is_pinned")

@@ -31,6 +31,7 @@ _FALLBACK = re.compile(r"(?<!不)(?<!不会)回退[至到]\s*CPU", re.IGNORECASE
 # The docs' words for each kind of input. Notes are free prose, so any mention is taken to state the limit.
 _INPUT_WORDS = {
     "out": r"\bout\b",
+    "resized": r"\bout\b",
     "aliased": r"同一个?\s*`?(tensor|张量)|内存重叠",
     "non-contiguous": r"连续|\bcontiguous\b",
     "offset": r"storage_offset|偏移",
