@@ -31,10 +31,12 @@ def as_sample(args: Sequence[Any], kwargs: Mapping[str, Any], kinds: Iterable[st
     return Sample(*name_arguments(args, kwargs), kinds=frozenset(kinds))
 
 
+def is_elementwise(entry: OpInfo) -> bool:
+    return isinstance(entry, (UnaryUfuncInfo, BinaryUfuncInfo)) or _is_tagged_pointwise(entry.name)
+
+
 @functools.cache
-def is_elementwise(name: str, kind_of_entry: type) -> bool:
-    if issubclass(kind_of_entry, (UnaryUfuncInfo, BinaryUfuncInfo)):
-        return True
+def _is_tagged_pointwise(name: str) -> bool:
     operator = getattr(torch.ops.aten, name.removeprefix("nn.functional.").replace(".", "_"), None)
     overloads = [getattr(operator, overload) for overload in operator.overloads()] if operator else []
     # max, min and equal share the tag with an overload, or with their way of computing.

@@ -104,14 +104,15 @@ def _traits(entry: OpInfo, form: _Form, dtype: torch.dtype, aspect: Aspect, *, i
         aspect,
         is_main_dtype=dtype == next(each for each in _MAIN_DTYPES if each in supported),
         is_main_form=is_main_form,
-        is_elementwise=operator_samples.is_elementwise(entry.name, type(entry)),
+        is_elementwise=operator_samples.is_elementwise(entry),
         in_place=form.in_place,
         takes_out=entry.supports_out and aspect == "forward" and not (form.is_method or form.in_place),
     )
 
 
 def _case(entry: OpInfo, form: _Form, traits: Traits) -> Case:
-    make_samples, vary = (functools.partial(function, entry, form, traits) for function in (_samples, _vary))
+    make_samples = functools.partial(_samples, entry, form, traits)
+    vary = functools.partial(_vary, entry, form, traits)
     return Case((form.api,), traits.dtype, make_samples, entry.variant_test_name, traits.aspect, vary)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,9 +26,9 @@ class _Coverage(NamedTuple):
     """What some samples try, from the most telling to the least."""
 
     # Such as "dim is negative", or "arg0 has 3 dimensions".
-    features: set[Hashable]
-    pairs: set[Hashable]
-    exact_options: set[Hashable]
+    features: set[object]
+    pairs: set[object]
+    exact_options: set[object]
 
 
 def choose(candidates: Iterable[Sample], dtype: torch.dtype, count: int) -> list[Sample]:
@@ -100,13 +100,13 @@ def _relevant(candidates: Iterable[Sample], dtype: torch.dtype) -> list[Sample]:
 
 
 def _coverage_of(sample: Sample) -> _Coverage:
-    features: list[Hashable] = [(name, _class_of(value)) for name, value in sample.variables.items()]
+    features: list[object] = [(name, _class_of(value)) for name, value in sample.variables.items()]
     features += [tuple(sample.variables), *sorted(sample.kinds)]
     exact = {(name, repr(value)) for name, value in sample.variables.items() if not tensors_in(value)}
     return _Coverage(set(features), set(itertools.combinations(features, 2)), set(exact))
 
 
-def _class_of(value: Any) -> Hashable:
+def _class_of(value: Any) -> object:
     """Return what a value has in common with those that take the same path through a kernel."""
     if isinstance(value, torch.Tensor):
         return value.dtype, value.dim(), 1 in value.shape
