@@ -13,7 +13,7 @@ A run imports torch at least once for each pair, so let several tests share one:
 import os
 import tomllib
 
-from support.project import ROOT, Project, toml
+from support.project import ROOT, Project, toml, variables_for_tests
 
 _DEFAULT_MATRIX = tomllib.loads((ROOT / "matrix.toml").read_text())
 OLDEST, *_, NEWEST = _DEFAULT_MATRIX["env"]
@@ -24,11 +24,7 @@ def variables(tmp_path_factory):
     """The environment of a run that shares the session's cache, and nothing with the host's own Ascend software."""
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
-    own = {name: value for name, value in os.environ.items() if not name.startswith(("ASCEND_", "NPUMATRIX_", "NOX_"))}
-    for name in ("PYTHONDONTWRITEBYTECODE", "CI"):
-        own.pop(name, None)
-    return own | {
-        "NPUMATRIX_TORCH_INDEX": "none",
+    return variables_for_tests() | {
         "NPUMATRIX_CACHE": os.environ.get("NPUMATRIX_TEST_CACHE") or str(shared / "cache"),
         "NPUMATRIX_LEASES": str(shared / "leases"),
         "NPUMATRIX_SYSROOT": str(shared / "no-ascend"),

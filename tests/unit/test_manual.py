@@ -9,7 +9,7 @@ from npumatrix.messages import catalogue
 from support.project import ROOT
 
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
-TRANSLATED = ["README", "docs/contributing", "docs/host", "docs/nightly"]
+TRANSLATED = ["README", "docs/contributing", "docs/debugging", "docs/host", "docs/nightly"]
 BLOCK = re.compile(r"^```.*?^```$", re.DOTALL | re.MULTILINE)
 
 
