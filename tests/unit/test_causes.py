@@ -64,6 +64,30 @@ def night(tmp_path):
     return Nights(tmp_path / "results")
 
 
+def test_a_downcast_is_one_cause_whichever_operator_shows_it():
+    error = "AssertionError: Object comparison failed: torch.float64 != torch.float32"
+    imported = [of_operator("arange", error), of_operator("linspace", error)]
+    seen = [of_operator("arange", error, downcast=True, calls={}), of_operator("sum", error, calls={})]
+    assert [(len(cause.tests), cause.origin) for cause in grouping.group(imported)] == [(2, "unknown")]
+    assert [(len(cause.tests), cause.origin) for cause in grouping.group(seen)] == [(1, "limit"), (1, "unknown")]
+
+
+def test_an_error_about_any_function_is_one_cause_for_the_code_that_met_it():
+    def unpicklable(name):
+        error = f"_pickle.PicklingError: Can't pickle <function {name} at 0x7f>: attribute lookup {name} failed"
+        return failed(f"test_{name}", error, f"test_{name}: check()", "dumps: pickler.dump(graph)")
+
+    assert sizes(unpicklable("full"), unpicklable("as_tensor")) == [2]
+
+
+def test_modules_that_lack_one_attribute_are_one_cause():
+    def lacking(module, name):
+        error = f"AttributeError: '{module}' object has no attribute '{name}'"
+        return failed(f"test_{module}", error, f"test_{module}: check()", "__getattr__: raise AttributeError(")
+
+    assert sizes(lacking("A", "graph"), lacking("B", "graph"), lacking("C", "_c")) == [2, 1]
+
+
 def test_wrong_results_are_one_cause_for_each_operator():
     conv = [of_operator("nn_functional_conv2d"), of_operator("nn_functional_conv2d_no_bias", function="test_grad")]
     topk = [of_operator("topk"), of_operator("topk", dtype="bfloat16"), of_operator("_refs_topk", env="two")]

@@ -10,6 +10,7 @@ from npumatrix.verdict.causes.identity import Failure
 _DEVICE = r"(?:cpu|cuda|npu|privateuse1|meta)"
 _DTYPE = r"(?:bool|(?:u?int|b?float|complex|qu?int)\d+(?:_e\dm\d[a-z]*)?)"
 _DEVICE_AND_DTYPES = re.compile(rf"(?:_{_DEVICE})?(?:_{_DTYPE})*$")
+_DTYPE_IN_NAME = re.compile(rf"_{_DTYPE}(?=_|$)")
 # torch's `parametrize` appends each setting's name and value, as in `test_step_offload_True_size_2`.
 _SETTINGS = re.compile(r"_[^_]+_(?:[Tt]rue|[Ff]alse|None|\d+)(?:_.*)?$")
 _NO_OPERATOR = re.compile(rf"{_DEVICE}|{_DTYPE}|True|False|None|\w*\d")
@@ -18,7 +19,13 @@ _SIGN_IN_MESSAGE = re.compile(r" in test_wrapper$|SampleInput\(|PYTORCH_OPINFO_S
 _SIGN_IN_CODE = re.compile(r"\b(?:op|module_info|optim_info)\b")
 _SIGN_IN_NAME = re.compile(r"(?:_refs|_foreach|nn|linalg|special|fft)_")
 # What op_db and the tests add to an operator's name: `_refs_add_executor_aten`, `conv2d_stride_no_bias`.
-_VARIANT = re.compile(r"^_refs_|_executor_aten$|_(?:fast|slow)path_\w+|(?<=[a-z]\dd)_(?!backward|with_indices)\w+")
+_VARIANTS = (
+    r"^_refs_|_executor_aten$|_(?:fast|slow)path_\w+",
+    r"_ex$|_with_dtype$|_n_\d$|_(?:train|eval)_mode\w*",
+    r"(?:(?<=scatter_reduce)|(?<=index_reduce))_\w+",
+    r"(?<=[a-z]\dd)_(?!backward|with_indices)\w+",
+)
+_VARIANT = re.compile("|".join(_VARIANTS))
 # test_nn.py makes its tests from a table, as in `test_Conv2d_groups_npu`.
 _MODULE = re.compile(r"test_([A-Z][A-Za-z\d]*)")
 # The tests of meta kernels and of decompositions check each aten operator on the way, and name the one that differs.
@@ -76,7 +83,8 @@ def place_of(test: Result, failure: Failure) -> tuple[str, ...]:
     # What fails in a fixture or in `setUp` is no fault of the function's.
     if not function and failure.frames and (test.phase != "call" or failure.frames[0].function.startswith("setUp")):
         return test.file, failure.statement
-    return test.file, function or _VARIANT.sub("", _SETTINGS.sub("", name)), failure.statement
+    family = _VARIANT.sub("", _SETTINGS.sub("", _DTYPE_IN_NAME.sub("", name)))
+    return test.file, function or family, failure.statement
 
 
 def _split_name(test: Result, failure: Failure) -> tuple[str, str]:

@@ -25,9 +25,14 @@ _SAYS_NOTHING = re.compile(r"out of memory|OutOfMemory|[Tt]imed? ?out|on the sam
 _MISTAKE = re.compile(r"(?:Attribute|Type|Key|Name|UnboundLocal|ZeroDivision|Syntax|Recursion|Import)Error\b")
 _NAMES_ITS_SUBJECT = re.compile(r"\w\(\)|has no attribute|cannot import name")
 _BUILT_IN_TYPE = re.compile(r"'(?:NoneType|bool|int|float|complex|str|bytes|tuple|list|dict|set|slice|ellipsis)'")
+_ANY_TYPE = re.compile(r"'\w+'(?= object)")
 _DTYPE = re.compile(r"torch\.(?:bool|(?:u?int|b?float|complex)\d\w*)")
 _FIRST_VALUE = re.compile(r"""[#(\['"]|(?<!Error) : |\bE[A-Z0-9]\d{4}: """)
 _EXIT_CODE_OF_CHILD = re.compile(r"(?:Expected zero exit code|exit code of -?\d+,) but got (-?\d+)")
+_SINGLE_FOR_DOUBLE = re.compile(r"torch\.float(?:32 (?:!=|and) torch\.float64|64 (?:!=|and) torch\.float32)")
+_FOR_THE_DEVICE = re.compile(r"_(?:npu|cuda)(?:_|$)")
+# How Python prints a function or a class. The error is then about the code that met it, whichever one it was.
+_PRINTED_OBJECT = re.compile(r"<(?:function|class) ")
 _LEFT_OUT = re.compile(r"\n\[\d+ characters left out\]\n")
 _PASSES_ON = re.compile(r"\(\s*\*args\b|^raise(?: \w+)?$")
 
@@ -43,6 +48,8 @@ def of(test: Result) -> Symptom:
     error = "" if _ASSERTION.match(failure.error) else failure.summary
     if telling := origins.of_missing_part(error) or origins.of_refusal(error):
         return telling
+    if _SINGLE_FOR_DOUBLE.search(failure.error) and _may_be_downcast(test):
+        return Symptom(("float64 became float32",), "limit" if test.downcast else "unknown")
     generated_for = operators.of_generated_test(test, failure)
     key = _key(test, failure, generated_for or operators.of_marks(test))
     return Symptom(key, about=generated_for if generated_for in key else "")
@@ -89,6 +96,11 @@ def _of_the_run(test: Result, failure: Failure) -> Symptom | None:
     return None
 
 
+def _may_be_downcast(test: Result) -> bool:
+    """torch_npu turns float64 into float32 before any operator sees it. Only an observed test shows that it did."""
+    return test.downcast or (test.calls is None and bool(_FOR_THE_DEVICE.search(test.id)))
+
+
 def _key(test: Result, failure: Failure, operator: str) -> tuple[str, ...]:
     error = origins.without_place(failure.error)
     if aftermath.is_fault(failure.summary):
@@ -99,12 +111,15 @@ def _key(test: Result, failure: Failure, operator: str) -> tuple[str, ...]:
         return _key_of_wrong_values(test, failure, wrong[1] or "not close", operator)
     if test.outcome in CRASHES or _is_check(failure) or _SAYS_NOTHING.search(error) or not _is_exception(failure):
         return _kind(error), *_subject(test, failure, operator)
+    if printed := _PRINTED_OBJECT.search(error):
+        return error[: printed.start()], *_raised_at(failure)
     if _MISTAKE.search(error):
-        general = _BUILT_IN_TYPE.sub("#", error)
+        general = (_ANY_TYPE if _is_from_getattr(failure) else _BUILT_IN_TYPE).sub("#", error)
         return (error,) if general == error and _NAMES_ITS_SUBJECT.search(error) else (general, *_raised_at(failure))
     # An error with sizes or values in it is about its inputs, and many operators can raise it.
     if "#" in error and "function error" not in error:
-        return (_kind(error), operator) if operator else (error, *_raised_at(failure))
+        is_of_operator = operator and not _is_raised_by_python(failure)
+        return (_kind(error), operator) if is_of_operator else (error, *_raised_at(failure))
     return (error,)
 
 
@@ -135,6 +150,17 @@ def _is_check(failure: Failure) -> bool:
     # A library's own assertion is an error like any other, unless the library is one for tests.
     _, is_installed, path = failure.frames[-1].file.rpartition("-packages/") if failure.frames else ("", "", "")
     return not is_installed or "test" in path
+
+
+def _is_from_getattr(failure: Failure) -> bool:
+    """`Module.__getattr__` names the subclass, and each test has its own."""
+    return bool(failure.frames) and failure.frames[-1].function == "__getattr__"
+
+
+def _is_raised_by_python(failure: Failure) -> bool:
+    """Whether a library's own `raise` ended the test, and not a kernel that the test's operator had called."""
+    last = failure.frames[-1] if failure.frames else StackFrame()
+    return last.code.startswith("raise ") and not (last.is_in_tests or _PASSES_ON.search(last.code))
 
 
 def _raised_at(failure: Failure) -> tuple[str, ...]:
