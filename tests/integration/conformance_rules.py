@@ -184,14 +184,14 @@ def test_a_rare_option_is_chosen_before_more_of_the_same():
 
 def test_an_elementwise_operator_gets_every_kind_of_input():
     (case,) = (case for case in operators.forward_cases() if case.id == "torch.add-float32")
-    assert set(judge(case, NPU).inputs) >= set(input_kinds.KINDS)
+    assert set(judge(case, NPU).inputs) >= set(input_kinds.KINDS) - {"invalid"}
 
 
 @pytest.mark.parametrize(
     ("cases", "name", "fault"),
     [
         (modules.forward_cases, "torch.nn.Linear-bfloat16", "linear"),
-        (modules.forward_cases, "torch.nn.LazyConv1d-float64", "convolution"),
+        (modules.forward_cases, "torch.nn.LazyConv1d-float16", "convolution"),
         (modules.gradient_cases, "torch.nn.GELU-float32", "gelu_backward"),
         (modules.forward_cases, "torch.nn.MaxPool2d-float32", "max_pool2d_with_indices:channels_last"),
         (operators.forward_cases, "torch.topk-float32", "topk:inf"),

@@ -16,9 +16,11 @@ SUITE = """
 [suite.conformance]
 builtin = "conformance"
 tests = ["test_operators.py", "test_operator_gradients.py"]
-tolerances = { "torch.sin*" = { float64 = { rtol = 0 } }, "torch.sinh" = { float64 = { rtol = 1e9 } } }
+tolerances = { "torch.sin*" = { float32 = { rtol = 1e-6 } }, "torch.sinh" = { float32 = { rtol = 1e9 } } }
 """
-FAULTS = "cosh:float16=wrong,sinh:float64=wrong,tan=raises,cos=wrong,max:nan=wrong,logspace:out+non-contiguous=wrong"
+FAULTS = (
+    "cosh:float16=wrong,sinh:float32+out=wrong,tan=raises,cos=wrong,max:nan=wrong,logspace:out+non-contiguous=wrong"
+)
 APIS = (
     *("cosh", "sinh", "tan", "sin", "cos", "Tensor.abs_", "lgamma", "randn", "float_power", "sparse.sampled_addmm"),
     *("max", "logspace", "Tensor.contiguous"),
@@ -99,7 +101,7 @@ def test_a_random_result_is_not_compared(cells):
 
 
 def test_the_users_most_specific_tolerance_applies(cells):
-    assert cells["sinh"].dtypes["float64"] == "pass"
+    assert cells["sinh"].dtypes["float32"] == "pass"
 
 
 def test_failures_are_grouped_under_the_planted_operator(run):
