@@ -100,10 +100,24 @@ KNOWN = [
     Fix("8c394360", "repeat_interleave", "repeat_interleave", "output_size", lambda c: c.output_size is not None),
 ]
 # These were drawn from commits that had not been read, once the suite was finished.
-HELD_OUT = []
+HELD_OUT = [
+    Fix("2006753c", "lstm", "nn.LSTM", "not one layer with biases", lambda c: len(c.params) != 4, "raises"),
+    Fix("72bc5019", "convolution_backward", "nn.*[cC]onv3d", "3-d", lambda c: c.input.dim() == 5, "raises"),
+    Fix("52179298", "_fft_c2c", "fft.*fft[2n]", "one of several dimensions has size 1",
+        lambda c: len(c.dim) > 1 and any(c.self.shape[dim] == 1 for dim in c.dim)),
+    Fix("7bb1a455", "linalg_cross", "linalg.cross", "a negative dim", lambda c: c.dim < 0),
+    Fix("c5914769", "ones_like", "ones_like", "the result is for the CPU",
+        lambda c: c.device is not None and c.device.type == "cpu", "raises"),
+    Fix("2385b99e", "convolution_backward", "nn.*[cC]onv?d", "the input or the weight needs no gradient",
+        lambda c: not all(c.output_mask[:2])),
+    Fix("bbd6793d", "logit_backward", "logit", "any", lambda c: True),
+    Fix("b8000e9b", "histc", "histc", "min equals max, and is not 0", lambda c: c.min == c.max != 0),
+    Fix("394b054f", "renorm", "renorm", "the gradient in float32", lambda c: c.self.dtype == torch.float32, "gradient"),
+    Fix("30beb288", "ldexp", "ldexp", "an integer exponent", lambda c: is_integral(c.other), "raises"),
+]
 # fmt: on
 # torch takes these apart before a dispatch mode sees them, but torch_npu has a kernel for each.
-COMPOSITE = {"isclose", "matmul"}
+COMPOSITE = {"isclose", "ldexp", "lstm", "matmul"}
 
 
 def planted(fix):
@@ -115,10 +129,12 @@ def planted(fix):
 
     class InFunction(TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
-            schema = getattr(torch.ops.aten, fix.operator).default._schema
+            operator = getattr(torch.ops.aten, fix.operator)
+            schema = getattr(operator, operator.overloads()[0])._schema
             return _call(fix, function, function.__name__, schema, args, kwargs or {})
 
-    return InFunction() if fix.operator in COMPOSITE else InKernel()
+    # A dispatch mode is below autograd, so it cannot change a gradient.
+    return InFunction() if fix.operator in COMPOSITE or fix.effect == "gradient" else InKernel()
 
 
 class _Arguments(SimpleNamespace):
