@@ -116,6 +116,8 @@ def test_the_debugger_has_the_terminal(project, terminal):
     assert outcomes(project) == {"test_1": "passed", "test_2": "failed", "test_3": "failed"}
 
 
+# A watch follows every editable copy in its cache, and other tests make those.
+@pytest.mark.usefixtures("own_cache")
 def test_watch_reruns_what_is_saved_in_a_tree_that_is_kept_clean(project, terminal):
     littering = """
         import os, helper
@@ -143,6 +145,7 @@ def test_watch_reruns_what_is_saved_in_a_tree_that_is_kept_clean(project, termin
     assert shown.process.wait() == 0
 
 
+@pytest.mark.usefixtures("own_cache")
 def test_edits_in_the_patched_copy_are_watched_and_answer_git_diff(project, terminal):
     upstream = "def test_one():\n    assert 1\n\n\n\n\n\ndef test_two():\n    assert 2 == 3\n"
     project.write("upstream/test_up.py", upstream)

@@ -31,12 +31,12 @@ def chinese_run(project):
 
 def english_lines(text):
     # Lines that start with a bar quote the test process.
-    return [line for line in text.splitlines() if ENGLISH.search(line) and not line.startswith("   |")]
+    return [line for line in text.splitlines() if ENGLISH.search(line) and not line.lstrip().startswith("|")]
 
 
 def test_every_output_for_people_is_in_chinese(project, chinese_run):
     assert "失败：1 个用例，另有 1 个已知失败。CPU 参考运行，不能作为 NPU 上的验证依据。" in chinese_run.stdout
-    assert "Failed: {pass}" in chinese_run.stdout
+    assert "Failed: {pass}" in project.call("explain", "math.ceil", "--lang", "zh").stdout
     assert '<html lang="zh">' in (chinese_run.folder / "report.html").read_text()
     outputs = [chinese_run.stdout, (chinese_run.folder / "report.md").read_text()]
     for command in ("report", "explain math.floor", "history", "diff latest latest", "signoff --waivers waivers.toml"):

@@ -107,8 +107,9 @@ def test_a_failure_that_no_api_explains_leaves_what_it_called_in_doubt():
 def test_an_api_in_doubt_is_unproven_and_explain_names_the_test():
     table = table_of([proving(COSH), result("test_half", "failed", [COSH], message=WRONG)])
     assert (table.rows[COSH]["one"].status, table.rows[COSH]["one"].proven) == ("unproven", False)
-    [line] = [line for line in explanation.render(table, COSH, ["one"]).splitlines() if WRONG in line]
-    assert "test_half" in line
+    cause, test = [line for line in explanation.render(table, COSH, ["one"]).splitlines() if WRONG in line]
+    assert cause.startswith("Cause ")
+    assert "test_half" in test
 
 
 def test_a_call_that_raised_explains_a_failure_unless_it_only_waited_for_the_device():

@@ -68,7 +68,10 @@ def test_a_journal_gives_the_reports_that_it_gave_then(stored, command, run):
     report = report_in_todays_words(run)
     command("report", run, expect=report["exit_status"])
 
-    assert cut_down_to(report, json.loads((folder / "report.json").read_text())) == report
+    today = json.loads((folder / "report.json").read_text())
+    for causes in (report["causes"], today["causes"]):
+        causes.sort(key=lambda cause: cause["summary"])  # today they come by origin
+    assert cut_down_to(report, today) == report
     tests = [json.loads(line) for line in as_written(run, "tests.jsonl").splitlines()]
     assert cut_down_to(tests, [json.loads(line) for line in (folder / "tests.jsonl").read_text().splitlines()]) == tests
 

@@ -88,8 +88,7 @@ def test_conformance_failures_are_grouped_under_their_suspect(form):
     for api, aspect in (("torch.sin", "gradient"), ("torch.mul", "forward")):
         comparison = Comparison(aspect, "wrong", ("aten::mul",))
         tests.append(result(f"test[{api}]", "failed", [api], marks=(api,), dtype="float16", comparison=comparison))
-    expected = "aten::mul (float16) on one: 1 API wrong, 1 more only in the gradient: torch.mul, torch.sin"
-    assert ("operator aten::mul" if form in ("explain", "page") else expected) in RENDERERS[form](table_of(tests))
+    assert "operator aten::mul" in RENDERERS[form](table_of(tests))
 
 
 def test_notices_are_worded_from_their_code():

@@ -57,7 +57,7 @@ def test_reports_name_the_tests_and_say_what_to_add():
     assert "are wrong: test_a.py::test_shape. Add an assertion" in explanation.render(table, API, ["one"])
     text = pull_request.render(table, "en")
     assert f"| `{API}` | unchecked |" in text
-    assert "1 cell had no test that checks the result" in text
+    assert "no test notices when its results are made wrong" in text
     found = gaps(table, ["one"])
     assert gaps_report.as_text(table.run, found).endswith(f"wrong result: 1\n\n  torch (1 API)\n    {API}  (one)")
     assert gaps_report.as_csv(found).endswith(f"torch,{API},,one,0,0,one")

@@ -34,7 +34,8 @@ class CheckedJob:
         suite = SimpleNamespace(apis=[NEG, "torch.ones"], map={}, infers_apis=False, observe=True, builtin=builtin)
         recipe = SimpleNamespace(on_npu=on_npu)
         setting = SimpleNamespace(timeout=60, suite=suite, recipe=recipe, text_of=lambda _: "")
-        self.job = SimpleNamespace(unit=Unit("env", "suite", FILE), setting=setting, part=FilePart(), passed=earlier)
+        unit = Unit("env", "suite", FILE)
+        self.job = SimpleNamespace(unit=unit, setting=setting, part=FilePart(), passed=earlier, procedure=None)
         self.check = ValueCheck(self.job)
 
     def process(self, *events, round_=None):

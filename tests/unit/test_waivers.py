@@ -114,13 +114,13 @@ def test_waivers_that_can_go_are_listed(night):
     }
 
 
-@pytest.mark.parametrize(("language", "the_rest"), [("en", "... and 5 more"), ("zh", "……另有 5 项")])
+@pytest.mark.parametrize(("language", "the_rest"), [("en", "... and 15 more"), ("zh", "……另有 15 项")])
 def test_markdown_lists_the_first_stale_waivers_as_text_and_counts_the_rest(night, language, the_rest):
     report = night([PASS], waivers=[waiver(test=f"*::test_gone{number}") for number in range(25)])
     with translation.speaking(language):
         lines = markdown.render(report.table).splitlines()
     listed = [line for line in lines if "\\*::test_gone" in line]
-    assert len(listed) == 20
+    assert len(listed) == 10
     assert listed[0].isascii() == (language == "en")
     assert f"- {the_rest}" in lines
 

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import parts
 from npumatrix.messages.translation import ENGLISH, speaking, tr, tr_later
-from npumatrix.report import markdown, notes, wording
+from npumatrix.report import markdown, notes, tasks, wording
 from npumatrix.report.contents import Contents, Grid
 from npumatrix.report.markdown import block, bullets, code, text, text_bullets, text_grid
 from npumatrix.store.attachments import CheckedDocs, DocsCheck, PullRequest, PullRequests
 from npumatrix.store.events import FAILURES, Prepared
 from npumatrix.store.results import header_if_readable
 from npumatrix.store.run import Run, counted_as
+from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.cells import proof, words
 from npumatrix.verdict.cells.gaps import needs_no_entry
 from npumatrix.verdict.cells.table import Cell, Table
@@ -157,9 +158,12 @@ def _verification(contents: Contents, request: PullRequest | None, before: str, 
         yield from _before_and_after(run, before, most_tests)
     else:
         yield from bullets(tr("Tests:"), _tests(run), most_tests)
-    causes = [parts.titled(notes.extent(cause), cause.summary) for cause in contents.open_causes]
-    yield from text_bullets(tr("Failures:"), causes, contents.limits.causes)
+    yield from text_bullets(tr("Failures:"), list(map(_failure, contents.open_causes)), contents.limits.causes)
     yield from text_bullets(tr("Skipped, and so not verified:"), notes.on_skips(run, most))
+
+
+def _failure(cause: Cause) -> str:
+    return parts.titled(parts.with_commas(filter(None, [notes.extent(cause), tasks.culprit(cause)])), cause.summary)
 
 
 def _facts(run: Run, env: str) -> list[str]:
