@@ -115,6 +115,13 @@ def test_a_list_of_disabled_tests_is_merged_by_its_entries(mine, theirs, expecte
     assert (None if result.is_conflict else json.loads(result.content)) == expected
 
 
+@pytest.mark.parametrize(("their_order", "expected"), [("bcdefaz", "bcdefz"), ("fedcbaz", "fedcbz"), ("bcdefza", None)])
+def test_an_entry_that_i_removed_does_not_survive_in_another_place(their_order, expected):
+    texts = [json.dumps(dict.fromkeys(side, 1), indent=2) + "\n" for side in ("bcdefz", their_order, "abcdefz")]
+    result = merge(*texts, path="disabled.json")
+    assert (None if result.is_conflict else "".join(json.loads(result.content))) == expected
+
+
 def test_a_docstring_gets_the_lines_of_both_sides():
     base, mine, theirs = (f'"""APIs:\n- a\n{more}"""\n' for more in ("", "- m\n", "- t\n"))
     assert merged(mine, theirs, base) == '"""APIs:\n- a\n- t\n- m\n"""\n'

@@ -65,17 +65,26 @@ def _merge_lines(base: bytes, mine: bytes, theirs: bytes, *, is_prose: bool = Fa
 
 def _merge_json(base: bytes, mine: bytes, theirs: bytes) -> Merged:
     merged = _merge_lines(base, mine, theirs)
-    if merged.is_conflict or _is_json(merged.content) or not (_is_json(mine) and _is_json(theirs)):
+    old, my_entries, their_entries = map(_entries, (base, mine, theirs))
+    if merged.is_conflict or my_entries is None or their_entries is None:
         return merged
-    return in_conflict(mine, theirs)
+    # Branches keep their disabled tests in different orders, and a merge by lines misses an entry that has moved.
+    removed = {name: value for name, value in (old or {}).items() if name not in my_entries}
+    starts = tuple(json.dumps(name).encode() + b":" for name in removed if their_entries.get(name) == removed[name])
+    content = merged.content
+    if not removed.keys().isdisjoint(_entries(content) or {}):
+        content = b"".join(line for line in content.splitlines(keepends=True) if not line.lstrip().startswith(starts))
+    entries = _entries(content)
+    return Merged(content) if entries is not None and removed.keys().isdisjoint(entries) else in_conflict(mine, theirs)
 
 
-def _is_json(content: bytes) -> bool:
+def _entries(content: bytes) -> dict[str, object] | None:
+    """Return the entries of a JSON object. Other JSON has none, and for what is not JSON the answer is None."""
     try:
-        json.loads(content)
+        value = json.loads(content)
     except ValueError:
-        return False
-    return True
+        return None
+    return value if isinstance(value, dict) else {}
 
 
 def _merge_python(base: bytes, mine: bytes, theirs: bytes, *, mine_wins: bool) -> Merged:
