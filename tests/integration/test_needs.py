@@ -114,7 +114,9 @@ def test_a_run_tests_the_named_wheel_with_its_sources_packages(project, toy_pair
     project.suite(files, envs=[], extra=f"[env.one]\n{toy_pair}")
     run = project.run("--wheel", candidate)
     assert run.outcomes == {"test_a": "passed"}
-    assert "asks for /gone/gone-1-py3-none-any.whl, which was not installed" in run.stdout
+    unmet = "asks for /gone/gone-1-py3-none-any.whl, which was not installed"
+    assert unmet in (run.folder / "report.json").read_text()
+    assert unmet not in run.stdout  # no test missed it
     assert hashlib.sha256(candidate.read_bytes()).hexdigest() in (run.folder / "report.json").read_text()
 
 

@@ -176,3 +176,12 @@ def test_there_must_be_a_change_and_a_checkout(clone, monkeypatch):
     files.write(clone.root / "elsewhere/file", "")
     monkeypatch.chdir(clone.root / "elsewhere")
     assert "Run it from one" in clone.port(expect=2)
+
+
+def test_a_checkout_needs_no_matrix(clone, capsys):
+    git(clone.root / "origin", "branch", "v2.7.1", "v1.0.0")
+    git(clone.top, "fetch", "--quiet")
+    clone.write("version.txt", "2.7.1")
+    sources = [f"--source=torch_npu={clone.root / 'origin'}", f"--source=pytorch={clone.root / 'pytorch'}"]
+    assert main(["port", "--env=2.7.1", *sources]) == 0
+    assert "2.7.1: the change touches no test" in capsys.readouterr().out

@@ -18,7 +18,6 @@ from npumatrix.contribute.porting.change import CommitRange
 from npumatrix.contribute.porting.versions import PortedVersion
 from npumatrix.plan import local_work
 from npumatrix.plan.scope import Scope
-from npumatrix.plan.trees import clones
 from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.report import pull_request
 from npumatrix.store.attachments import PullRequest, PullRequests
@@ -72,7 +71,7 @@ def _request_for(request: RunRequest, ports: Sequence[Port]) -> RunRequest | Non
 
     def selection(chosen: Sequence[Port]) -> Selection:
         envs = tuple(port.env for port in chosen)
-        return msgspec.structs.replace(request.selection, envs=envs, changed=clones.AUTO, ports=tuple(chosen))
+        return msgspec.structs.replace(request.selection, envs=envs, ports=tuple(chosen))
 
     scope = Scope.of(request.matrix, selection(ports))
     local_work.focus(scope)

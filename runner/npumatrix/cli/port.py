@@ -19,6 +19,7 @@ from npumatrix.config.project import Project
 from npumatrix.contribute.porting.versions import PortedVersion, Porter
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
+from npumatrix.plan.trees import clones
 from npumatrix.plan.trees.checkouts import Checkouts
 from npumatrix.report.progress import Progress
 from npumatrix.store.events import Selection
@@ -73,7 +74,7 @@ def command(
     if no_run or not ready:
         return status
 
-    selection = Selection(sources=sources, device=device or "", keyword=keyword)
+    selection = Selection(sources=sources, device=device or "", keyword=keyword, changed=clones.AUTO)
     request = RunRequest(selection, project, command=common.command_line())
     with redirect_stdout(sys.stderr), Progress() as progress, stopping.stopping_on_signals():
         report = porting.try_out(request, porter.source, ready, progress)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from npumatrix.base.text import headline
-from npumatrix.messages import parts, planning
+from npumatrix.messages import devices, parts, planning
 from npumatrix.messages import table as texts
 from npumatrix.messages.translation import tr
 from npumatrix.report import wording
@@ -19,6 +19,11 @@ from npumatrix.verdict.release.evidence import TORCH_NPU
 
 # With more than these, the word's meaning stands for them all.
 _MOST_REASONS_FOR_A_WORD = 3
+_ON_REQUIREMENTS = (
+    devices.REQUIREMENT_NOT_INSTALLED,
+    devices.REQUIREMENT_ON_OTHER_INDEX,
+    devices.REQUIREMENT_OTHER_VERSION,
+)
 
 
 def on_cells(contents: Contents) -> Iterator[str]:
@@ -104,8 +109,11 @@ def on_retries(run: Run, most: int) -> list[str]:
 
 
 def warnings(table: Table) -> list[str]:
-    """Return the warnings, apart from those about a patch that no chosen test depends on."""
-    return merged(notice for notice in table.warnings if notice.code != planning.UNCHOSEN_PATCH_FAILED.code)
+    """Return the warnings, apart from those about a patch or a package that no chosen test depends on."""
+    beside_the_point = {planning.UNCHOSEN_PATCH_FAILED.code}
+    if all(test.outcome == "passed" for test in table.run.tests):
+        beside_the_point.update(template.code for template in _ON_REQUIREMENTS)
+    return merged(notice for notice in table.warnings if notice.code not in beside_the_point)
 
 
 def merged(notices: Iterable[Notice]) -> list[str]:
