@@ -34,8 +34,14 @@ def test_late():
     "test/other/helper.py": "def scale(): return 1\n",
     "test/other/test_d.py": "from helper import scale\ndef test_d(): scale()\ndef test_e(): pass\n",
     "test/data/table.csv": "1",
+    "test/test_f.py": "def test_f(): return 1\n",
+    "test/test_g.py": """
+def test_has_an_option(): run(options["test_f"])
+def test_runs_a_namesake(): run("other_test/test_f.py")
+def test_runs_it(): run("test/test_f.py")
+""",
 }
-EVERYTHING = dict.fromkeys(["other/test_d", "test_a", "test_b", "test_c"], "")
+EVERYTHING = dict.fromkeys(["other/test_d", "test_a", "test_b", "test_c", "test_f", "test_g"], "")
 
 
 @pytest.mark.parametrize(
@@ -53,6 +59,7 @@ EVERYTHING = dict.fromkeys(["other/test_d", "test_a", "test_b", "test_c"], "")
         ("conftest.py", "@fixture", "@fixture(autouse=True)", EVERYTHING),
         ("data/table.csv", "1", "2", {"test_a": "test_reads"}),
         ("test_b.py", "one(self): pass", "one(self): 1", {"test_b": "TestB.test_one", "test_c": "test_one"}),
+        ("test_f.py", "1", "2", {"test_f": "test_f", "test_g": "test_runs_it"}),
         ("test_a.py", "def test_chip", "def unused(): pass\ndef test_chip", {"test_a": "test_scales"}),
     ],
 )

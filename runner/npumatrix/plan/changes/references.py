@@ -117,8 +117,11 @@ class References:
     @cached_property
     def _naming(self) -> re.Pattern[str]:
         name = str(self._path) if self._path.name in _LOADED_FOR_A_FOLDER else self._path.name
-        patterns = [rf"(^|[\s/]){re.escape(name)}($|[\s:])"]
-        if self._is_python and not is_installed(str(self._path)):
+        # A path through a folder of another name leads to another file.
+        own_folder = re.escape(self._path.parent.name) if name == self._path.name else ""
+        patterns = [rf"(^|\s|(^|\W|\b{own_folder})/){re.escape(name)}($|[\s:])"]
+        # A string such as "test_cuda" is an option or a function, and not a test file to import.
+        if self._is_python and not is_installed(str(self._path)) and not name.startswith("test_"):
             patterns.append(rf"^(?!torch)([\w.]*\.)?{re.escape(self._module.name)}$")
         patterns += [rf"(^|/){re.escape(folder)}($|/)" for folder in self._data_folder]
         return re.compile("|".join(patterns))
