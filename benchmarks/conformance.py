@@ -102,7 +102,7 @@ def main() -> None:
         folder = Path(name)
         (folder / "matrix.toml").write_text(MATRIX)
         shutil.copytree(PACKAGE / "conformance", folder / "conformance")
-        shutil.copy(PACKAGE / "inside/device/simulator.py", folder)
+        shutil.copytree(PACKAGE / "inside", folder / "npumatrix_inside")
         for script in ("conformance_bare.py", "kernel_fixes.py"):
             shutil.copy(ROOT / "benchmarks" / script, folder)
         # Building the environment and the simulator is not part of the measurement.

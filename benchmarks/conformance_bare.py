@@ -11,12 +11,12 @@ import sys
 import warnings
 from collections import defaultdict
 
-import simulator
 import torch
 from conformance.apis import distributions, extras, modules, operators, optimizers
 from conformance.judging import ambiguous
 from conformance.judging.cases import judge
 from conformance.reporting.replay import operators_at_fault
+from npumatrix_inside.device import simulator
 from torch.autograd import profiler_legacy
 
 import kernel_fixes

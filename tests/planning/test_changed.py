@@ -55,11 +55,11 @@ EVERYTHING = dict.fromkeys(["other/test_d", "test_a", "test_b", "test_c", "test_
         ("helper.py", "import os", "import (", {"test_a": "", "test_b": "", "test_c": ""}),
         ("other/helper.py", "return 1", "return 0", {"other/test_d": "test_d"}),
         ("sub/near.py", "1", "2", {"test_b": "test_late"}),
-        ("conftest.py", "return 0", "return 1", {"test_a": "test_chip"}),
+        ("conftest.py", "return 0", "return 1", {"test_a": "test_chip", "test_g": "test_runs_it"}),
         ("conftest.py", "@fixture", "@fixture(autouse=True)", EVERYTHING),
         ("data/table.csv", "1", "2", {"test_a": "test_reads"}),
         ("test_b.py", "one(self): pass", "one(self): 1", {"test_b": "TestB.test_one", "test_c": "test_one"}),
-        ("test_f.py", "1", "2", {"test_f": "test_f", "test_g": "test_runs_it"}),
+        ("test_f.py", "1", "2", {"test_f": "", "test_g": "test_runs_it"}),
         ("test_a.py", "def test_chip", "def unused(): pass\ndef test_chip", {"test_a": "test_scales"}),
     ],
 )
