@@ -117,7 +117,7 @@ HELD_OUT = [
 ]
 # fmt: on
 # torch takes these apart before a dispatch mode sees them, but torch_npu has a kernel for each.
-COMPOSITE = {"isclose", "ldexp", "lstm", "matmul"}
+COMPOSITE = {"isclose", "ldexp", "lstm", "matmul", "repeat_interleave"}
 
 
 def planted(fix):

@@ -212,3 +212,18 @@ def test_a_planted_fault_is_caught_traced_and_reproduced(cases, name, fault, pla
     exec(reproduction.script(verdict.sample, case.dtype, verdict.casts), {"print": printed.append})
     with pytest.raises(AssertionError, match="not close"):
         torch.testing.assert_close(*printed, rtol=0.1, atol=0.1, check_device=False, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("cases", "name"),
+    [
+        (operators.forward_cases, "torch.triu-float32"),
+        (operators.forward_cases, "torch._chunk_cat-float32"),
+        (operators.gradient_cases, "torch.native_batch_norm-float32"),
+        (modules.forward_cases, "torch.nn.PixelUnshuffle-float32"),
+        (modules.gradient_cases, "torch.nn.CTCLoss-float32"),
+    ],
+)
+def test_no_input_is_tried_that_the_cpu_itself_gets_wrong(cases, name):
+    (case,) = (case for case in cases() if case.id == name)
+    assert judge(case, NPU).finding == "value"

@@ -24,6 +24,13 @@ _ELEMENTWISE_REFERENCES = 48
 _LARGE_VALUE = 500
 # Only the kernel can find these errors. On a chip that is a device fault, after which nothing else can be tried.
 _FOUND_BY_THE_KERNEL = re.compile(r"ind(ex|ices)|bound|target|probabilit|distribution|\bnan\b|\binf\b", re.IGNORECASE)
+# Calls that torch's own samples lack, and that kernels have got wrong: the input's shape, other arguments, and keywords.
+_MORE_CALLS: dict[str, tuple[tuple[int, ...], tuple[Any, ...], dict[str, Any]]] = {
+    "nn.functional.max_pool2d": ((2, 3, 7, 8), (), {"kernel_size": (3,), "stride": (2,)}),
+    "nn.functional.avg_pool2d": ((2, 3, 7, 8), ((3,), (2,)), {}),
+    "nn.functional.avg_pool3d": ((3, 5, 6, 7), (2,), {}),
+    "repeat_interleave": ((3, 4), (), {"repeats": 2, "dim": 1, "output_size": 8}),
+}
 
 
 def as_sample(args: Sequence[Any], kwargs: Mapping[str, Any], kinds: Iterable[str] = ()) -> Sample:
@@ -52,6 +59,9 @@ def valid_samples(entry: OpInfo, dtype: torch.dtype, *, is_main_dtype: bool, req
     samples = [
         _convert(entry, each) for each in itertools.islice(inputs, _MADE_IN_MAIN if is_main_dtype else _MADE_IN_OTHERS)
     ]
+    if is_main_dtype and entry.name in _MORE_CALLS:
+        shape, args, kwargs = _MORE_CALLS[entry.name]
+        samples.append(as_sample((torch.randn(shape, dtype=made_in, requires_grad=requires_grad), *args), kwargs))
     if made_in != dtype:
         return [replace(sample, variables=copy_to(sample.variables, CPU, {made_in: dtype})) for sample in samples]
     # polygamma's reference inputs pass `n` as a keyword, which only op_db's wrapper takes.

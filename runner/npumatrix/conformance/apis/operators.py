@@ -26,7 +26,7 @@ from . import operator_samples
 # and other tests try a few. These are the numbers of samples, by whether it is the main form and the main dtype.
 _SAMPLES = {
     "forward": {(True, True): 24, (True, False): 4, (False, True): 5, (False, False): 2},
-    "gradient": {(True, True): 6, (True, False): 2, (False, True): 2},
+    "gradient": {(True, True): 16, (True, False): 2, (False, True): 2},
 }
 _INVALID_SAMPLES = 8
 # An entry's main dtype is the first of these that it has.
@@ -97,12 +97,14 @@ def gradient_cases() -> Iterator[Case]:
 
 
 def _traits(entry: OpInfo, form: _Form, dtype: torch.dtype, aspect: Aspect, *, is_main_form: bool) -> Traits:
-    supported = entry.supported_dtypes("cpu")
+    main_dtype = next(each for each in _MAIN_DTYPES if each in entry.supported_dtypes("cpu"))
+    # A Fourier transform has one kernel for real input, and another for complex.
+    has_own_kernel = dtype == torch.complex64 and entry.name.startswith("fft.")
     return Traits(
         form.api,
         dtype,
         aspect,
-        is_main_dtype=dtype == next(each for each in _MAIN_DTYPES if each in supported),
+        is_main_dtype=dtype == main_dtype or has_own_kernel,
         is_main_form=is_main_form,
         is_elementwise=operator_samples.is_elementwise(entry),
         in_place=form.in_place,

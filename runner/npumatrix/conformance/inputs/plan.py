@@ -42,6 +42,10 @@ _UNDEFINED = {
     "inf": f"{_FACTORISES}|{_SPREADS}|{_CASTS}|{_NEEDS_VALID_VALUES}|{_NORMALISES}|quantile",
     "edge-values": f"{_FACTORISES}|{_CASTS}|{_NORMALISES}|{_BREAKS_AT_EDGES}",
 }
+# The CPU's own kernel is wrong for these: it leaves the result unset, or gives it the input's shape or order.
+_WRONG_ON_THE_CPU = {"empty": r"multi_?(label_?)?margin|pixel_?unshuffle", "channels_last": r"\.tri[ul]$"}
+# These do not check that their arguments' shapes fit, so another shape would make them read past a tensor's end.
+_TRUSTS_ITS_SHAPES = r"^torch\.(_[a-z]|native_)|ctc"
 # A gradient at a NaN, an infinity or a tie is defined only for elementwise APIs and for these.
 _SELECTS = r"\.(nan\w+|a?max|a?min|sort|topk)$"
 
@@ -62,7 +66,11 @@ def _expanded(sample: Sample, traits: Traits) -> Iterator[Sample]:
 
 
 _OF_VALUES = (values.with_nan, values.with_inf, values.with_edge_values)
-_OF_PROMOTION = (values.mixed, values.mixed_again, calls.number_last, calls.fraction_last, calls.out_of_other_dtype)
+_OF_PROMOTION = (
+    *(values.mixed, values.mixed_again, calls.number_last, calls.fraction_last),
+    *(calls.cpu_scalar_first, calls.out_of_other_dtype),
+)
+_KEEPING_SHAPES = (calls.out, layouts.with_gaps, layouts.with_offset, layouts.channels_last, values.mixed, *_OF_VALUES)
 _ONE_OF_EACH_KIND = (
     *(calls.out, calls.out_to_grow, calls.same_tensor_twice, calls.number_last, calls.cpu_scalar_last),
     *(layouts.with_gaps, layouts.with_offset, _expanded, shapes.channels_last),
@@ -108,7 +116,9 @@ def _variations(traits: Traits) -> Iterator[tuple[Variation, int]]:
     """Yield each variation, with the number of overloads to apply it to."""
     has_own_kernel = traits.is_main_form or traits.in_place
     overloads = _OVERLOADS[traits.aspect] if traits.is_main_form else 1
-    if traits.is_main_dtype:
+    if traits.is_main_dtype and _matches(_TRUSTS_ITS_SHAPES, traits):
+        yield from ((variation, overloads) for variation in _KEEPING_SHAPES)
+    elif traits.is_main_dtype:
         yield from ((variation, overloads) for variation in _ONE_OF_EACH_KIND)
         yield from ((variation, 1) for variation in _ONCE)
         if has_own_kernel:
@@ -146,7 +156,9 @@ def _apply(variation: Variation, seeds: Sequence[Sample], traits: Traits) -> Ite
 
 
 def is_defined(kind: str, traits: Traits) -> bool:
-    """Return whether an API has only one right result for a kind of input."""
+    """Return whether an API has only one right result for a kind of input, and the CPU gives it."""
+    if kind in _WRONG_ON_THE_CPU:
+        return not _matches(_WRONG_ON_THE_CPU[kind], traits)
     if kind not in _UNDEFINED:
         return True
     if traits.aspect == "gradient" and not (traits.is_elementwise or _matches(_SELECTS, traits)):
