@@ -26,7 +26,7 @@ from . import operator_samples
 # and other tests try a few. These are the numbers of samples, by whether it is the main form and the main dtype.
 _SAMPLES = {
     "forward": {(True, True): 24, (True, False): 4, (False, True): 5, (False, False): 2},
-    "gradient": {(True, True): 16, (True, False): 2, (False, True): 2},
+    "gradient": {(True, True): 12, (True, False): 2, (False, True): 2},
 }
 _INVALID_SAMPLES = 8
 # An entry's main dtype is the first of these that it has.

@@ -109,7 +109,7 @@ def _coverage_of(sample: Sample) -> _Coverage:
 def _class_of(value: Any) -> object:
     """Return what a value has in common with those that take the same path through a kernel."""
     if isinstance(value, torch.Tensor):
-        return value.dtype, value.dim(), 1 in value.shape
+        return value.dtype, value.dim(), 0 in value.shape, 1 in value.shape
     if isinstance(value, (list, tuple)):
         return len(value), frozenset(map(_class_of, value))
     if type(value) in (int, float):
