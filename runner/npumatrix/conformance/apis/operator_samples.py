@@ -24,7 +24,7 @@ _ELEMENTWISE_REFERENCES = 48
 _LARGE_VALUE = 500
 # Only the kernel can find these errors. On a chip that is a device fault, after which nothing else can be tried.
 _FOUND_BY_THE_KERNEL = re.compile(r"ind(ex|ices)|bound|target|probabilit|distribution|\bnan\b|\binf\b", re.IGNORECASE)
-# Calls that torch's own samples lack, and that kernels have got wrong: the input's shape, other arguments, and keywords.
+# Calls that torch's samples lack, and that kernels have got wrong: the input's shape, other arguments, and keywords.
 _MORE_CALLS: dict[str, tuple[tuple[int, ...], tuple[Any, ...], dict[str, Any]]] = {
     "nn.functional.max_pool2d": ((2, 3, 7, 8), (), {"kernel_size": (3,), "stride": (2,)}),
     "nn.functional.avg_pool2d": ((2, 3, 7, 8), ((3,), (2,)), {}),
