@@ -41,6 +41,12 @@ from npumatrix.config.models import Config  # noqa: E402
 
 HEAVY = "real or docker or ray or browser"
 PYTEST = ("pytest", "--numprocesses=3", "--dist=loadgroup")
+# Tracing makes a whole run 60% slower, so of those that make runs, only the tests of what decides results are measured.
+MEASURED = [
+    "tests/unit",
+    "tests/planning",
+    *(f"tests/integration/test_{name}.py" for name in ("faults", "late_failures", "nightly", "proof", "running")),
+]
 
 nox.options.default_venv_backend = "uv"
 nox.options.reuse_venv = "yes"
@@ -106,9 +112,10 @@ def tests(session: nox.Session) -> None:
     if session.posargs:
         session.run(*pytest, *session.posargs)
         return
+    session.run(*pytest, *(f"--ignore={path}" for path in MEASURED))
     session.env["COVERAGE_FILE"] = str(session.cache_dir.absolute() / "coverage")
     session.run("coverage", "erase")
-    session.run("coverage", "run", "-m", *pytest)
+    session.run("coverage", "run", "-m", *pytest, *MEASURED)
     session.run("coverage", "combine", "--quiet")
     session.run("coverage", "report")
 

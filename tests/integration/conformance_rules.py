@@ -5,7 +5,7 @@ A sample's code can ask which device it is on, and so stands in for a kernel tha
 
 import pytest
 import torch
-from conformance.apis import distributions, modules, operators, optimizers
+from conformance.apis import distributions, extras, modules, operators, optimizers
 from conformance.base.cases import Case, Sample
 from conformance.inputs import choosing, layouts
 from conformance.judging import refusals
@@ -220,7 +220,7 @@ def test_a_planted_fault_is_caught_traced_and_reproduced(cases, name, fault, pla
         (operators.forward_cases, "torch.triu-float32"),
         (operators.forward_cases, "torch._chunk_cat-float32"),
         (operators.gradient_cases, "torch.native_batch_norm-float32"),
-        (modules.forward_cases, "torch.nn.PixelUnshuffle-float32"),
+        (extras.cases, "torch.nn.PixelUnshuffle-float32"),
         (modules.gradient_cases, "torch.nn.CTCLoss-float32"),
     ],
 )
