@@ -28,7 +28,8 @@ from real_files import git, is_fit, shuffled_files
 WITHOUT_CHECK = [
     sys.executable,
     "-c",
-    "import runpy; from npumatrix.execute.value_check import ValueCheck; ValueCheck.is_wanted = lambda *_: False; "
+    "import runpy; from npumatrix.execute.value_check import ValueCheck; "
+    "ValueCheck._is_wanted = property(lambda _: False, lambda *_: None); "
     "runpy.run_module('npumatrix', run_name='__main__')",
 ]
 LIST_OPERATORS = "import sys, torch; print(*torch._C._dispatch_get_all_op_names(), file=open(sys.argv[1], 'w'))"
