@@ -8,7 +8,7 @@ from lxml import html
 
 from npumatrix.api.signing import signoff
 from npumatrix.report.page import news, release
-from npumatrix.store.events import LeftOut, Process, Waived
+from npumatrix.store.events import Claim, LeftOut, Process, Waived
 from support.nights import Nights, waiver
 from support.tables import FILE, call, result, table_of
 
@@ -106,6 +106,12 @@ def test_a_failure_that_the_budget_may_have_left_out_is_not_called_better(night)
     night([PROVEN, result("test_other", "failed", [NEG], marks=(NEG,))])
     report = night([PROVEN], more=[LeftOut("one", "main", FILE)])
     assert news.since_last_night(report.table, report.history).counts == {"changed": 1}
+
+
+def test_the_apis_that_a_budget_did_not_reach_are_shown_as_holes(night):
+    documented = dict.fromkeys([NEG, "torch.abs"], Claim(True))
+    report = night([PROVEN], more=[LeftOut("one", "main", FILE)], plan={"surface": {"one": documented}})
+    assert "torch.abs" in page_in(report.folder).find(".//*[@id='overview']").text_content()
 
 
 def test_an_api_that_has_left_the_table_is_named(night):

@@ -214,8 +214,8 @@ def legend(labels: str) -> list[str]:
 
 
 def shown_rows(table: Table) -> dict[str, dict[str, Cell]]:
-    """Return the table's rows, without those that a filtered run never meant to fill."""
-    if not set(status.filters_of(table.run)) - {"--suite", "--api"}:
+    """Return the table's rows, without those that a filtered run never meant to fill. A budget meant to fill all."""
+    if not set(status.filters_of(table.run)) - {"--suite", "--api", "--budget"}:
         return dict(table.rows)
     return {api: row for api, row in table.rows.items() if has_tests(row)}
 
