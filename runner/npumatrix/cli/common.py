@@ -67,6 +67,13 @@ results_option = click.option(
     help="The folder in which runs are stored.  [default: results, next to the matrix file]",
 )
 envs_option = only_option("--env", "environment", complete_env)
+keyword_option = click.option(
+    "-k",
+    "keyword",
+    default="",
+    metavar="EXPR",
+    help="Run only the tests that match this expression, as pytest -k does.",
+)
 waivers_option = click.option(
     "--waivers",
     "waivers_file",

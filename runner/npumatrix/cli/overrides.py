@@ -1,7 +1,8 @@
-"""The options `--source NAME=REPO` and `--ref NAME=REF`, which several commands share."""
+"""The options `--device`, `--source NAME=REPO` and `--ref NAME=REF`, which several commands share."""
 
 import click
 
+from npumatrix import devices
 from npumatrix.base.language import for_reader
 from npumatrix.cli import common
 
@@ -35,6 +36,11 @@ def parse_sources(context: click.Context, option: click.Parameter, values: tuple
 
 _complete_name = common.completing(lambda config: [f"{name}=" for name in config.source])
 
+device_option = click.option(
+    "--device",
+    type=click.Choice(devices.CHOICES),
+    help="Use this device instead of the one that the matrix sets. sim is the simulator, which auto never chooses.",
+)
 source_option = click.option(
     "--source",
     "sources",

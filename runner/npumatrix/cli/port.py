@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from npumatrix import devices
 from npumatrix.api import porting
 from npumatrix.api.reading import RunReport
 from npumatrix.api.request import RunRequest
@@ -30,18 +29,8 @@ from npumatrix.store.events import Selection
 @common.results_option
 @common.envs_option
 @overrides.source_option
-@click.option(
-    "--device",
-    type=click.Choice(devices.CHOICES),
-    help="Use this device instead of the one that the matrix sets. sim is the simulator, which auto never chooses.",
-)
-@click.option(
-    "-k",
-    "keyword",
-    default="",
-    metavar="EXPR",
-    help="Run only the tests that match this expression, as pytest -k does.",
-)
+@overrides.device_option
+@common.keyword_option
 @click.option("--no-run", is_flag=True, help="Only make the branches. Run no test, and write no pull request text.")
 def command(
     config_file: Path | None,

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from npumatrix import devices
 from npumatrix.api import running
 from npumatrix.api.reading import RunReport
 from npumatrix.api.request import RunRequest, parse_budget
@@ -71,13 +70,7 @@ def _wheels(_: click.Context, __: click.Parameter, written: tuple[str, ...]) -> 
         "For a file that is in no suite, this names the APIs that the file tests. Can be repeated."
     ),
 )
-@click.option(
-    "-k",
-    "keyword",
-    default="",
-    metavar="EXPR",
-    help="Run only the tests that match this expression, as pytest -k does.",
-)
+@common.keyword_option
 @click.option(
     "--changed",
     is_flag=False,
@@ -109,11 +102,7 @@ def _wheels(_: click.Context, __: click.Parameter, written: tuple[str, ...]) -> 
     shell_complete=common.complete_run,
     help="Continue an unfinished RUN, and run only the tests that have no result yet.  [default: latest]",
 )
-@click.option(
-    "--device",
-    type=click.Choice(devices.CHOICES),
-    help="Use this device instead of the one that the matrix sets. sim is the simulator, which auto never chooses.",
-)
+@overrides.device_option
 @click.option(
     "--isolation",
     type=click.Choice(["venv", "container"]),
