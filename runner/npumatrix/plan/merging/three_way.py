@@ -70,12 +70,20 @@ def _merge_json(base: bytes, mine: bytes, theirs: bytes) -> Merged:
         return merged
     # Branches keep their disabled tests in different orders, and a merge by lines misses an entry that has moved.
     removed = {name: value for name, value in (old or {}).items() if name not in my_entries}
-    starts = tuple(json.dumps(name).encode() + b":" for name in removed if their_entries.get(name) == removed[name])
     content = merged.content
-    if not removed.keys().isdisjoint(_entries(content) or {}):
-        content = b"".join(line for line in content.splitlines(keepends=True) if not line.lstrip().startswith(starts))
+    if removed.keys() & (_entries(content) or {}).keys():
+        unchanged = [name for name, value in removed.items() if their_entries.get(name) == value]
+        content = _without_entries(content, unchanged)
     entries = _entries(content)
-    return Merged(content) if entries is not None and removed.keys().isdisjoint(entries) else in_conflict(mine, theirs)
+    if entries is None or removed.keys() & entries.keys():
+        return in_conflict(mine, theirs)
+    return Merged(content)
+
+
+def _without_entries(content: bytes, names: list[str]) -> bytes:
+    """Drop the lines that begin these entries. The result may not be valid JSON."""
+    starts = tuple(json.dumps(name).encode() + b":" for name in names)
+    return b"".join(line for line in content.splitlines(keepends=True) if not line.lstrip().startswith(starts))
 
 
 def _entries(content: bytes) -> dict[str, object] | None:
