@@ -38,6 +38,7 @@ def test_late():
     "test/test_g.py": """
 def test_has_an_option(): run(options["test_f"])
 def test_runs_a_namesake(): run("other_test/test_f.py")
+def test_imports_it(): import_module("test_f")
 def test_runs_it(): run("test/test_f.py")
 """,
 }
@@ -55,11 +56,11 @@ EVERYTHING = dict.fromkeys(["other/test_d", "test_a", "test_b", "test_c", "test_
         ("helper.py", "import os", "import (", {"test_a": "", "test_b": "", "test_c": ""}),
         ("other/helper.py", "return 1", "return 0", {"other/test_d": "test_d"}),
         ("sub/near.py", "1", "2", {"test_b": "test_late"}),
-        ("conftest.py", "return 0", "return 1", {"test_a": "test_chip", "test_g": "test_runs_it"}),
+        ("conftest.py", "return 0", "return 1", {"test_a": "test_chip", "test_g": "test_imports_it test_runs_it"}),
         ("conftest.py", "@fixture", "@fixture(autouse=True)", EVERYTHING),
         ("data/table.csv", "1", "2", {"test_a": "test_reads"}),
         ("test_b.py", "one(self): pass", "one(self): 1", {"test_b": "TestB.test_one", "test_c": "test_one"}),
-        ("test_f.py", "1", "2", {"test_f": "", "test_g": "test_runs_it"}),
+        ("test_f.py", "1", "2", {"test_f": "", "test_g": "test_imports_it test_runs_it"}),
         ("test_a.py", "def test_chip", "def unused(): pass\ndef test_chip", {"test_a": "test_scales"}),
     ],
 )

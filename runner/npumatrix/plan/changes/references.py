@@ -14,6 +14,7 @@ from npumatrix.plan.changes.file_parts import Part, name_bound_by
 from npumatrix.plan.choosing import python_files
 
 _LOADED_FOR_A_FOLDER = ("conftest.py", "__init__.py")
+_IMPORTS_BY_NAME = re.compile(rb"""import_module|__import__|run_module|importorskip|["']-m["']""")
 
 
 class Import(NamedTuple):
@@ -72,7 +73,16 @@ class References:
 
     def is_named_in(self, part: Part) -> bool:
         """Return whether a string names it, as for `open`, a subprocess or `import_module`."""
-        return any(map(self._naming.search, part.strings))
+        return any(map(self._naming.search, part.strings)) or self._is_named_as_module(part)
+
+    def _is_named_as_module(self, part: Part) -> bool:
+        if not self._is_python or is_installed(str(self._path)):
+            return False
+        # A string such as "test_cuda" is most often an option or a function, so it counts only beside an import.
+        if self._path.name.startswith("test_") and not _IMPORTS_BY_NAME.search(part.text):
+            return False
+        pattern = rf"^(?!torch)([\w.]*\.)?{re.escape(self._module.name)}$"
+        return any(re.search(pattern, text) for text in part.strings)
 
     def imports_in(self, part: Part, importer: str) -> Iterator[Import]:
         if not self._is_python or b"import" not in part.text:
@@ -120,9 +130,6 @@ class References:
         # A path through a folder of another name leads to another file.
         own_folder = re.escape(self._path.parent.name) if name == self._path.name else ""
         patterns = [rf"(^|\s|(^|\W|\b{own_folder})/){re.escape(name)}($|[\s:])"]
-        # A string such as "test_cuda" is an option or a function, and not a test file to import.
-        if self._is_python and not is_installed(str(self._path)) and not name.startswith("test_"):
-            patterns.append(rf"^(?!torch)([\w.]*\.)?{re.escape(self._module.name)}$")
         patterns += [rf"(^|/){re.escape(folder)}($|/)" for folder in self._data_folder]
         return re.compile("|".join(patterns))
 
