@@ -15,12 +15,12 @@
 #     "pyyaml>=6",
 #     "requests>=2.32",
 #     "rich>=13",
-#     "tabulate[widechars]>=0.9",
 #     "tomli>=2.4.1",
 #     "tomlkit>=0.13",
 #     "uv>=0.10",
 #     "watchfiles>=1.0",
 #     "wcmatch>=10",
+#     "zstandard>=0.23",
 # ]
 # ///
 """The front door. nox installs the dependencies above by itself; the runner does the scheduling."""

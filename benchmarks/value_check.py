@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from measure import NPUMATRIX, cost_of, show
-from npumatrix import subjects
+from npumatrix.subjects import inference
 from pairs import branch_of, env_table
 from real_files import git, is_fit, shuffled_files
 
@@ -90,7 +90,7 @@ def is_quick_and_about_an_operator(name: str, text: bytes, operators: dict[str, 
     sizes = [math.prod(map(int, shape.split(b","))) for shape in SHAPE.findall(text)]
     if len(text) > LARGEST_OPERATOR_FILE or max(sizes, default=0) > MOST_ELEMENTS:
         return False
-    return any(own_operator(api, operators) for api in subjects.infer(text, name))
+    return any(own_operator(api, operators) for api in inference.infer(text, name))
 
 
 def write_project(folder: Path, env: str, files: dict[str, bytes], tests: list[str], *more: str) -> Path:

@@ -5,13 +5,18 @@ import pytest
 from npumatrix.inside.linking import Names
 from npumatrix.store.events import Linked, Missing
 from npumatrix.subjects.mentions import mentioned_in
-from npumatrix.verdict.cells.links import link_all, to_record
+from npumatrix.verdict.cells.links import complete, to_record
 from support.tables import FILE, call, result, run_of, table_of
 
 SHORT = ("torch.sin", "torch.cos", "torch.load", "torch.ones", "torch.Tensor.cpu", "torch.Tensor.to")
 CATALOGUE = (*SHORT, "torch.Tensor.sin", "torch.Tensor.sin_", "torch.sum", "torch.autograd.gradcheck")
 CATALOGUE += tuple(f"torch.op{number}" for number in range(3000))
 both_lists = pytest.mark.parametrize("apis", [SHORT, CATALOGUE], ids=["short", "catalogue"])
+
+
+def link_all(run):
+    complete(run)
+    return [test.links for test in run.tests]
 
 
 def links_of(test, **suite):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from npumatrix import subjects
+from npumatrix.subjects import inference
 from npumatrix.subjects.mentions import mentioned_in
 
 FILE = """
@@ -43,7 +43,7 @@ TENSORS = [
 def test_a_method_is_the_tensors_only_if_its_object_may_be_a_tensor(line):
     expected = ("torch.Tensor.log",) if line in TENSORS else ()
     text = FILE.format(line)
-    assert subjects.infer(text.encode(), "test_a.py") == expected
+    assert inference.infer(text.encode(), "test_a.py") == expected
     assert mentioned_in(text, ["torch.Tensor.log"]) == expected
 
 

@@ -64,10 +64,10 @@ def test_a_newer_format_is_refused(tmp_path):
 
 def test_links_are_stored_and_dropped_on_resume(tmp_path):
     folder = Nights(tmp_path)([result("test_x", marks=("torch.neg",))], finished=False).folder
-    assert Run.load(folder).links == {("one", "main", "test_a.py"): {"test_a.py::test_x": {"torch.neg": "marker"}}}
+    assert (Run.load(folder).is_linked, Run.load(folder).tests[0].links) == (True, (("torch.neg", "marker"),))
     with Recorder.reopen(folder) as recorder:
         recorder.resume()
-    assert Run.load(folder).links == {}
+    assert not Run.load(folder).is_linked
 
 
 def test_reopening_drops_a_torn_last_line(tmp_path):

@@ -4,11 +4,11 @@ import textwrap
 
 import pytest
 
-from npumatrix import subjects
+from npumatrix.subjects import inference
 
 
 def infer(source, path="test_x.py", functions=()):
-    found = subjects.infer(textwrap.dedent(source).encode(), path, functions)
+    found = inference.infer(textwrap.dedent(source).encode(), path, functions)
     return {api.removeprefix("torch.") for api in found}
 
 
@@ -94,7 +94,7 @@ def test_a_member_that_follows_its_class_in_a_name_is_the_subject():
 def test_a_test_that_the_docstring_does_not_know_has_its_own_subject():
     source = b"""'Validates torch.fx.ShapeEnv.'\nimport torch
 def test_is_concrete_bool(): torch.fx.is_concrete_bool(torch.fx.ShapeEnv())"""
-    assert subjects.read(source, "test_x.py").by_test == (("test_is_concrete_bool", ("torch.fx.is_concrete_bool",)),)
+    assert inference.read(source, "test_x.py").by_test == (("test_is_concrete_bool", ("torch.fx.is_concrete_bool",)),)
 
 
 def test_a_method_of_an_unknown_object_is_a_tensor_s_only_if_tensors_have_it():
@@ -131,7 +131,7 @@ def test_some_functions_have_only_their_own_subjects():
 
 def test_each_test_has_its_own_subjects():
     source = b"import torch\ndef test_sinh(): torch.sinh(x)\ndef test_speed(): torch.sinh(x)"
-    assert subjects.read(source, "test_x.py").by_test == (("test_sinh", ("torch.sinh",)), ("test_speed", ()))
+    assert inference.read(source, "test_x.py").by_test == (("test_sinh", ("torch.sinh",)), ("test_speed", ()))
 
 
 def test_subjects_take_the_names_that_the_docs_use():
@@ -142,7 +142,7 @@ def test_memory_stats(): torch_npu.npu.memory_stats()
 def test_all_reduce(): torch.distributed.nn.all_reduce(x)
 """
     documented = {"torch.fx.Graph.lint", "torch.npu.memory_stats", "torch.distributed.all_reduce"}
-    found = subjects.read(source.encode(), "test_x.py", documented=documented)
+    found = inference.read(source.encode(), "test_x.py", documented=documented)
     assert found.apis == ("torch.fx.Graph.lint", "torch.npu.memory_stats", "torch.distributed.nn.all_reduce")
 
 
@@ -154,9 +154,9 @@ def test_all_reduce(): torch.distributed.nn.all_reduce(x)
     ],
 )
 def test_a_file_is_read_as_python_reads_it(source):
-    assert subjects.infer(source, "test_x.py") == ("torch.sinh",)
+    assert inference.infer(source, "test_x.py") == ("torch.sinh",)
 
 
 @pytest.mark.parametrize("source", [b"def (", b"\x00", b"x = " + b"1 + " * 100_000 + b"1"])
 def test_a_file_that_is_not_python_has_no_subjects(source):
-    assert subjects.infer(source, "test_x.py") == ()
+    assert inference.infer(source, "test_x.py") == ()

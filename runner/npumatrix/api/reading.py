@@ -12,14 +12,14 @@ from npumatrix.base.language import for_reader
 from npumatrix.config.project import PathLike, Project, optional_path
 from npumatrix.messages import choosing
 from npumatrix.messages import results as messages
-from npumatrix.report import folder as reports
-from npumatrix.store import journal
+from npumatrix.report.opening import open_for_reading
+from npumatrix.store import journal, stored_run
 from npumatrix.store.events import Event, Notice, Result, Waived, WaiverRecord
 from npumatrix.store.memory import gc_paused
 from npumatrix.store.results import LATEST, PREVIOUS, Results, matrix_file_of
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
-from npumatrix.verdict.cells import links
+from npumatrix.verdict.cells.stored import table_of
 from npumatrix.verdict.cells.table import Cell, Table
 from npumatrix.verdict.changes import baseline, reruns
 from npumatrix.verdict.changes.diff import Diff, Pair, compare, pair_by_name
@@ -60,11 +60,11 @@ class RunReport:
     @property
     def tests(self) -> list[Result]:
         """One result for each test, suite and environment. Each has `id`, `env`, `outcome` and `message`."""
-        return self.stored.tests
+        return list(self.stored.tests)
 
     @cached_property
     def table(self) -> Table:
-        return Table(self.stored)
+        return table_of(self.stored)
 
     @cached_property
     def history(self) -> History:
@@ -87,23 +87,27 @@ def results_for(config: PathLike | None, results: PathLike | None, *runs: RunRep
 @gc_paused()
 def conclude(run: Run, waivers: Sequence[Waiver | WaiverRecord] = ()) -> RunReport:
     """Add a run's links and waivers to its journal, which must be closed, and write its reports."""
-    closing_events: list[Event] = []
-    # An import's only evidence is its tests' names, and storing a million links would double its cost.
-    if run.header.origin != "import":
-        closing_events += links.to_record(run)
-    if waivers:
-        records = [waiver.record() if isinstance(waiver, Waiver) else waiver for waiver in waivers]
-        run.waived = Waived(date.today(), records)
-        closing_events.append(run.waived)
-    if run.finished and (earlier := _rerun_from(run)):
-        closing_events += reruns.not_shown_to_pass(run, earlier)
+    # These are slow to import, and reading a run needs neither.
+    from npumatrix.report import folder as reports
+    from npumatrix.verdict.cells import links
+
     with closing(journal.Journal(run.folder)) as opened:
+        # An import's only evidence is its tests' names, and storing a million links would double its cost.
+        if run.header.origin != "import":
+            for linked in links.to_record(run):
+                opened.append([linked])
+        closing_events: list[Event] = []
+        if waivers:
+            records = [waiver.record() if isinstance(waiver, Waiver) else waiver for waiver in waivers]
+            run.waived = Waived(date.today(), records)
+            closing_events.append(run.waived)
+        if run.finished and (earlier := _rerun_from(run)):
+            closing_events += reruns.not_shown_to_pass(run, earlier)
         opened.append(closing_events)
         opened.sync()
-        for event in closing_events:
-            run.apply(event)
+        run.apply_all(closing_events)
         report = RunReport(run)
-        reports.write_all(report.table, report.history, run.folder)
+        reports.write_all(report.table, report.history)
     return report
 
 
@@ -111,10 +115,11 @@ def _rerun_from(run: Run) -> Run | None:
     """Return the run whose failures this one ran again, if it is such a run and the other is still there."""
     earlier = run.header.selection.rerun_of
     if run.header.origin == "run" and earlier and Path(earlier).is_dir():
-        return Run.load(Path(earlier))
+        return stored_run.open_run(Path(earlier))
     return None
 
 
+@gc_paused()
 def diff(
     old: RunReport | PathLike = PREVIOUS,
     new: RunReport | PathLike = LATEST,
@@ -167,7 +172,7 @@ def every_env_of(report: RunReport) -> list[str]:
 
 
 def open_run(run: RunReport | PathLike, results: Results) -> RunReport:
-    return run if isinstance(run, RunReport) else RunReport(Run.load(results.find(os.fspath(run))))
+    return run if isinstance(run, RunReport) else RunReport(open_for_reading(results.find(os.fspath(run))))
 
 
 def open_earlier(

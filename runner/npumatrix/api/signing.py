@@ -12,14 +12,19 @@ from npumatrix.base.language import for_reader
 from npumatrix.config.project import PathLike, optional_path, refuse_empty
 from npumatrix.messages import signoff as messages
 from npumatrix.report import folder as reports
+from npumatrix.store.memory import gc_paused
 from npumatrix.store.results import LATEST, Results
+from npumatrix.store.run import Run
+from npumatrix.store.stored_run import StoredRun
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.release import bundle as bundles
+from npumatrix.verdict.release import consistency
 from npumatrix.verdict.release.signoff import Decision, Terms, decide
 from npumatrix.verdict.waivers import waivers_file
 from npumatrix.verdict.waivers.waivers_file import Waiver
 
 
+@gc_paused()
 def signoff(
     run: RunReport | PathLike = LATEST,
     *,
@@ -39,6 +44,9 @@ def signoff(
     waivers_path, target = optional_path("waivers", waivers), optional_path("bundle", bundle)
     runs = results_for(config, results, run)
     report = open_run(run, runs)
+    # A database counts as evidence only while it is as the run left it.
+    if isinstance(report.stored, StoredRun) and not consistency.is_as_written(report.folder):
+        report = RunReport(Run.load(report.folder))
     stored = report.stored
     if bundles.is_bundle(report.folder):
         raise UsageError("{folder} is a bundle. Check it with --verify.", folder=report.folder)
@@ -68,7 +76,7 @@ def signoff(
             decision,
             waivers_path,
             target,
-            lambda folder: reports.write_all(report.table, report.history, folder, decision),
+            lambda folder: reports.write_bundle(report.table, report.history, folder, decision),
             matrices.texts(matrix) if matrix else None,
         )
     return decision

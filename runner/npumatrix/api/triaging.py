@@ -65,5 +65,5 @@ def carry_out(
             scope = request.scope()
             with Cache(say) as cache, host_for(request, scope.config, cache) as host:
                 Triage(report.stored, scope, host, cache).experiment(jobs, seconds)
-        reports.write_all(report.table, report.history, folder)
+        reports.write_all(report.table, report.history)
     return report

@@ -1,20 +1,23 @@
 """Turning a run's problems into known ones."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from npumatrix.base.errors import Exit, UsageError
 from npumatrix.store.events import Notice, WaiverRecord
+from npumatrix.store.memory import gc_paused
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.causes import listing
-from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.cells.stored import table_of
+from npumatrix.verdict.cells.table import Cell, Table
 from npumatrix.verdict.changes import diff
 from npumatrix.verdict.release.signoff import pairs_with_release
 from npumatrix.verdict.waivers import drafting, review, shortfalls, waivers_file
 from npumatrix.verdict.waivers.known import Known
+from npumatrix.verdict.waivers.shortfalls import ShortCell
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Written:
         return Exit.INCOMPLETE if self.problems else Exit.GOOD
 
 
+@gc_paused()
 def waive(
     run: Run,
     file: Path,
@@ -63,7 +67,7 @@ def waive(
     if origins and since:
         raise UsageError("--origin waives only failures, and --since much else. Run `waive` once with each.")
     existing = [waiver.record() for waiver in waivers_file.read(file)] if file.exists() else []
-    table = Table(run)
+    table = table_of(run)
     before = after = Known(run, existing, today)
 
     causes = listing.cause_by_test(table)
@@ -71,17 +75,20 @@ def waive(
 
     # A waived test is set aside, and its cell may then fall short in another way. So go on until nothing is added.
     added: list[WaiverRecord] = []
+    blocking = blocking_before = _blocking(table.cells, before)
     while True:
         if origins:
             for result in status.news(run, after):
                 if causes[id(result)].origin in origins:
                     draft.add_result(result, after)
         else:
-            _draft_next(draft, table, after, since)
+            _draft_next(draft, table, blocking, after, since)
         if (drafted := draft.waivers()) == added:
             break
+        affected = [short.cell for short in blocking] + _cells_of(table, _tests_in(drafted) - _tests_in(added))
         added = drafted
         after = Known(run, existing + added, today)
+        blocking = _blocking({id(cell): cell for cell in affected}.values(), after)
     drafting.append(file, added)
 
     problems = status.problems(run, after)
@@ -94,18 +101,20 @@ def waive(
         newly_known=news_before - news_after,
         left=news_after,
         known_before=len(run.troubled) - news_before,
-        cells_accepted=len(_blocking_cells(table, before)) - len(_blocking_cells(table, after)),
+        cells_accepted=len(blocking_before) - len(blocking),
         problems=problems,
         notes=list(map(Notice.of, notes)),
     )
 
 
-def _draft_next(draft: drafting.Draft, table: Table, known: Known, since: Table | None) -> None:
+def _draft_next(
+    draft: drafting.Draft, table: Table, blocking: list[ShortCell], known: Known, since: Table | None
+) -> None:
     """Draft waivers for what `known` leaves. Tests come before cells, since a waiver for a test is the narrower."""
     size = len(draft)
     for result in status.news(table.run, known):
         draft.add_result(result, known)
-    for short in _blocking_cells(table, known):
+    for short in blocking:
         for shortfall in short.left:
             for test in shortfall.tests:
                 draft.add_result(test, known)
@@ -115,10 +124,22 @@ def _draft_next(draft: drafting.Draft, table: Table, known: Known, since: Table 
         _draft_regressions(draft, since, table, known)
 
 
-def _blocking_cells(table: Table, known: Known) -> list[shortfalls.ShortCell]:
+def _blocking(cells: Iterable[Cell], known: Known) -> list[ShortCell]:
     """A column that ran on the CPU is never signed off, so its cells are left alone."""
-    envs = [env for env, column in table.run.header.columns.items() if column.device != "cpu"]
-    return [short for short in shortfalls.short_cells(table, envs, known) if short.left]
+    return [short for short in shortfalls.among((cell for cell in cells if cell.device != "cpu"), known) if short.left]
+
+
+def _tests_in(waivers: Iterable[WaiverRecord]) -> set[tuple[str, str]]:
+    return {(env, test) for waiver in waivers for env in waiver.envs for test in waiver.tests}
+
+
+def _cells_of(table: Table, tests: set[tuple[str, str]]) -> list[Cell]:
+    """Return the cells that hold some tests, each of which is given after its environment."""
+    cells = []
+    for env in table.envs:
+        for result in table.run.with_ids({test for where, test in tests if where == env}, env):
+            cells += [table.rows[name][env] for name in table.names_of_rows(result)]
+    return cells
 
 
 def _draft_regressions(draft: drafting.Draft, release: Table, table: Table, known: Known) -> None:
@@ -127,7 +148,7 @@ def _draft_regressions(draft: drafting.Draft, release: Table, table: Table, know
     worse = {(change.env, change.subject) for kind in diff.BAD_KINDS for change in changes[kind]}
 
     size = len(draft)
-    for test in table.run.tests:
+    for test in table.run.with_ids({subject for _, subject in worse}):
         if (test.env, test.id) in worse:
             draft.add_result(test, known)
     is_gone = {(change.env, change.subject) for change in changes[diff.REMOVED]}

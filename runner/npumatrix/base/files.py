@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import stat
-import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import BinaryIO
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a file whole or not at all, and never through a hard link."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    draft = path.with_name(f".{os.urandom(16).hex()}.draft")
     try:
         with draft.open("wb") as stream:
             yield stream
@@ -86,6 +86,15 @@ def tail(path: Path, size: int) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def checksum(path: Path) -> int:
+    """Return a file's CRC-32, which shows an edit several times as quickly as a digest does."""
+    value = 0
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            value = zlib.crc32(block, value)
+    return value
 
 
 def digest(value: object) -> str:

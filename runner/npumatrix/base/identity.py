@@ -7,7 +7,7 @@ from npumatrix.base import files
 
 _PACKAGE = Path(__file__).parent.parent
 # The runner, and the simulator that it builds. Editors and tools leave other files in a checkout.
-_CODE = (".py", ".cpp", ".h", ".sh", ".toml", ".csv")
+_CODE = (".py", ".cpp", ".h", ".sh", ".toml", ".csv", ".sql")
 
 
 @functools.cache

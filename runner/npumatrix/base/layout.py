@@ -3,7 +3,9 @@
 import re
 import shutil
 import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 from npumatrix.base.text import one_line, printable
@@ -81,3 +83,27 @@ def start_of(text: str, width: int) -> str:
     while width_of(start) > width:
         start = start[:-1]
     return start
+
+
+def names_within(names: Sequence[str], width: int) -> str:
+    """List as many APIs or files as fit into a width. A member of the same owner as the last is only `.name`."""
+    short = [names[0]]
+    for before, name in pairwise(names[:width]):
+        owner = name.rpartition(".")[0]
+        short.append(name.removeprefix(owner) if owner == before.rpartition(".")[0] else name)
+    listed = ""
+    for count in range(1, len(short) + 1):
+        longer = ", ".join(short[:count]) + (f" +{len(names) - count}" if count < len(names) else "")
+        if listed and width_of(longer) > width:
+            break
+        listed = longer
+    return listed
+
+
+def grid(rows: Iterable[Sequence[str]], headers: Sequence[str]) -> str:
+    """Lay out text that is not yet known to be safe, in columns below their headers."""
+    titles = list(map(one_line, headers))
+    body = [[one_line(text).strip() for text in row] for row in rows]
+    widths = [max(width_of(title) + 2, *map(width_of, texts), 0) for title, *texts in zip(titles, *body, strict=True)]
+    lines = [titles, ["-" * width for width in widths], *body]
+    return "\n".join("  ".join(map(padded, line, widths)).rstrip() for line in lines)

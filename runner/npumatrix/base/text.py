@@ -8,7 +8,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 def printable(text: str) -> str:
     """Drop colours, and spell out whatever a terminal would obey or XML would refuse."""
-    if text.isprintable():
+    if text.replace("\n", "").isprintable():
         return text
     plain = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), plain)

@@ -1,11 +1,11 @@
 import click
 
+from npumatrix.base import layout
 from npumatrix.base.cache import Cache
 from npumatrix.base.language import for_reader
 from npumatrix.cli import common
 from npumatrix.contribute import clean
 from npumatrix.messages.planning import listed
-from npumatrix.report import terminal
 
 
 @click.command("clean")
@@ -37,7 +37,7 @@ def command(yes: bool, images: bool, workspaces: bool) -> None:
     if not rows:
         common.show(for_reader("Nothing to free in {root}.", root=cache.root))
         return
-    common.show(terminal.grid(rows, (for_reader("Kind"), for_reader("Name"), for_reader("Size"), "")))
+    common.show(layout.grid(rows, (for_reader("Kind"), for_reader("Name"), for_reader("Size"), "")))
     if yes:
         common.show(
             for_reader("The large files of venvs are also in uv's cache. Run `uv cache clean` to free that space too.")

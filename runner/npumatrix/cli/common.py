@@ -15,11 +15,11 @@ from npumatrix.base.redaction import redactor
 from npumatrix.base.text import printable
 from npumatrix.config.project import Project
 from npumatrix.store.results import LATEST, Results
-from npumatrix.store.run import Run
 
 if TYPE_CHECKING:
     from npumatrix.api.reading import RunReport
     from npumatrix.config.models import Config
+    from npumatrix.store.run import Run
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -91,8 +91,10 @@ def results_at(folder: Path | None, config_file: Path | None = None) -> Results:
     return Results.of(Project(config_file, folder))
 
 
-def load_run(name: str, folder: Path | None, config_file: Path | None = None) -> Run:
-    return Run.load(results_at(folder, config_file).find(name))
+def load_run(name: str, folder: Path | None, config_file: Path | None = None) -> "Run":
+    from npumatrix.report.opening import open_for_reading
+
+    return open_for_reading(results_at(folder, config_file).find(name))
 
 
 def command_line() -> str:
@@ -107,7 +109,7 @@ def show(text: str) -> None:
     click.echo(printable(text))
 
 
-def conclude(run: Run) -> int:
+def conclude(run: "Run") -> int:
     """Write a new run's reports, show its table, and return its exit status."""
     from npumatrix.api import reading
 
@@ -118,6 +120,22 @@ def show_run(report: "RunReport") -> int:
     """Show a run's table and where its reports are, and return its exit status."""
     from npumatrix.report import terminal
 
-    with language.of_reader():
-        click.echo(terminal.render(report.table, screen=Screen.of_terminal()))
+    if show_outline(report.folder) is None:
+        with language.of_reader():
+            click.echo(terminal.render(report.table, screen=Screen.of_terminal()))
     return report.exit_status
+
+
+def show_outline(folder: Path) -> int | None:
+    """Show a run's table from its stored outline, and return its exit status. None if it has no outline."""
+    from npumatrix.report import terminal
+    from npumatrix.report.terminal import outline
+    from npumatrix.store.database import Database
+
+    database = Database.open_if_current(folder)
+    stored = outline.stored(database, language.chosen()) if database else None
+    if stored is None:
+        return None
+    with language.of_reader():
+        click.echo(terminal.lay_out(stored, Screen.of_terminal(), folder))
+    return stored.exit_status

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from npumatrix.base import layout
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import Exit, require_known
 from npumatrix.base.text import counted
@@ -11,7 +12,7 @@ from npumatrix.cli import common, overrides
 from npumatrix.config.overrides import with_overrides
 from npumatrix.inside.hiding import HIDDEN
 from npumatrix.plan.trees.checkouts import Checkouts
-from npumatrix.report import terminal
+from npumatrix.report.opening import open_for_reading
 from npumatrix.store.results import LATEST
 from npumatrix.store.run import Run
 from npumatrix.support_docs.checking import check as docs_check
@@ -90,7 +91,7 @@ def check(
     config = common.load_config(config_file, or_default=True)
     results = common.results_at(results_folder, config_file)
     source_name, replaced = source
-    run = Run.load(results.find(run_name)) if run_name != LATEST or results.runs() else None
+    run = open_for_reading(results.find(run_name)) if run_name != LATEST or results.runs() else None
     if run:
         columns = evidence.columns_of_run(run, config)
         replaced = (*_mirrors_of(run, config.source), *replaced)
@@ -126,7 +127,7 @@ def _mirrors_of(run: Run, sources: Collection[str]) -> Iterator[tuple[str, str]]
 def _show_report(report: docs_check.DocsComparison) -> None:
     common.show("\n".join(report.scope) + "\n")
     if report.findings:
-        common.show(terminal.grid(report.findings, ("Environment", "API", "Problem")))
+        common.show(layout.grid(report.findings, ("Environment", "API", "Problem")))
     else:
         common.show("Nothing to report." if report.checked else _NOTHING_CHECKED)
 
@@ -174,9 +175,9 @@ def _show_outcome(outcome: docs_write.DocsUpdate) -> None:
     if outcome.left_out:
         paragraphs.append("\n".join(outcome.left_out))
     if made:
-        paragraphs.append(terminal.grid(made, ("Environment", "API", "Preview" if outcome.is_preview else "Change")))
+        paragraphs.append(layout.grid(made, ("Environment", "API", "Preview" if outcome.is_preview else "Change")))
     if by_hand:
-        paragraphs.append(terminal.grid(by_hand, ("Environment", "API", "To change by hand", "Why")))
+        paragraphs.append(layout.grid(by_hand, ("Environment", "API", "To change by hand", "Why")))
     if outcome.is_preview:
         paragraphs.append(_PREVIEW)
     elif made:

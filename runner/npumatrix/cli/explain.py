@@ -5,9 +5,9 @@ import click
 from npumatrix.base import language
 from npumatrix.base.errors import require_known
 from npumatrix.cli import common
-from npumatrix.report import bug_report, explanation
+from npumatrix.report import explanation
 from npumatrix.verdict.causes import listing
-from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.cells.stored import table_of
 
 
 @click.command("explain")
@@ -26,11 +26,14 @@ def command(
 
     RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
-    table = Table(common.load_run(run_name, results_folder, config_file))
+    table = table_of(common.load_run(run_name, results_folder, config_file))
     require_known("environment", envs, table.envs, "--env")
-    if cause := listing.find(table, api):
+    if table.row(api):
+        with language.of_reader():
+            common.show(explanation.render(table, api, envs or table.envs))
+    elif cause := listing.find(table, api):
+        from npumatrix.report import bug_report
+
         common.show(bug_report.render(table.run, cause, language.chosen()).rstrip())
-        return
-    require_known("row", [api], table.rows, "API")
-    with language.of_reader():
-        common.show(explanation.render(table, api, envs or table.envs))
+    else:
+        require_known("row", [api], table.rows, "API")

@@ -8,7 +8,7 @@ from npumatrix.cli import common
 from npumatrix.report import gaps as rendering
 from npumatrix.verdict.cells import totals
 from npumatrix.verdict.cells.gaps import gaps
-from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.cells.stored import table_of
 
 
 @click.command("gaps")
@@ -53,7 +53,7 @@ def command(
             "Run a matrix that has a [surface] table, such as nightly.toml.",
             run=run.header.id,
         )
-    table = Table(run)
+    table = table_of(run)
     require_known("environment", envs, table.envs, "--env")
     require_known("module", modules, totals.by_module(table), "--module")
     found = [gap for gap in gaps(table, envs or table.envs) if not modules or gap.module in modules]

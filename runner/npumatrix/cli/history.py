@@ -7,7 +7,7 @@ import click
 from npumatrix.base import language
 from npumatrix.cli import common
 from npumatrix.report import trends
-from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.cells.stored import table_of
 from npumatrix.verdict.changes.history import History
 
 
@@ -27,6 +27,6 @@ def command(run_name: str, config_file: Path | None, results_folder: Path | None
     """
     run = common.load_run(run_name, results_folder, config_file)
     history = History.before(run, runs)
-    table = Table(run)
+    table = table_of(run)
     with language.of_reader():
         common.show(trends.render(table, history))

@@ -7,6 +7,7 @@ import click
 from npumatrix.api import reading
 from npumatrix.cli import common
 from npumatrix.store.merging import merge
+from npumatrix.store.run import Run
 from npumatrix.verdict.waivers import waivers_file as waivers
 
 
@@ -22,7 +23,7 @@ def command(
 
     Give the id or the folder of each shard's run. If a shard is missing, the merged run is incomplete.
     """
-    shards = [common.load_run(name, results_folder, config_file) for name in runs]
+    shards = [Run.load(common.results_at(results_folder, config_file).find(name)) for name in runs]
     first = shards[0].header
     accepted = waivers.load(waivers_file, [*first.matrix, *first.columns]) if waivers_file else []
     merged = merge(shards, common.results_at(results_folder, config_file), common.command_line())

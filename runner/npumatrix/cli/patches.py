@@ -7,6 +7,7 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
+from npumatrix.base import layout
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import require_known
 from npumatrix.base.text import one_line
@@ -15,7 +16,7 @@ from npumatrix.config.overrides import with_overrides
 from npumatrix.contribute import exporting, patch_check, workspace
 from npumatrix.contribute.patch_check import Checked
 from npumatrix.plan.trees.checkouts import Checkouts
-from npumatrix.report import terminal, wording
+from npumatrix.report import wording
 
 _complete_set = common.completing(lambda config: config.patches)
 
@@ -113,7 +114,7 @@ def _summary(found: Sequence[Checked], envs: Sequence[str], only: Sequence[str])
         state = checked.state(only)
         rows[checked.report.name][checked.env] = state
         counts[checked.env][state] += 1
-    yield terminal.grid([[name, *row.values()] for name, row in rows.items()], ["Patch", *dict.fromkeys(envs)])
+    yield layout.grid([[name, *row.values()] for name, row in rows.items()], ["Patch", *dict.fromkeys(envs)])
     for env in filter(counts.__contains__, envs):
         yield f"{env}: {wording.tally(counts[env])}"
 

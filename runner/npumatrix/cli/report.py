@@ -6,10 +6,7 @@ from npumatrix.base import language
 from npumatrix.base.errors import require_known
 from npumatrix.base.layout import Screen
 from npumatrix.cli import common
-from npumatrix.report import data, disabled_list, folder, markdown, page, pull_request, terminal
-from npumatrix.verdict import status
-from npumatrix.verdict.cells.table import Table
-from npumatrix.verdict.changes.history import History
+from npumatrix.store import reports
 
 
 @click.command("report")
@@ -49,11 +46,27 @@ def command(
 
     RUN is a run's id, its folder, "latest" (the default) or "previous".
     """
-    run = common.load_run(run_name, results_folder, config_file)
+    folder = common.results_at(results_folder, config_file).find(run_name)
+    is_outlined = form == "table" and not envs and not everything
+    if is_outlined and (folder / reports.REPORT).exists() and (status := common.show_outline(folder)) is not None:
+        return status
+    return _show(folder, envs, form, everything, is_outlined)
+
+
+def _show(folder: Path, envs: tuple[str, ...], form: str, everything: bool, is_outlined: bool) -> int:
+    # These take longer to import than an outline takes to show.
+    from npumatrix.report import data, disabled_list, markdown, page, pull_request, terminal
+    from npumatrix.report.opening import open_for_reading
+    from npumatrix.verdict import status
+    from npumatrix.verdict.cells.stored import table_of
+    from npumatrix.verdict.changes.history import History
+
+    run = open_for_reading(folder, with_reports=True)
+    if is_outlined and (exit_status := common.show_outline(folder)) is not None:
+        return exit_status
     require_known("environment", envs, run.header.columns, "--env")
-    folder.refresh(run)
     run = run.only(envs) if envs else run
-    table = Table(run)
+    table = table_of(run)
     for_programs = {
         "csv": data.report_csv,
         "json": data.report_json,

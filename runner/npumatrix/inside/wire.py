@@ -14,8 +14,6 @@ from typing import Any, Literal, Union
 
 from .observing.facts import Comparison, Observation
 
-# Where a test has several outcomes, over phases, subtests or processes, the worst one stands.
-OUTCOMES_BEST_FIRST = ("not-run", "passed", "xfailed", "skipped", "failed", "error", "timeout", "crashed")
 TestOutcome = Literal["passed", "xfailed", "skipped", "failed", "error"]
 TestPhase = Literal["setup", "call", "teardown", "patch"]
 # "memory": the task passed its own limit. "host-memory": it was within that, but the host was about to run out.

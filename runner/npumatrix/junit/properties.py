@@ -44,7 +44,7 @@ class _Corrections(Struct, omit_defaults=True, gc=False):
 
 # The fields of a `Result` for which JUnit has no place. Its process is left out, as the logs stay with the run.
 COPIED_FIELDS = fields_of_result(
-    without=("env", "suite", "file", "id", "outcome", "message", "seconds", "flaky", "process")
+    without=("env", "suite", "file", "id", "outcome", "message", "seconds", "flaky", "process", "links")
 )
 Extras = extended(_Corrections, "Extras", COPIED_FIELDS)
 

@@ -1,8 +1,9 @@
 """A column of a run as JUnit that is valid against Jenkins's junit-10.xsd, and that imports back to the same table.
 
-It is written a test case at a time, so that a million results never sit in one tree.
+Its test cases are written as text, one at a time, since lxml takes five times as long over a million.
 """
 
+import html
 import json
 import re
 from collections import Counter
@@ -26,7 +27,6 @@ from npumatrix.verdict.cells import proof
 
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
-    from lxml.etree._serializer import _IncrementalFileWriter
 
 _SHOWN_BY_ELEMENT = ("passed", "failed", "skipped", "error")
 _NOT_AN_NPU = {"sim": "simulated", "cpu": "CPU"}
@@ -39,22 +39,19 @@ _NOTHING_TO_COPY = _copied_fields(Extras())
 
 def write_junit(stream: BinaryIO, run: Run, env: str, banner: str, tested: str = "") -> None:
     """Write one environment's file. `banner` says what the run is evidence of, and `tested` which code it tested."""
-    tests = [test for test in run.tests if test.env == env]
     # Some viewers show the names of suites and nothing above them, and others only a test's class and name.
     column = printable(_name_of_column(run, env))
     # Jenkins takes all up to the last dot for a package.
     class_prefix = f"{column}."
-    with etree.xmlfile(stream, encoding="utf-8") as xml:
-        xml.write_declaration()
-        with xml.element("testsuites", name=printable(f"{env}: {banner}")):
-            xml.write("\n", _about(run, env, tested, class_prefix), "\n")
-            for (suite, file), grouped in groupby(tests, attrgetter("suite", "file")):
-                of_file = list(grouped)
-                with xml.element("testsuite", _attributes_of_suite(column, suite, file, of_file)):
-                    for test in of_file:
-                        xml.write("\n")
-                        _write_testcase(xml, test, class_prefix)
-                xml.write("\n")
+    name = _attribute(f"{env}: {banner}")
+    stream.write(f"<?xml version='1.0' encoding='utf-8'?>\n<testsuites name=\"{name}\">\n".encode())
+    stream.write(etree.tostring(_about(run, env, tested, class_prefix), encoding="utf-8") + b"\n")
+    for (suite, file), grouped in groupby(run.tests_of(env), attrgetter("suite", "file")):
+        of_file = list(grouped)
+        stream.write(f"<testsuite {_attributes_of_suite(column, suite, file, of_file)}>".encode())
+        stream.writelines(_testcase(test, class_prefix).encode() for test in of_file)
+        stream.write(b"</testsuite>\n")
+    stream.write(b"</testsuites>")
 
 
 def _name_of_column(run: Run, env: str) -> str:
@@ -96,7 +93,7 @@ def _about(run: Run, env: str, tested: str, class_prefix: str) -> "Element":
 
 
 def _problems_that_no_test_shows(run: Run, env: str) -> list[str]:
-    if any(result.env == env and result.could_not_run for result in status.news(run)):
+    if any(result.env == env and not status.known(run).covers(result) for result in run.stuck):
         return []
     return [problem.text for problem in status.problems(run) if problem.env in ("", env)]
 
@@ -111,45 +108,59 @@ def _commits(run: Run, env: str, tested: str) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _attributes_of_suite(column: str, suite: str, file: str, tests: Sequence[Result]) -> dict[str, str]:
+def _attributes_of_suite(column: str, suite: str, file: str, tests: Sequence[Result]) -> str:
     counts = Counter(map(ELEMENTS.get, map(attrgetter("outcome"), tests)))
-    return {
-        "name": printable(f"{column} {file}"),
-        "package": printable(suite),
-        "file": printable(file),
-        "tests": str(len(tests)),
-        "failures": str(counts["failure"]),
-        "errors": str(counts["error"]),
-        "skipped": str(counts["skipped"]),
-    }
+    names = {"name": f"{column} {file}", "package": suite, "file": file, "tests": len(tests)}
+    names |= {"failures": counts["failure"], "errors": counts["error"], "skipped": counts["skipped"]}
+    return " ".join(f'{name}="{_attribute(str(value))}"' for name, value in names.items())
 
 
-def _write_testcase(xml: "_IncrementalFileWriter", test: Result, class_prefix: str) -> None:
-    parts = TestId.parse(test.id)
-    home, name = ("", parts.file) if parts.is_file else ("::".join([parts.file, *parts.classes]), parts.name)
-    classname, shows_id = _classname(test.file, home)
-    attributes = {
-        "classname": class_prefix + classname,
-        "name": printable(name + parts.parameters),
-        "time": f"{test.seconds:.3f}",
-    }
+def _testcase(test: Result, class_prefix: str) -> str:
+    home, name = _home_and_name(test.id)
+    classname, shows_id = _classname(class_prefix, test.file, home)
+    content = ""
+    if test.outcome != "passed" or test.flaky:
+        tag = ELEMENTS.get(test.outcome, "flakyFailure")
+        summary, text = _summary_and_text(test.message)
+        content = f'<{tag} type="{test.outcome}" message="{summary}">{text}</{tag}>'
     outcome = None if test.outcome in _SHOWN_BY_ELEMENT else test.outcome
     copied = _copied_fields(test)
-    with xml.element("testcase", attributes):
-        if test.outcome != "passed" or test.flaky:
-            summary = printable(headline(test.message))
-            with xml.element(ELEMENTS.get(test.outcome, "flakyFailure"), type=test.outcome, message=summary):
-                xml.write(printable(test.message))
-        if outcome or not shows_id or copied != _NOTHING_TO_COPY:
-            with xml.element("system-out"):
-                xml.write(EXTRAS + _as_json(Extras("" if shows_id else test.id, outcome, *copied)))
+    if outcome or not shows_id or copied != _NOTHING_TO_COPY:
+        extras = _as_json(Extras("" if shows_id else test.id, outcome, *copied))
+        content += f"<system-out>{EXTRAS}{html.escape(extras, quote=False)}</system-out>"
+    return (
+        f'\n<testcase classname="{classname}" name="{_attribute(name)}" time="{test.seconds:.3f}">{content}</testcase>'
+    )
+
+
+def _home_and_name(test: str) -> tuple[str, str]:
+    """Split an id before its function."""
+    home, separator, function = test.rpartition("::")
+    if separator and function and "[" not in test:
+        return home, function
+    parts = TestId.parse(test)
+    if parts.is_file:
+        return "", parts.file + parts.parameters
+    return "::".join([parts.file, *parts.classes]), parts.name + parts.parameters
 
 
 @lru_cache
-def _classname(file: str, home: str) -> tuple[str, bool]:
+def _summary_and_text(message: str) -> tuple[str, str]:
+    return _attribute(headline(message)), html.escape(printable(message), quote=False)
+
+
+@lru_cache
+def _classname(prefix: str, file: str, home: str) -> tuple[str, bool]:
     """Return the classname of the tests whose ids start with `home`, and whether a reader gets that start back."""
     classname = dotted(file) + home[len(file) :].replace("::", ".")
-    return printable(classname), home_of(file, classname) == home
+    return _attribute(prefix + classname), home_of(file, classname) == home
+
+
+def _attribute(text: str) -> str:
+    """Escape a text for between double quotes, where a reader would take a line break for a space."""
+    if text.isidentifier():
+        return text
+    return html.escape(printable(text), quote=False).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#9;")
 
 
 def _element(tag: str, /, **attributes: str) -> "Element":

@@ -34,7 +34,8 @@ def current() -> str:
 
 def tr(wording: str, /, **values: object) -> str:
     """Translate a wording, and put the values in its {fields}. The values are not translated."""
-    translated = _catalogue(current()).gettext(wording)
+    language = _current.get()
+    translated = wording if language == ENGLISH else _catalogue(language).gettext(wording)
     return translated.format_map(values) if values else translated
 
 

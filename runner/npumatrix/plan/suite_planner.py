@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from npumatrix import subjects
 from npumatrix.base import files
 from npumatrix.base.errors import SetupError, message_of, suggestion
 from npumatrix.config.models import PATCHED, SITE_PACKAGES
@@ -28,6 +27,7 @@ from npumatrix.sources.blueprint import Blueprint
 from npumatrix.sources.checkout import Checkout
 from npumatrix.sources.diffs import PatchError
 from npumatrix.store.events import Blocked, Notice, Outcome, PatchRecord, Phase, Unit
+from npumatrix.subjects import inference
 from npumatrix.subjects.mentions import mentioned_in
 
 # Such a file names its APIs by markers, or makes its tests from torch's databases. Only collecting it tells which.
@@ -225,10 +225,10 @@ class SuitePlanner:
         surface: Collection[str] = (),
     ) -> Unit:
         source = (tree.root / file).read_bytes() if tree and (tree.root / file).is_file() else b""
-        found = subjects.Subjects()
+        found = inference.Subjects()
         has_rows = self._suite.infers_apis or self._suite.apis
         if source and has_rows and not self._suite.builtin:
-            found = subjects.read(source, file, functions, surface)
+            found = inference.read(source, file, functions, surface)
         return Unit(
             env=self._env,
             suite=self._name,

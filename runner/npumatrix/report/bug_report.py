@@ -1,6 +1,6 @@
 """A cause as the text of a bug report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from npumatrix.base.text import headline, one_line, printable
 from npumatrix.messages import parts
@@ -36,7 +36,11 @@ def _paragraphs(run: Run, cause: Cause) -> Iterator[str]:
         yield from (tr("## To reproduce"), markdown.block(command))
     yield from (tr("## Error"), _excerpt(cause.tests[0]))
     tests = dict.fromkeys(test.id for test in cause.tests)
-    yield from markdown.bullets(tr("## Tests"), list(map(markdown.code, tests)), _MOST_TESTS)
+    yield from markdown.bullets(tr("## Tests"), _first_as_code(list(tests), _MOST_TESTS), _MOST_TESTS + 1)
+
+
+def _first_as_code(names: Sequence[str], most: int) -> list[str]:
+    return at_most([*map(markdown.code, names[:most]), *names[most:]], most)
 
 
 def _facts(run: Run, cause: Cause) -> Iterator[str]:
@@ -47,9 +51,7 @@ def _facts(run: Run, cause: Cause) -> Iterator[str]:
         yield markdown.text(onset)
     yield parts.titled(tr("Failed"), parts.RESULTS.of(len(cause.tests)))
     if cause.apis:
-        yield parts.titled(
-            tr("Failing APIs"), parts.with_commas(at_most(list(map(markdown.code, cause.apis)), _MOST_APIS))
-        )
+        yield parts.titled(tr("Failing APIs"), parts.with_commas(_first_as_code(cause.apis, _MOST_APIS)))
     yield markdown.text(tr("Cause {cause} of run {run}", cause=cause.id, run=run.header.id))
 
 

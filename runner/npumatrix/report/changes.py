@@ -3,11 +3,12 @@
 import json
 from collections.abc import Sequence
 
+from npumatrix.base import layout
 from npumatrix.base.errors import Exit
 from npumatrix.base.text import one_line
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr, tr_later
-from npumatrix.report import markdown, terminal, wording
+from npumatrix.report import markdown, wording
 from npumatrix.store.run import Run
 from npumatrix.verdict.cells import proof
 from npumatrix.verdict.changes.diff import BAD_KINDS, EVERY_TEST, KINDS, SURROUNDINGS, WAIVED, Change, Diff
@@ -59,7 +60,7 @@ def _section(kind: str, found: Sequence[Change], form: str) -> list[str]:
     if form == "markdown":
         paragraphs = [f"### {title}", markdown.grid([list(map(markdown.text, row)) for row in rows], headers)]
     else:
-        paragraphs = [f"{title}\n{terminal.grid(rows, headers)}"]
+        paragraphs = [f"{title}\n{layout.grid(rows, headers)}"]
     if len(found) > most:
         paragraphs.append(tr(_THE_REST))
     return paragraphs

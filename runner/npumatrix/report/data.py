@@ -1,6 +1,7 @@
 """report.json, tests.jsonl and report.csv: the formats that scripts read."""
 
 import csv
+import functools
 import io
 from collections.abc import Iterator, Mapping
 from operator import attrgetter
@@ -56,12 +57,12 @@ _optional_fields = attrgetter(
 
 def tests_jsonl(table: Table) -> Iterator[bytes]:
     encoder = msgspec.json.Encoder()
-    apis_of = {links: dict[str, str](links) for links in set(table.links)}
+    apis_of = functools.cache(dict[str, str])
     cause_ids = {test: cause.id for test, cause in listing.cause_by_test(table).items()}
     lines = []
-    for test, links in zip(table.run.tests, table.links, strict=True):
+    for test in table.run.tests:
         required = (test.env, test.suite, test.id, test.outcome, message_of(test), table.devices[test.env])
-        judged = apis_of[links], cause_ids.get(id(test), "")
+        judged = apis_of(test.links), cause_ids.get(id(test), "")
         lines.append(ResultLine(*required, test.seconds, *judged, *_optional_fields(test)))
         if len(lines) == _LINES_PER_CHUNK:
             yield encoder.encode_lines(lines)
@@ -69,7 +70,7 @@ def tests_jsonl(table: Table) -> Iterator[bytes]:
     yield encoder.encode_lines(lines)
 
 
-def report_json(table: Table) -> str:
+def report_json(table: Table, checksums: dict[str, int] | None = None) -> str:
     run, header, contents = table.run, table.run.header, Contents(table)
     report = ReportJson(
         schema=reports.SCHEMA,
@@ -93,13 +94,27 @@ def report_json(table: Table) -> str:
         cells=[_cell(cell, contents) for cell in table.cells],
         causes=[_cause(run, cause) for cause in listing.causes_of(table)],
         suspects=[_copy(suspect, SuspectEntry) for suspect in suspects(run.troubled)],
-        flaky=[_copy(test, FlakyEntry) for test in filter(attrgetter("flaky"), run.tests)],
+        flaky=[_copy(test, FlakyEntry) for test in run.flaky],
         sources=run.plan.sources if run.plan else [],
         patches=run.plan.patches if run.plan else [],
         files=list(map(_file, filter(attrgetter("complete"), run.files.values()))),
         left_out=list(map(_left_out, run.left_out)),
+        checksums=checksums or {},
     )
-    return msgspec.json.format(msgspec.json.encode(report), indent=1).decode() + "\n"
+    return _one_item_a_line(report)
+
+
+def _one_item_a_line(report: msgspec.Struct) -> str:
+    """Return JSON with a line for each field, and for each item of a list. Indenting all would add a third to it."""
+    fields = []
+    for name, value in msgspec.structs.asdict(report).items():
+        if isinstance(value, list) and value:
+            items = (msgspec.json.format(msgspec.json.encode(item), indent=0) for item in value)
+            text = b"[\n  " + b",\n  ".join(items) + b"\n ]"
+        else:
+            text = msgspec.json.format(msgspec.json.encode(value), indent=1).replace(b"\n", b"\n ")
+        fields.append(f' "{name}": {text.decode()}')
+    return "{\n" + ",\n".join(fields) + "\n}\n"
 
 
 def _copy(source: object, kind: type[S], /, **given: object) -> S:

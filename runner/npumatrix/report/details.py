@@ -1,13 +1,14 @@
 """The words for one cell in depth: what each test was seen to do, and what the support docs claim."""
 
+import functools
 from collections.abc import Iterator
 
 from npumatrix.inside import input_kinds
-from npumatrix.messages import parts
+from npumatrix.messages import parts, translation
 from npumatrix.messages import table as texts
 from npumatrix.messages.translation import tr, tr_later
 from npumatrix.report import wording
-from npumatrix.store.events import Call, Check, Claim, Result
+from npumatrix.store.events import Call, Check, Claim, Device, Result
 from npumatrix.verdict.cells import inputs, proof
 from npumatrix.verdict.cells.cell import Cell
 from npumatrix.verdict.cells.dtypes import was_downcast
@@ -137,7 +138,7 @@ def seen(test: Result, cell: Cell) -> str:
     elif test.calls is None:
         return ""
     elif cell.api in test.calls:
-        remarks = list(_of_call(test.calls[cell.api], cell))
+        remarks = list(_of_call(test.calls[cell.api], cell.device, translation.current()))
     elif test.blind_spot:
         remarks = [str(texts.BLIND_SPOT(blind_spot=test.blind_spot))]
     else:
@@ -156,16 +157,20 @@ def _of_whole_test(test: Result) -> Iterator[str]:
         yield parts.titled(tr("fallback to the CPU"), ", ".join(test.fallbacks))
 
 
-def _of_call(call: Call, cell: Cell) -> Iterator[str]:
-    places = _PLACES | {"device": tr_later("on the simulated NPU") if cell.device == "sim" else tr_later("on the NPU")}
+@functools.lru_cache(maxsize=1000)
+def _of_call(call: Call, device: Device, language: str) -> list[str]:
+    """A million calls are of a few kinds, and each is worded once in each `language`."""
+    places = _PLACES | {"device": tr_later("on the simulated NPU") if device == "sim" else tr_later("on the NPU")}
     returned_on, raised_on = proof.places(call)
+    remarks = []
     if returned_on:
-        yield tr("returned {where}", where=parts.with_and(tr(places[place]) for place in returned_on))
+        remarks.append(tr("returned {where}", where=parts.with_and(tr(places[place]) for place in returned_on)))
     if raised_on:
-        yield tr("raised {where}", where=parts.with_and(tr(places[place]) for place in raised_on))
+        remarks.append(tr("raised {where}", where=parts.with_and(tr(places[place]) for place in raised_on)))
     if not call.direct:
-        yield tr("called indirectly")
+        remarks.append(tr("called indirectly"))
     if call.fallbacks:
-        yield parts.titled(tr("fallback to the CPU"), ", ".join(call.fallbacks))
+        remarks.append(parts.titled(tr("fallback to the CPU"), ", ".join(call.fallbacks)))
     if call.backward_fallbacks:
-        yield parts.titled(tr("fallback to the CPU in the backward pass"), ", ".join(call.backward_fallbacks))
+        remarks.append(parts.titled(tr("fallback to the CPU in the backward pass"), ", ".join(call.backward_fallbacks)))
+    return remarks

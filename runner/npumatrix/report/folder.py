@@ -1,22 +1,43 @@
-"""Writing a run's reports."""
+"""Writing a run's reports, and its database."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from npumatrix.base import files, language
-from npumatrix.base.locks import is_held
 from npumatrix.junit.writer import write_junit
+from npumatrix.messages.translation import LANGUAGES, speaking
 from npumatrix.report import data, markdown, page, wording
-from npumatrix.store import journal, reports
-from npumatrix.store.run import Run
+from npumatrix.report.terminal.outlining import outline_of
+from npumatrix.store import database, journal, reports
+from npumatrix.store.database_writer import numbers_in_column, numbers_of, write_run
+from npumatrix.verdict.causes.listing import causes_of
+from npumatrix.verdict.cells import stored
 from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.changes import diff, nights
 from npumatrix.verdict.changes.history import History
+from npumatrix.verdict.release import consistency
 from npumatrix.verdict.release.signoff import Decision
 
+# With fewer results and cells than this, an outline is made in no time.
+_WORTH_AN_OUTLINE = 2000
 
-def write_all(table: Table, history: History, folder: Path, decision: Decision | None = None) -> None:
-    """Write every report. `decision` is given where the folder is a bundle."""
+
+def write_all(table: Table, history: History) -> None:
+    """Write every report in a run's own folder, and make the run compact. The caller holds the run's lock."""
+    folder = table.run.folder
+    _write_for_readers(table, history, folder)
+    with journal.packing(folder):
+        write_database(table)
+        # Last, so that its presence says that the others are there.
+        files.write(folder / reports.REPORT, data.report_json(table, consistency.checksums(folder)))
+
+
+def write_bundle(table: Table, history: History, folder: Path, decision: Decision) -> None:
+    _write_for_readers(table, history, folder, decision)
+    files.write(folder / reports.REPORT, data.report_json(table))
+
+
+def _write_for_readers(table: Table, history: History, folder: Path, decision: Decision | None = None) -> None:
     run = table.run
     _stream(folder / reports.TESTS, data.tests_jsonl(table))
     for env in table.envs:
@@ -26,19 +47,19 @@ def write_all(table: Table, history: History, folder: Path, decision: Decision |
     with language.of_reader():
         files.write(folder / "report.md", markdown.render(table))
         _stream(folder / "report.html", map(str.encode, page.render(table, history, decision)))
-    # Last, so that its presence says that the others are there.
-    files.write(folder / reports.REPORT, data.report_json(table))
 
 
-def refresh(run: Run) -> None:
-    """Write the reports of a run that was killed before it could. A run that is read-only or still going is left."""
-    folder = run.folder
-    # A journal may have been copied into a folder of the user's own, whose files are not ours to replace.
-    if folder.name != run.header.id:
-        return
-    with suppress(OSError):
-        if not (folder / reports.REPORT).exists() and not is_held(folder / journal.NAME):
-            write_all(Table(run), History.before(run), folder)
+def write_database(table: Table) -> None:
+    run = table.run
+    with database.writing(run.folder) as written:
+        write_run(written, run, diff.compared_of_message)
+        for env in table.envs:
+            stored.write_cells(written, table, env, numbers_in_column(run, env))
+        stored.write_causes(written, causes_of(table), numbers_of(run, run.troubled))
+        nights.store(written, table)
+        for name in LANGUAGES if len(run.tests) + len(table.cells) > _WORTH_AN_OUTLINE else ():
+            with speaking(name):
+                outline_of(table).store(written, name)
 
 
 def _stream(path: Path, chunks: Iterable[bytes]) -> None:

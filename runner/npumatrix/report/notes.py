@@ -85,12 +85,11 @@ def _about(cells: list[Cell], text: str) -> str:
 def on_skips(run: Run, most: int) -> list[str]:
     """Count the tests that showed nothing by their reason, the commonest first."""
     alike: dict[tuple[str, str], list[Result]] = defaultdict(list)
-    for test in run.tests:
-        if test.outcome in ("skipped", "xfailed"):
-            kind = counted_as(test)
-            # Each entry of a disabled list has a reason of its own.
-            reason = (test.values or {}).get("list", "") if kind == "disabled" else headline(test.message)
-            alike[kind, reason].append(test)
+    for test in run.skipped:
+        kind = counted_as(test)
+        # Each entry of a disabled list has a reason of its own.
+        reason = (test.values or {}).get("list", "") if kind == "disabled" else headline(test.message)
+        alike[kind, reason].append(test)
     groups = sorted(alike.items(), key=lambda group: -len(group[1]))
     lines = []
     for (kind, reason), tests in groups[:most]:
@@ -104,14 +103,14 @@ def on_skips(run: Run, most: int) -> list[str]:
 
 def on_retries(run: Run, most: int) -> list[str]:
     """Name some tests that passed only on a retry. The verdict counts them all."""
-    retried = [test for test in run.tests if test.flaky][:most]
+    retried = run.flaky[:most]
     return [parts.titled(tr("flaky"), f"{test.env} {test.id}: {headline(message_of(test))}") for test in retried]
 
 
 def warnings(table: Table) -> list[str]:
     """Return the warnings, apart from those about a patch or a package that no chosen test depends on."""
     beside_the_point = {planning.UNCHOSEN_PATCH_FAILED.code}
-    if all(test.outcome == "passed" for test in table.run.tests):
+    if all({"passed", "flaky"}.issuperset(counts) for counts in table.run.counts.values()):
         beside_the_point.update(template.code for template in _ON_REQUIREMENTS)
     return merged(notice for notice in table.warnings if notice.code not in beside_the_point)
 

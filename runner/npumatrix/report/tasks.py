@@ -62,7 +62,7 @@ def onset(cause: Cause) -> str:
 def command(run: Run, cause: Cause) -> str:
     """Return one command that reproduces a cause. Empty for an imported run, and for tests that never ran."""
     example = cause.tests[0]
-    words = [] if example.outcome == "not-run" else shlex.split(wording.reproduce(run, example))
+    words = [] if example.outcome == "not-run" else wording.words_to_reproduce(run, example)
     # It fails only after another test.
     if words and (earlier := cause.culprit.after):
         if "-k" in words:

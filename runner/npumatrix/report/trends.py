@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from npumatrix.base import layout
 from npumatrix.messages import parts
 from npumatrix.messages.translation import tr
-from npumatrix.report import tasks, terminal, wording
+from npumatrix.report import tasks, wording
 from npumatrix.store.run import Run
 from npumatrix.verdict.causes.listing import causes_of
 from npumatrix.verdict.cells.table import Table
@@ -32,7 +33,7 @@ def _failing(table: Table, history: History) -> str:
         rows.append((cell.api, cell.env, since, before))
     if not rows:
         return tr("No cell is failing.")
-    return terminal.grid(rows, (tr("Failing"), tr("Environment"), tr("Since"), tr("Before, oldest first")))
+    return layout.grid(rows, (tr("Failing"), tr("Environment"), tr("Since"), tr("Before, oldest first")))
 
 
 def _causes(table: Table) -> str:
@@ -42,15 +43,13 @@ def _causes(table: Table) -> str:
         rows.append((cause.id, cause.origin, str(len(cause.tests)), ", ".join(cause.envs), since, cause.summary))
     if not rows:
         return tr("No test is failing.")
-    return terminal.grid(
-        rows, (tr("Cause"), tr("Origin"), tr("Results"), tr("Environments"), tr("Since"), tr("Message"))
-    )
+    return layout.grid(rows, (tr("Cause"), tr("Origin"), tr("Results"), tr("Environments"), tr("Since"), tr("Message")))
 
 
 def _flaky(run: Run, history: History) -> str:
     counts = history.flaky.copy()
-    counts.update((test.env, test.id) for test in run.tests if test.flaky)
+    counts.update((test.env, test.id) for test in run.flaky)
     if not counts:
         return tr("No test has been flaky.")
     rows = [(test, env, str(count)) for (env, test), count in counts.most_common()]
-    return terminal.grid(rows, (tr("Flaky"), tr("Environment"), tr("Runs")))
+    return layout.grid(rows, (tr("Flaky"), tr("Environment"), tr("Runs")))

@@ -3,14 +3,12 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from npumatrix import messages
 from npumatrix.base import files
-from npumatrix.base.layout import width_of
 from npumatrix.inside import input_kinds
 from npumatrix.inside.node_ids import TestId
 from npumatrix.messages import parts
@@ -288,21 +286,6 @@ def some_of(names: Sequence[str], most: int = _MOST_NAMES) -> str:
     return str(parts.AND_MORE(names=", ".join(names[:most]), count=len(names) - most))
 
 
-def names_within(names: Sequence[str], width: int) -> str:
-    """List as many APIs or files as fit into a width. A member of the same owner as the last is only `.name`."""
-    short = [names[0]]
-    for before, name in pairwise(names[:width]):
-        owner = name.rpartition(".")[0]
-        short.append(name.removeprefix(owner) if owner == before.rpartition(".")[0] else name)
-    listed = ""
-    for count in range(1, len(short) + 1):
-        longer = ", ".join(short[:count]) + (f" +{len(names) - count}" if count < len(names) else "")
-        if listed and width_of(longer) > width:
-            break
-        listed = longer
-    return listed
-
-
 def tally(counts: Mapping[str, int]) -> str:
     order = sorted(counts, key=lambda outcome: (outcome != "passed", outcome))
     return parts.with_commas(how_many(counts[outcome], outcome) for outcome in order if counts[outcome]) or tr(
@@ -396,15 +379,19 @@ def on_env(subject: str, env: str) -> str:
 
 def reproduce(run: Run, test: Result) -> str:
     """Return the command that runs one test again, or "" for an imported run."""
+    return shlex.join(words_to_reproduce(run, test))
+
+
+def words_to_reproduce(run: Run, test: Result) -> list[str]:
     header, chosen = run.header, run.header.selection
     if header.origin == "import":
-        return ""
+        return []
     for port in chosen.ports:
         if port.env == test.env:
             sources = tuple((dict(chosen.sources) | {port.source: port.origin}).items())
             chosen = replace(chosen, sources=sources, refs=((port.source, port.head),), changed=port.base)
     command = ["npumatrix", "run"]
-    if Path(header.config) != files.shipped("matrix.toml"):
+    if header.config != str(files.shipped("matrix.toml")):
         command += ["-c", header.config]
     command += ["--env", test.env, *_device_option(run, test.env)]
     if chosen.isolation:
@@ -418,7 +405,7 @@ def reproduce(run: Run, test: Result) -> str:
     if not chosen.targets and chosen.changed is None:
         # A leading dash would read as an option.
         target = f"./{test.id}" if test.id.startswith("-") else test.id
-        return shlex.join([*command, "--suite", test.suite, target])
+        return [*command, "--suite", test.suite, target]
 
     # The files came from the command line, so the same words find them again.
     for suite in chosen.suites:
@@ -428,7 +415,7 @@ def reproduce(run: Run, test: Result) -> str:
     if chosen.changed is not None:
         command.append(f"--changed={chosen.changed}")
     name = TestId.parse(test.id).name or Path(test.file).name
-    return shlex.join([*command, "-k", name, *chosen.targets])
+    return [*command, "-k", name, *chosen.targets]
 
 
 def _device_option(run: Run, env: str) -> list[str]:

@@ -4,6 +4,7 @@ from datetime import date
 from typing import Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from npumatrix.messages import Message
 from npumatrix.store.facts import Call as Call
@@ -11,6 +12,8 @@ from npumatrix.store.facts import Comparison as Comparison
 from npumatrix.store.facts import Place as Place
 
 FORMAT = 1
+# That of a journal with a `Packed` line, which the first releases could not read.
+PACKED_FORMAT = 2
 
 # "sim" is the NPU path without a real chip: the simulator, or a host that has no real Ascend device nodes.
 Device = Literal["npu", "cpu", "sim"]
@@ -18,9 +21,12 @@ Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "crashed", 
 Phase = Literal["setup", "call", "teardown", "environment", "source", "patch", "collection", "exit", "interrupted"]
 Check = Literal["noticed", "unnoticed", "no-values", "unspecified", "inconclusive"]
 Key = tuple[str, str, str]
+# Each API that a test is about, with how that is known.
+Links = tuple[tuple[str, str], ...]
 
 TEST_PHASES = frozenset({"setup", "call", "teardown"})
 FAILURES = frozenset({"failed", "error", "crashed", "timeout"})
+TROUBLES = FAILURES | {"not-run"}
 # The outcomes of a test whose process died or had to be ended.
 CRASHES = frozenset({"crashed", "timeout"})
 
@@ -153,6 +159,18 @@ class Process(Record, frozen=True):
     chips: tuple[int, ...] = ()
     start: Literal["forked", "fresh", ""] = ""
     log: str = ""
+
+
+class ChipTime(Record, frozen=True):
+    """In seconds of one chip. A job that shares a chip counts for its fraction."""
+
+    held: float = 0.0
+    # Of that, the time of the tests themselves, and that of running them again for the value check.
+    in_tests: float = 0.0
+    in_checks: float = 0.0
+
+    def __add__(self, other: "ChipTime") -> "ChipTime":
+        return ChipTime(*(round(own + its, 3) for own, its in zip(astuple(self), astuple(other), strict=True)))
 
 
 class WaiverRecord(Record, frozen=True):
@@ -315,6 +333,8 @@ class Result(FileLine):
     earlier: tuple[Outcome, ...] = ()
     # The last lines that a failing test printed.
     output: str = ""
+    # Not in this line of the journal, but in `Linked`, since it can depend on any result of the run.
+    links: Links = ()
 
     @property
     def could_not_run(self) -> bool:
@@ -327,7 +347,7 @@ class Result(FileLine):
     @property
     def troubled(self) -> bool:
         """Whether it failed, or could not be run."""
-        return self.outcome in FAILURES or self.outcome == "not-run"
+        return self.outcome in TROUBLES
 
     @property
     def crashed_before_passing(self) -> bool:
@@ -364,6 +384,7 @@ class Paused(FileLine):
     # The first test of each part that was handed out with this one's end.
     starts: list[str] = []
     peak_memory: int = 0
+    chip_time: ChipTime = ChipTime()
 
 
 class LeftOut(FileLine):
@@ -382,6 +403,7 @@ class Ended(FileLine):
     parts: int = 1
     # The most memory that one of the part's processes used together with its children, in bytes.
     peak_memory: int = 0
+    chip_time: ChipTime = ChipTime()
 
 
 class Linked(FileLine):
@@ -431,6 +453,15 @@ class Finished(Line):
     time: str
 
 
+class Packed(Line):
+    """Stands for the journal's earlier lines, which have been moved to a compressed file."""
+
+    # How many bytes they have, with the header.
+    size: int
+    # The CRC-32 of those bytes.
+    checksum: int
+
+
 Event = (
     Started
     | Planned
@@ -450,6 +481,7 @@ Event = (
     | Waived
     | Resumed
     | Finished
+    | Packed
 )
 
 

@@ -2,20 +2,31 @@
 
 import mmap
 import os
+import shutil
 import time
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
+from npumatrix.base import files
 from npumatrix.base.errors import UsageError
 from npumatrix.base.locks import try_lock
 from npumatrix.messages import results as messages
-from npumatrix.store.events import FORMAT, Event, Notice, Started
+from npumatrix.store import compression
+from npumatrix.store.events import PACKED_FORMAT, Event, Notice, Started
 
 NAME = "journal.jsonl"
+PACKED = f"{NAME}.zst"
 _SYNC_SECONDS = 1.0
-_decode = msgspec.json.Decoder(Event).decode
+# A journal of up to this many bytes stays plain text.
+_LARGE = 10_000_000
+_decoder = msgspec.json.Decoder(Event)
 
 
 class Journal:
@@ -62,7 +73,7 @@ def read_header(folder: Path) -> Started:
     try:
         with path.open("rb") as stream:
             line = stream.readline()
-        if (version := msgspec.json.decode(line)["format"]) > FORMAT:
+        if (version := msgspec.json.decode(line)["format"]) > PACKED_FORMAT:
             raise UsageError(
                 "{path}: format {version} is newer than this version of npumatrix can read. Upgrade npumatrix.",
                 path=path,
@@ -81,13 +92,90 @@ def read_header(folder: Path) -> Started:
 
 def read_events(folder: Path) -> Iterator[Event]:
     """Yield the events after the header. A damaged line might have held a failure, so it becomes a problem."""
+    with closing(_blocks(folder)) as blocks:
+        number = 2
+        lines = _whole_lines(blocks)
+        _, _, after_header = next(lines).partition(b"\n")
+        for block in chain([after_header], lines):
+            try:
+                events = _decoder.decode_lines(block)
+            except (ValueError, msgspec.DecodeError):
+                events = []
+            count = block.count(b"\n")
+            is_sound = len(events) == count and block.endswith(b"\n")
+            yield from events if is_sound else _one_by_one(block, number)
+            number += count
+
+
+def _one_by_one(block: bytes, first_number: int) -> Iterator[Event]:
+    *lines, torn = block.split(b"\n")
+    for number, line in enumerate(lines, first_number):
+        try:
+            yield _decoder.decode(line)
+        except (ValueError, msgspec.DecodeError):
+            yield Notice.of(messages.DAMAGED_LINE(number=number), problem=True)
+    if torn:
+        yield Notice.of(messages.TORN_LINE(number=first_number + len(lines)), problem=True)
+
+
+def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Move the ends of blocks to the ends of lines."""
+    rest = b""
+    for block in blocks:
+        end = block.rfind(b"\n") + 1
+        if end:
+            yield rest + block[:end]
+            rest = b""
+        rest += block[end:]
+    yield rest
+
+
+def _blocks(folder: Path) -> Generator[bytes, None, None]:
+    """Yield a journal's bytes as they were written, whether it has been packed or not."""
     with (folder / NAME).open("rb") as stream:
         stream.readline()
-        for number, line in enumerate(stream, 2):
-            if not line.endswith(b"\n"):
-                yield Notice.of(messages.TORN_LINE(number=number), problem=True)
-                continue
-            try:
-                yield _decode(line)
-            except (ValueError, msgspec.DecodeError):
-                yield Notice.of(messages.DAMAGED_LINE(number=number), problem=True)
+        second_line = stream.readline()
+        if second_line.startswith(b'{"event":"packed"'):
+            yield from compression.unpacked(folder / PACKED, second_line)
+        else:
+            stream.seek(0)
+        yield from iter(partial(stream.read, compression.BLOCK), b"")
+
+
+def is_large(folder: Path) -> bool:
+    return (folder / NAME).stat().st_size > _LARGE or (folder / PACKED).exists()
+
+
+@contextmanager
+def packing(folder: Path) -> Iterator[None]:
+    """Compress a large journal. What is left of it is its header and one line, to which a resumed run can add.
+
+    The caller holds the run's lock, which is on the file that is replaced. The new one is locked until the block ends.
+    """
+    path = folder / NAME
+    with ExitStack() as locks:
+        if path.stat().st_size > _LARGE:
+            lines = [
+                replace(read_header(folder), format=PACKED_FORMAT),
+                compression.write(folder / PACKED, _blocks(folder)),
+            ]
+            with files.replacing(path) as draft:
+                locks.enter_context(try_lock(Path(draft.name)) or nullcontext())
+                draft.write(msgspec.json.Encoder().encode_lines(lines))
+                draft.flush()
+                os.fsync(draft.fileno())
+        yield
+
+
+def copy(folder: Path, target: Path) -> None:
+    shutil.copyfile(folder / NAME, target / NAME)
+    if (folder / PACKED).exists():
+        shutil.copyfile(folder / PACKED, target / PACKED)
+
+
+def stamp(folder: Path) -> str:
+    """Name a journal's content. Of a large one, which has not been packed, its size and its end have to do."""
+    with (folder / NAME).open("rb") as stream:
+        size = stream.seek(0, os.SEEK_END)
+        stream.seek(max(0, size - _LARGE))
+        return f"{size} {zlib.crc32(stream.read())}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from npumatrix.base import files
 from npumatrix.base.locks import is_held
-from npumatrix.store import findings, journal
+from npumatrix.store import database, findings, journal
 from npumatrix.store.results import LATEST, SIGNED, Results, header_if_readable
 
 # All that we write in a run's folder. The journal goes last, so that a run that is left half removed is found again.
@@ -19,8 +19,10 @@ _OURS = (
         "pull-requests.json",
         "pull-requests",
         findings.NAME,
+        database.NAME,
         f"rehearsal-{'[0-9a-f]' * 8}*",
         ".*.draft",
+        journal.PACKED,
         journal.NAME,
     ),
 )

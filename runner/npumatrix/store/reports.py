@@ -178,6 +178,8 @@ class ReportJson(Struct, Generic[C], kw_only=True):
     patches: list[PatchRecord]
     files: list[FileEntry]
     left_out: list[LeftOutEntry] = []
+    # See `verdict.release.consistency`.
+    checksums: dict[str, int] = {}
 
 
 class CausesOfReport(Struct):
@@ -209,7 +211,7 @@ class ResultOutline(Struct, omit_defaults=True, gc=False):
 
 # A line goes on with the result's other fields, apart from those that only serve to word and to link it.
 COPIED_TO_LINE = fields_of_result(
-    without=(*ResultOutline.__struct_fields__, "file", "attempt", "process", "values", "marks", "entry")
+    without=(*ResultOutline.__struct_fields__, "file", "attempt", "process", "values", "marks", "entry", "links")
 )
 ResultLine = extended(ResultOutline, "ResultLine", COPIED_TO_LINE)
 

@@ -2,23 +2,26 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from npumatrix.inside.wire import OUTCOMES_BEST_FIRST
+from npumatrix.inside.severity import OUTCOMES_BEST_FIRST
 from npumatrix.messages import Message, testing
 from npumatrix.messages import results as messages
 from npumatrix.store import journal
 from npumatrix.store.events import (
     CRASHES,
+    TROUBLES,
     Began,
     Blocked,
     Checked,
+    ChipTime,
     Collected,
     Ended,
     Event,
@@ -27,6 +30,7 @@ from npumatrix.store.events import (
     Key,
     LeftOut,
     Linked,
+    Links,
     Missing,
     Notice,
     Outcome,
@@ -41,6 +45,8 @@ from npumatrix.store.events import (
     Unit,
     Waived,
 )
+from npumatrix.store.memory import gc_paused
+from npumatrix.store.sharing import Sharing
 
 # Skips that are counted under their code, apart from the skips that a test chose itself.
 _NAMED_SKIPS = (testing.DISABLED.code, testing.DESELECTED.code)
@@ -59,10 +65,13 @@ class FileState:
     blocked: Blocked | None = None
     seconds: float = 0.0
     peak_memory: int = 0
+    chip_time: ChipTime = field(default_factory=ChipTime)
     # The first test of each part, if it was divided.
     starts: list[str] = field(default_factory=list)
     # The budget ended before it did.
     left_out: bool = False
+    # The links of the tests that never ended. The others have theirs.
+    links: dict[str, Links] = field(default_factory=dict)
 
     @property
     def complete(self) -> bool:
@@ -70,16 +79,26 @@ class FileState:
         ended_of_split = Counter(parts for _, parts in self.ended)
         return any(ended == parts for parts, ended in ended_of_split.items())
 
+    @property
+    def has_own_result(self) -> bool:
+        return self.unit.file in self.results
+
     def add(self, result: Result) -> None:
-        # Shared strings keep a million results small.
-        result.env, result.suite, result.file = self.unit.key
-        test = result.id = sys.intern(result.id)
+        unit, test = self.unit, result.id
+        result.env, result.suite, result.file = unit.env, unit.suite, unit.file
         if test in self.results:
             result = combine(self.results[test], result)
         self.results[test] = result
+        self.running.discard(test)
+
+    def link(self, links: dict[str, Links]) -> None:
+        for test, result in self.results.items():
+            result.links = links.pop(test, ())
+        self.links = dict(links)
 
     def count_part(self, end: Paused | Ended) -> None:
         self.seconds += end.seconds
+        self.chip_time += end.chip_time
         self.peak_memory = max(self.peak_memory, end.peak_memory)
 
     def unfinished(self) -> dict[str, tuple[str, ...]]:
@@ -118,7 +137,9 @@ class FileState:
         return self._result(test, "not-run", "interrupted", messages.NEVER_STARTED(), marks)
 
     def _result(self, test: str, outcome: Outcome, phase: Phase, why: Message, marks: tuple[str, ...]) -> Result:
-        return Result(*self.unit.key, test, outcome, why.text, phase, marks=marks, code=why.code, values=why.values)
+        result = Result(*self.unit.key, test, outcome, why.text, phase, marks=marks, code=why.code, values=why.values)
+        result.links = self.links.get(test, ())
+        return result
 
 
 def combine(earlier: Result, later: Result) -> Result:
@@ -147,11 +168,13 @@ def combine(earlier: Result, later: Result) -> Result:
 
 def counted_as(result: Result) -> str:
     """Return the name that a result is counted under: "flaky", "disabled", "deselected", or else its outcome."""
-    if result.flaky:
+    return _counted_as(result.outcome, result.flaky, result.code)
+
+
+def _counted_as(outcome: str, is_flaky: bool, code: str) -> str:
+    if is_flaky:
         return "flaky"
-    if result.outcome == "skipped" and result.code in _NAMED_SKIPS:
-        return result.code
-    return result.outcome
+    return code if outcome == "skipped" and code in _NAMED_SKIPS else outcome
 
 
 class Run:
@@ -169,17 +192,20 @@ class Run:
         self.missing: dict[str, dict[str, str]] = defaultdict(dict)
         self.notices: list[Notice] = []
         self.finished: Finished | None = None
-        # File -> test id -> API -> how it was linked. Empty until the run has been concluded.
-        self.links: dict[Key, dict[str, dict[str, str]]] = {}
+        # Each result has its links: from the journal of a concluded run, or from `verdict.cells.links`.
+        self.is_linked = False
+        self._linked_files: set[Key] = set()
+        self._sharing = Sharing()
         self.waived: Waived | None = None
         # Why files were left out, as in `LeftOut`.
         self.ended_on_request = False
 
     @classmethod
+    @gc_paused()
     def load(cls, folder: Path) -> "Run":
-        run = cls(folder, journal.read_header(folder))
-        for event in journal.read_events(folder):
-            run.apply(event)
+        """Read a whole journal. `stored_run.open_run` is much quicker, for a run that is only to be read."""
+        run = Run(folder, journal.read_header(folder))
+        run.apply_all(journal.read_events(folder))
         return run
 
     def only(self, envs: Collection[str]) -> "Run":
@@ -199,8 +225,21 @@ class Run:
         part.prepared |= {env: self.prepared[env] for env in columns}
         part.missing |= {env: self.missing[env] for env in columns}
         part.notices = [notice for notice in self.notices if not notice.env or notice.env in columns]
-        part.finished, part.links, part.waived = self.finished, self.links, self.waived
+        part.finished, part.is_linked, part.waived = self.finished, self.is_linked, self.waived
         return part
+
+    def apply_all(self, events: Iterable[Event]) -> None:
+        files, share = self.files, self._sharing.share
+        for event in events:
+            # Nearly all lines are one of these two.
+            if type(event) is Result and (state := files.get((event.env, event.suite, event.file))):
+                share(event)
+                state.add(event)
+            elif type(event) is Began and (state := files.get((event.env, event.suite, event.file))):
+                state.running.add(event.id)
+            else:
+                self.apply(event)
+                files = self.files
 
     def apply(self, event: Event) -> None:
         match event:
@@ -222,7 +261,7 @@ class Run:
                 for state in self.left_out:
                     state.left_out = False
                 # A link can depend on any result of the run, and more results are to come.
-                self.links = {}
+                self.is_linked, self._linked_files = False, set()
             case Finished():
                 self.finished = event
 
@@ -236,13 +275,14 @@ class Run:
         state = self.files[key]
         match event:
             case Result():
+                self._sharing.share(event)
                 state.add(event)
-                state.running.discard(event.id)
             case Checked() if result := state.results.get(event.id):
                 result.checks = {**(result.checks or {}), event.api: event.check}
             case Began():
                 state.running.add(event.id)
             case Collected():
+                event.tests = list(map(sys.intern, event.tests))
                 state.collections.append(event)
                 state.blocked = None
             case Blocked():
@@ -257,12 +297,19 @@ class Run:
                 state.ended.add((event.part, event.parts))
                 state.count_part(event)
             case Linked():
-                self.links[key] = event.links
+                one = self._sharing.one
+                state.link({test: one(tuple(links.items())) for test, links in event.links.items()})
+                self._linked_files.add(key)
+                self.is_linked = len(self._linked_files) == len(self.files)
 
     @property
     def left_out(self) -> list[FileState]:
         """The files that the budget did not finish."""
         return [state for state in self.files.values() if state.left_out]
+
+    @property
+    def chip_time(self) -> ChipTime:
+        return sum((state.chip_time for state in self.files.values()), ChipTime())
 
     def sources_of(self, env: str) -> list[SourceRecord]:
         if self.plan is None:
@@ -270,26 +317,78 @@ class Run:
         return [source for source in self.plan.sources if source.env == env]
 
     @cached_property
-    def tests(self) -> list[Result]:
+    def tests(self) -> Sequence[Result]:
         """One result for each test, and for each file that has a result of its own or gave none."""
+        return self._tests_and_spans[0]
+
+    @cached_property
+    def spans(self) -> dict[Key, range]:
+        """Where each file's results stand in `tests`."""
+        return self._tests_and_spans[1]
+
+    @cached_property
+    def _tests_and_spans(self) -> tuple[list[Result], dict[Key, range]]:
         tests: list[Result] = []
-        for state in self.files.values():
+        spans = {}
+        for key, state in self.files.items():
+            first = len(tests)
             tests.extend(state.lines(self.header.suites[state.unit.suite].apis))
-        return tests
+            spans[key] = range(first, len(tests))
+        return tests, spans
 
     @cached_property
     def counts(self) -> dict[str, Counter[str]]:
         """How many results each environment has, by `counted_as`."""
         counts: dict[str, Counter[str]] = {env: Counter() for env in self.header.columns}
-        pairs = zip(map(attrgetter("env"), self.tests), map(counted_as, self.tests), strict=True)
-        for (env, name), count in Counter(pairs).items():
-            counts[env][name] = count
+        for (env, *ending), count in Counter(map(attrgetter("env", "outcome", "flaky", "code"), self.tests)).items():
+            counts[env][_counted_as(*ending)] += count
         return counts
 
     @cached_property
-    def troubled(self) -> list[Result]:
+    def troubled(self) -> Sequence[Result]:
         """The results that failed, or could not be run."""
-        return [test for test in self.tests if test.troubled]
+        return [test for test in self.tests if test.outcome in TROUBLES]
+
+    @cached_property
+    def stuck(self) -> Sequence[Result]:
+        """Those of them that could not be run."""
+        return [test for test in self.troubled if test.could_not_run]
+
+    @cached_property
+    def skipped(self) -> Sequence[Result]:
+        """The results that showed nothing, because they were skipped or failed as expected."""
+        return [test for test in self.tests if test.outcome in ("skipped", "xfailed")]
+
+    @cached_property
+    def flaky(self) -> Sequence[Result]:
+        return list(filter(attrgetter("flaky"), self.tests))
+
+    def keep_links(self) -> None:
+        """Note that each of `tests` has been given its links."""
+        for test in self.stuck:
+            state = self.files[test.env, test.suite, test.file]
+            if test.id not in state.results:
+                state.links[test.id] = test.links
+        self.is_linked = True
+
+    def tests_of(self, env: str) -> Iterator[Result]:
+        return chain.from_iterable(self.tests[span.start : span.stop] for span in self.spans_of(env))
+
+    def spans_of(self, env: str) -> list[range]:
+        return [span for key, span in self.spans.items() if key[0] == env]
+
+    def files_with_results(self, env: str) -> set[str]:
+        return {file for (where, _, file), span in self.spans.items() if span and where == env}
+
+    def passes_that_call(self, api: str, env: str) -> Sequence[Result]:
+        return [test for test in self.tests_of(env) if test.outcome == "passed" and test.calls and api in test.calls]
+
+    def ids(self) -> set[str]:
+        return set(map(attrgetter("id"), self.tests))
+
+    def with_ids(self, ids: Collection[str], env: str | None = None) -> Sequence[Result]:
+        """Return the results of some tests, in one environment or in all."""
+        return [test for test in self.tests if test.id in ids and env in (None, test.env)]
 
 
 def unmatched_notice(header: Started, suite: str, entry: str, hint: str = "") -> Notice:

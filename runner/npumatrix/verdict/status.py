@@ -6,6 +6,7 @@ A run is judged with the waivers that it was given, unless a function here is gi
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from npumatrix.base.errors import Exit
@@ -15,22 +16,26 @@ from npumatrix.store.events import Notice, Result, Selection, Waived
 from npumatrix.store.run import Run, unmatched_notice
 from npumatrix.verdict.cells.cell import headline_of
 from npumatrix.verdict.waivers.known import Known
-from npumatrix.verdict.waivers.waivers_file import Waiver
+
+if TYPE_CHECKING:
+    from npumatrix.verdict.waivers.waivers_file import Waiver
 
 # Every report asks, and matching thousands of waivers once is enough.
 _known_of_run: WeakKeyDictionary[Run, tuple[Waived | None, Known]] = WeakKeyDictionary()
 
 
-def exit_status(run: Run, waivers: Sequence[Waiver] = ()) -> Exit:
+def exit_status(run: Run, waivers: Sequence["Waiver"] = ()) -> Exit:
     accepted = known(run, waivers)
-    if problems(run, accepted) or emptiness(run):
+    if not is_complete(run, accepted):
         return Exit.INCOMPLETE
-    if news(run, accepted):
-        return Exit.FAILED
-    return Exit.GOOD
+    return Exit.GOOD if all(map(accepted.covers, run.troubled)) else Exit.FAILED
 
 
-def known(run: Run, waivers: Sequence[Waiver] = ()) -> Known:
+def is_complete(run: Run, accepted: Known) -> bool:
+    return not (problems(run, accepted) or emptiness(run))
+
+
+def known(run: Run, waivers: Sequence["Waiver"] = ()) -> Known:
     """Return what is known to be wrong: by `waivers` as of today or, without any, by those that the run was given."""
     if waivers:
         return Known.today(run, waivers)
@@ -52,7 +57,7 @@ def problems(run: Run, accepted: Known | None = None) -> list[Notice]:
     found = [notice for notice in run.notices if notice.problem]
     if not run.finished or not run.plan:
         found.append(Notice.of(messages.UNFINISHED(), problem=True))
-    stuck = Counter((result.env, result.phase) for result in news(run, accepted) if result.could_not_run)
+    stuck = Counter((result.env, result.phase) for result in run.stuck if not accepted.covers(result))
     for (env, phase), count in stuck.items():
         found.append(
             Notice.of(messages.RESULTS_MISSING(results=parts.RESULTS.of(count), phase=phase), env, problem=True)
@@ -105,9 +110,8 @@ def emptiness(run: Run, env: str | None = None) -> Message | None:
         return None
     if troubled:
         return messages.NOTHING_COULD_RUN()
-    for result in run.tests:
-        if result.env in envs:
-            return messages.ALL_SKIPPED(example=headline_of(result))
+    for result in run.tests if env is None else run.tests_of(env):
+        return messages.ALL_SKIPPED(example=headline_of(result))
     if any(state.unit.env in envs for state in run.left_out):
         return messages.BUDGET_TOO_SHORT()
     if run.header.selection.keyword and run.files:
@@ -170,7 +174,7 @@ def _files_without_tests(run: Run, env: str) -> list[str]:
 def _may_be_empty(run: Run, env: str, accepted: Known) -> bool:
     if run.plan and (run.plan.shared or any(unit.env == env for unit in run.plan.other_shards)):
         return True  # the merged run will tell
-    results = [result for result in run.tests if result.env == env]
+    results = list(run.tests_of(env))
     if results:
         return all(map(accepted.covers, results))
     if run.header.selection.disabled_only:
@@ -184,10 +188,9 @@ def _unmatched_selectors(run: Run) -> Iterator[Notice]:
     """Yield a notice for each entry of `tests` that names a test which no environment has."""
     matched: dict[tuple[str, str], bool] = {}
     for state in run.files.values():
-        # A file that was not collected may well hold the test.
-        is_unsure = not state.collections or state.unit.file in state.results
         for selector in state.unit.selectors:
-            if is_unsure or selector not in state.collections[-1].unmatched:
+            # A file that was not collected may well hold the test.
+            if not state.collections or selector not in state.collections[-1].unmatched or state.has_own_result:
                 matched[state.unit.suite, selector] = True
             else:
                 matched.setdefault((state.unit.suite, selector), False)

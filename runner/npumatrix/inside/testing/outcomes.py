@@ -16,6 +16,7 @@ from .. import wire
 from ..channel import beginning, shorten
 from ..observing.shielded import IgnoringErrors
 from ..private import of_pytest, of_python
+from ..severity import OUTCOMES_BEST_FIRST
 from . import imports, source_build, statements
 from .expected_failures import CaughtFailures
 from .global_state import RESTORED
@@ -159,7 +160,7 @@ class Tally:
             return wire.TestEnded(test, "skipped", "call", limit, seconds=seconds)
         if not self._findings:
             return wire.TestEnded(test, "error", "setup", wire.Reason("body-never-ran"))
-        worst_first = sorted(self._findings, key=lambda finding: -wire.OUTCOMES_BEST_FIRST.index(finding.outcome))
+        worst_first = sorted(self._findings, key=lambda finding: -OUTCOMES_BEST_FIRST.index(finding.outcome))
         worst = worst_first[0]
         # An error in the teardown must not hide that the test itself failed.
         has_failed = any(finding.is_failure and finding.phase == "call" for finding in worst_first)

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from npumatrix.verdict.cells import totals
 from npumatrix.verdict.cells.table import Table
-from npumatrix.verdict.changes.history import History, Night, Score
+from npumatrix.verdict.changes.history import History
+from npumatrix.verdict.changes.nights import Night, Score
 
 Direction = Literal["worse", "better", "changed"]
 
@@ -39,7 +40,8 @@ def since_last_night(table: Table, history: History) -> CellChanges:
     if not nights:
         return CellChanges()
     night = next((night for night in reversed(nights) if night.complete), nights[-1])
-    envs, earlier = _shared_envs(table, night), history.statuses_in(night)
+    envs = _shared_envs(table, night)
+    earlier = {(api, env): name for env in envs for name, apis in night.statuses.get(env, {}).items() for api in apis}
     out_of_time = {state.unit.env for state in table.run.left_out}
 
     changes = CellChanges(night)

@@ -5,6 +5,7 @@ words are in the reader's language already.
 """
 
 import base64
+import functools
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
@@ -17,7 +18,7 @@ from msgspec import Struct
 from npumatrix.base import files
 from npumatrix.base.text import headline, printable
 from npumatrix.messages import parts
-from npumatrix.messages.translation import LANGUAGES, tr
+from npumatrix.messages.translation import LANGUAGES, current, tr
 from npumatrix.report import bug_report, details, tasks, wording
 from npumatrix.report.page.overview import Row, Square
 from npumatrix.store.events import Result
@@ -98,7 +99,7 @@ def causes(table: Table, listed: Sequence[Cause]) -> Iterator[str]:
 def _in_chunks(items: Iterable[object]) -> Iterator[str]:
     remaining = iter(items)
     while chunk := list(islice(remaining, ITEMS_PER_CHUNK)):
-        yield base64.b64encode(zlib.compress(msgspec.json.encode(chunk), 1)).decode()
+        yield base64.b64encode(zlib.compress(msgspec.json.encode(chunk))).decode()
 
 
 def _of_cell(run: Run, square: Square, cause_of: Mapping[int, Cause], history: History) -> _CellDetails:
@@ -111,7 +112,9 @@ def _of_cell(run: Run, square: Square, cause_of: Mapping[int, Cause], history: H
         earlier=[_Mark(past.status, tr(past.status), past.run) for past in history.of(cell)[-_MOST_EARLIER_RUNS:]],
         dtypes={dtype: _of_dtype(cell, *said) for dtype, *said in details.dtype_rows(cell)},
         other_dtype=_of_dtype(cell, "not measured", "-", details.claim_of_dtype(cell, "")),
-        inputs={kind: _measured(forward, gradient) for kind, forward, gradient, _ in details.input_rows(cell)},
+        inputs={
+            kind: _measured(forward, gradient, "", current()) for kind, forward, gradient, _ in details.input_rows(cell)
+        },
         groups=groups,
     )
 
@@ -132,14 +135,15 @@ def _facts_of_cell(cell: Cell, history: History) -> Iterator[str]:
 
 
 def _of_dtype(cell: Cell, measured: str, gradient: str, documented: str) -> _Mark:
-    if cell.claim and (cell.claim.dtypes or cell.claim.supported is False):
-        return _measured(measured, gradient, parts.titled(tr("docs"), tr(documented)))
-    return _measured(measured, gradient)
+    says_something = cell.claim and (cell.claim.dtypes or cell.claim.supported is False)
+    return _measured(measured, gradient, documented if says_something else "", current())
 
 
-def _measured(forward: str, gradient: str, *notes: str) -> _Mark:
-    if gradient != "-":
-        notes = (parts.titled(tr("gradient"), tr(gradient)), *notes)
+@functools.cache
+def _measured(forward: str, gradient: str, documented: str, language: str) -> _Mark:
+    notes = [parts.titled(tr("gradient"), tr(gradient))] if gradient != "-" else []
+    if documented:
+        notes.append(parts.titled(tr("docs"), tr(documented)))
     return _Mark(_tag_of(forward, gradient), tr(forward), parts.with_commas(notes))
 
 
@@ -156,8 +160,15 @@ def _test_groups(run: Run, cell: Cell, cause_of: Mapping[int, Cause]) -> list[_T
     """Group a cell's failures by cause, and its other tests by what became of them and what they were seen to do."""
     alike: dict[tuple[str, str, str], list[_Failure | str]] = defaultdict(list)
     is_observed = run.header.origin != "import"
+    seen: dict[tuple[object, ...], str] = {}
     for test in (*cell.tests, *cell.doubted_by):
-        if cause := cause_of.get(id(test)):
+        if test.outcome == "passed" and not (test.flaky or test.comparison or cell.is_file):
+            # Results share equal calls and checks, and most of a cell's passes are alike in them.
+            facts = id(test.calls), id(test.checks), test.downcast, test.blind_spot
+            if facts not in seen:
+                seen[facts] = details.seen(test, cell) if is_observed else ""
+            alike["passed", seen[facts], ""].append(test.id)
+        elif cause := cause_of.get(id(test)):
             alike[test.outcome, cause.summary, cause.id].append(_failure(run, test))
         elif test.flaky:
             alike["flaky", details.seen(test, cell), ""].append(_failure(run, test))

@@ -8,47 +8,15 @@ from pathlib import Path
 
 from npumatrix.base.layout import Screen, start_of, width_of
 from npumatrix.base.text import one_line
-from npumatrix.report.contents import Contents
-from npumatrix.store import findings
-from npumatrix.store.run import Run
 
 _CONTINUED = " \\"
 _INDENT = "      "
 
 
-def what_next(contents: Contents) -> str:
-    """Return the command that takes the reader further. Empty if there is none, or if a cause already has it."""
-    run, causes = contents.run, contents.open_causes
-    if run.header.origin == "run" and (run.left_out or not run.finished):
-        return _about(run, "run", "--resume")
-    if causes:
-        if contents.is_of_one_file or not causes[0].tests[0].failed:
-            return ""
-        is_triaged = any(finding.tried for finding in findings.read(run.folder))
-        is_unsorted = any(cause.origin == "unknown" for cause in causes) and not is_triaged
-        if is_unsorted and run.header.origin != "import":
-            return _about(run, "triage")
-        _, first_listed = next(contents.under_headings(causes))
-        return _about(run, "explain", first_listed[0].id)
-    doubtful = [cell for cell in contents.table.cells if cell.status == "unproven" and not cell.is_file]
-    if doubtful:
-        return _about(run, "explain", max(doubtful, key=lambda cell: cell.word.urgency).api)
-    if _could_be_simulated(run):
-        return f"{run.header.command} --device sim"
-    return ""
-
-
-def _about(run: Run, *words: str) -> str:
+def about(folder: Path, command: str) -> str:
     """Return a command about a run, which is named unless it is the one that commands take by default."""
-    is_default = Path("results/latest").resolve() == run.folder.resolve()
-    return shlex.join(["npumatrix", *words, *([] if is_default else [shortest(run.folder)])])
-
-
-def _could_be_simulated(run: Run) -> bool:
-    header = run.header
-    is_on_cpu_for_want_of_a_chip = not header.selection.device and not header.selection.rerun_of
-    has_only_cpu = all(column.device == "cpu" and column.torch_npu for column in header.columns.values())
-    return header.command.startswith("npumatrix run") and is_on_cpu_for_want_of_a_chip and has_only_cpu
+    is_default = Path("results/latest").resolve() == folder.resolve()
+    return command if is_default else f"{command} {shlex.quote(shortest(folder))}"
 
 
 def shortest(path: Path) -> str:

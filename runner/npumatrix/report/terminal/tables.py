@@ -1,98 +1,72 @@
 """The version × API table, or the counts that stand for a large one, in the width of a terminal."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import click
 
-from npumatrix.base.layout import Screen, padded, shortened_name, width_of
+from npumatrix.base.layout import Screen, names_within, padded, shortened_name, width_of
 from npumatrix.base.text import one_line
-from npumatrix.messages import parts
-from npumatrix.report import wording
-from npumatrix.report.contents import Contents, Grid
-from npumatrix.verdict.cells.cell import Cell
+from npumatrix.report.terminal.outline import Entry, Outline, Row
 
-_COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "unproven": "yellow", "untested": "yellow"}
 _NARROWEST_NAMES = 16
-
-
-class _Entry(NamedTuple):
-    text: str
-    colour: str | None = None
 
 
 class _Line(NamedTuple):
     name: str
-    entries: tuple[_Entry, ...] = ()
+    entries: tuple[Entry, ...] = ()
     is_heading: bool = False
 
 
-def render(contents: Contents, screen: Screen, *, folded: bool = False) -> list[str]:
-    """Lay out the table. `folded` gives all the rows that read alike one line."""
-    if folded:
-        return list(_apis(contents, screen, folded))
-    lines = list(_counts(contents.counts, screen)) if contents.counts else []
-    # Where there are too many rows, the causes name those that fail.
-    if contents.rows and contents.shows_every_test:
-        lines += [""] * bool(lines) + list(_apis(contents, screen, folded))
-    elif not lines:
-        lines = [screen.shortened(parts.titled(", ".join(contents.headings), _count_of_rows(contents)))]
-    return lines
+def render(outline: Outline, screen: Screen) -> list[str]:
+    lines = list(_counts(outline.counts, screen)) if outline.counts else []
+    if outline.rows:
+        lines += [""] * bool(lines) + list(_apis(outline, screen))
+    return lines or [screen.shortened(outline.count_of_rows)]
 
 
-def _count_of_rows(contents: Contents) -> str:
-    words = Counter(wording.plain_word(cell) for row in contents.all_rows.values() for cell in row.values())
-    return parts.titled(parts.ROWS.of(len(contents.all_rows)), wording.tally(words))
+def render_folded(outline: Outline, rows: Sequence[Row], screen: Screen) -> list[str]:
+    """Give all the rows that read alike one line."""
+    lines = [_Line(row.name, row.entries) for row in rows]
+    header = _header(outline, lines, screen)
+    width = screen.width - sum(_column_widths([*header, *lines], gap=2))
+    alike: dict[tuple[Entry, ...], list[str]] = defaultdict(list)
+    for row in rows:
+        alike[row.entries].append(row.name)
+    folded = [_Line(names_within(names, width), entries) for entries, names in alike.items()]
+    return list(_laid_out([*header, *folded], screen))
 
 
-def _counts(counts: Grid, screen: Screen) -> Iterator[str]:
-    rows = [counts.headers, *counts.rows]
-    lines = [_Line(name, tuple(map(_Entry, rest)), not place) for place, (name, *rest) in enumerate(rows)]
+def _counts(rows: Sequence[Sequence[str]], screen: Screen) -> Iterator[str]:
+    lines = [_Line(name, tuple(map(Entry, rest)), not place) for place, (name, *rest) in enumerate(rows)]
     return _laid_out(lines, screen, to_the_right=True)
 
 
-def _apis(contents: Contents, screen: Screen, folded: bool) -> Iterator[str]:
-    rows = [
-        _Line(one_line(api), tuple(_entry(contents, cell) for cell in row.values()))
-        for api, row in (contents.all_rows if folded else contents.rows).items()
-    ]
-    header = [_Line("API", tuple(map(_Entry, contents.headings)), is_heading=True)]
-    if _width([*header, *rows]) > screen.width:
-        envs = contents.table.envs
-        devices = tuple(_Entry(f"({wording.device_of(contents.run, env)})") for env in envs)
-        header = [_Line("", tuple(map(_Entry, envs)), is_heading=True), _Line("API", devices, is_heading=True)]
-    if folded:
-        rows = list(_folded(rows, screen.width - sum(_column_widths([*header, *rows], gap=2))))
-    elif screen.columns and _width([*header, *rows]) > screen.columns:
-        rows = list(_under_owners(rows, contents))
-    return _laid_out([*header, *rows], screen)
+def _apis(outline: Outline, screen: Screen) -> Iterator[str]:
+    lines = [_Line(row.name, row.entries) for row in outline.rows]
+    header = _header(outline, lines, screen)
+    if screen.columns and _width([*header, *lines]) > screen.columns:
+        lines = list(_under_owners(outline.rows))
+    return _laid_out([*header, *lines], screen)
 
 
-def _entry(contents: Contents, cell: Cell) -> _Entry:
-    colour = _COLOURS.get(cell.status)
-    if cell.flaky and cell.word.tests_passed:
-        colour = "yellow"
-    return _Entry(contents.word(cell), None if contents.is_known(cell) else colour)
+def _header(outline: Outline, rows: Sequence[_Line], screen: Screen) -> list[_Line]:
+    header = _Line("API", tuple(map(Entry, outline.headings)), is_heading=True)
+    if _width([header, *rows]) <= screen.width:
+        return [header]
+    devices = tuple(Entry(f"({device})") for device in outline.devices)
+    return [_Line("", tuple(map(Entry, outline.envs)), is_heading=True), _Line("API", devices, is_heading=True)]
 
 
-def _folded(rows: Sequence[_Line], width: int) -> Iterator[_Line]:
-    alike: dict[tuple[_Entry, ...], list[str]] = defaultdict(list)
-    for row in rows:
-        alike[row.entries].append(row.name)
-    for entries, names in alike.items():
-        yield _Line(wording.names_within(names, width), entries)
-
-
-def _under_owners(rows: Sequence[_Line], contents: Contents) -> Iterator[_Line]:
+def _under_owners(rows: Sequence[Row]) -> Iterator[_Line]:
     """Name each class or module once, above its members."""
-    files = {one_line(name) for name, row in contents.rows.items() if any(cell.is_file for cell in row.values())}
-    for owner, members in groupby(rows, lambda row: "" if row.name in files else row.name.rpartition(".")[0]):
+    for owner, members in groupby(rows, lambda row: "" if row.is_file else row.name.rpartition(".")[0]):
         if owner:
             yield _Line(owner)
         for row in members:
-            yield row._replace(name=f" {row.name.removeprefix(owner)}") if owner else row
+            yield _Line(f" {row.name.removeprefix(owner)}" if owner else row.name, row.entries)
 
 
 def _laid_out(lines: Sequence[_Line], screen: Screen, *, to_the_right: bool = False) -> Iterator[str]:

@@ -14,7 +14,7 @@ from npumatrix.verdict.cells.cell import Cell
 from npumatrix.verdict.cells.dtypes import Aspect, aspect_of
 from npumatrix.verdict.cells.gaps import needs_no_entry
 from npumatrix.verdict.cells.inputs import is_wrong_only_for_some_inputs
-from npumatrix.verdict.cells.table import Table
+from npumatrix.verdict.cells.stored import table_of
 
 DOUBLE_PRECISION = ("float64", "complex128")
 
@@ -64,7 +64,7 @@ def columns_of_run(run: Run, config: Config) -> list[MeasuredEnv]:
 
     Other rows are left out: those that only the docs supplied, and the subjects of tests that were not chosen.
     """
-    table = Table(run)
+    table = table_of(run)
     columns = []
     for env, recorded in run.header.columns.items():
         listed = run.header.apis_listed_for(env)

@@ -1,5 +1,6 @@
 """A cause: the failures that one fix would end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from npumatrix.store.events import Result
@@ -13,7 +14,7 @@ class Cause:
     # One line of the error, as it was written.
     summary: str
     # The best example comes first.
-    tests: list[Result]
+    tests: Sequence[Result]
     origin: Origin = "unknown"
     culprit: Culprit = field(default_factory=Culprit)
     onset: Onset = field(default_factory=Onset)

@@ -16,7 +16,8 @@ from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.causes import earlier, grouping
 from npumatrix.verdict.causes.cause import Cause
-from npumatrix.verdict.cells.cell import message_of
+from npumatrix.verdict.cells.cell import Cell, message_of
+from npumatrix.verdict.cells.stored import StoredTable
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.waivers.known import Known
 
@@ -35,11 +36,24 @@ _listed: WeakKeyDictionary[Table, _Listed] = WeakKeyDictionary()
 
 def causes_of(table: Table) -> list[Cause]:
     """Return the causes of all that failed or could not be run: new ones first, waived ones last, and by size."""
+    if isinstance(table, StoredTable):
+        return _for_reader(table.causes)
     found, known = findings.read(table.run.folder), status.known(table.run)
     if table not in _listed or _listed[table][:2] != (found, known):
         with speaking(ENGLISH):
             _listed[table] = _Listed(found, known, _list(table, found, known))
-    causes = _listed[table].causes
+    return _for_reader(_listed[table].causes)
+
+
+def causes_in(table: Table, cell: Cell) -> list[Cause]:
+    """Return the causes of what keeps a cell from passing."""
+    if isinstance(table, StoredTable):
+        return _for_reader(table.causes_of_results([cell.troubled, cell.doubted_by]))
+    in_cell = set(map(id, [*cell.troubled, *cell.doubted_by]))
+    return [cause for cause in causes_of(table) if not in_cell.isdisjoint(map(id, cause.tests))]
+
+
+def _for_reader(causes: list[Cause]) -> list[Cause]:
     return causes if translation.current() == ENGLISH else list(map(_translated, causes))
 
 
@@ -64,7 +78,8 @@ def by_origin(causes: Iterable[Cause]) -> dict[Origin, list[Cause]]:
 
 def find(table: Table, name: str) -> Cause | None:
     """Return the cause that has an id, or that has taken in the cause which had it."""
-    return next((cause for cause in causes_of(table) if name in (cause.id, *cause.joined)), None)
+    causes = _for_reader(table.causes_that_mention(name)) if isinstance(table, StoredTable) else causes_of(table)
+    return next((cause for cause in causes if name in (cause.id, *cause.joined)), None)
 
 
 def cause_by_test(table: Table) -> dict[int, Cause]:

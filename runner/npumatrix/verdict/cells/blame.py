@@ -16,6 +16,7 @@ _FAILED_CHECKS = ("AssertionError", "assert ", "Failed")
 _FAILED_LOOK_UPS = ("AttributeError", "ImportError", "ModuleNotFoundError")
 # No operator's result leads to these.
 _MISSING_PARTS = ("ImportError", "ModuleNotFoundError", "NameError", "FileNotFoundError")
+_REFUSED_ARGUMENTS = re.compile(r"TypeError: (\S+)\(\) ")
 # pytest reports unittest's `setUp` as a part of the test's call, so only the traceback tells it apart.
 _FRAME_OF_SET_UP = re.compile(r" in (?:setUp|setUpClass|setUpModule|asyncSetUp)$", re.MULTILINE)
 
@@ -56,11 +57,12 @@ def _ended_before_any_call(failure: Result, watched: bool) -> bool:
 
 def _could_not_be_called(api: str, failure: Result, missing: bool) -> bool:
     """Return whether a test tried to call an API, and Python found no such name or refused the arguments."""
-    name = re.escape(leaf(api))
     for each in identity.failures_of(failure):
         if missing and each.error.startswith(_FAILED_LOOK_UPS):
             return True
-        if re.match(rf"TypeError: (?:\S+\.)?{name}(?:\.\w+)?\(\) |AttributeError: .* attribute '{name}'", each.summary):
+        if (refused := _REFUSED_ARGUMENTS.match(each.summary)) and leaf(api) in refused[1].split(".")[-2:]:
+            return True
+        if each.summary.startswith("AttributeError: ") and f" attribute '{leaf(api)}'" in each.summary:
             return True
     return False
 

@@ -1,7 +1,7 @@
 """One API in one environment. `judging` fills it in."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -48,7 +48,7 @@ class Cell:
     env: str
     device: Device
     is_file: bool = False
-    tests: list[Result] = field(default_factory=list)
+    tests: Sequence[Result] = field(default_factory=list)
     circumstances: Circumstances = Circumstances()
     word: Word = words.NOT_APPLICABLE
     # Why it is not a plain pass.
@@ -82,12 +82,12 @@ class Cell:
     # The run read this version's support docs.
     docs_were_read: bool = False
     # Those of its tests that failed, or could not be run.
-    troubled: list[Result] = field(default_factory=list)
+    troubled: Sequence[Result] = ()
     # Of those, the failures that count against the API, and those of the CPU's copies, which never do.
-    failures: list[Result] = field(default_factory=list)
-    failures_on_cpu: list[Result] = field(default_factory=list)
+    failures: Sequence[Result] = ()
+    failures_on_cpu: Sequence[Result] = ()
     # Other tests that called it and failed, with no API known to be at fault.
-    doubted_by: list[Result] = field(default_factory=list)
+    doubted_by: Sequence[Result] = ()
 
     @property
     def status(self) -> Status:

@@ -26,8 +26,8 @@ def judge_dtypes(
         verdict = _verdict_of(api, test)
         if verdict == "pass" and not is_proof(test):
             verdict = "unproven"
-        if verdict is not None:
-            verdicts[test.dtype] = max(verdicts.get(test.dtype, verdict), verdict, key=_PRECEDENCE.index)
+        if verdict is not None and verdicts.setdefault(test.dtype, verdict) != verdict:
+            verdicts[test.dtype] = max(verdicts[test.dtype], verdict, key=_PRECEDENCE.index)
     return verdicts
 
 
@@ -61,11 +61,12 @@ def fell_back(api: str, test: Result) -> bool:
 def _verdict_of(api: str, test: Result) -> DtypeVerdict | None:
     if test.failed:
         return "fail"
-    if finding_of(test) == "unsupported":
+    finding = finding_of(test)
+    if finding == "unsupported":
         return "unsupported"
-    if finding_of(test) == "downcast":
+    if finding == "downcast":
         return "downcast"
-    if test.outcome != "passed" or finding_of(test) == "no-evidence":
+    if test.outcome != "passed" or finding == "no-evidence":
         return None
     if fell_back(api, test):
         return "fallback"

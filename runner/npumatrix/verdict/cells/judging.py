@@ -131,20 +131,26 @@ def _judge_dtypes_and_inputs(cell: Cell, tests: _SortedTests) -> None:
     if not cell.is_file:
         says_nothing = set(map(id, tests.failed_elsewhere + tests.cpu_copies))
         typed = [test for test in filter(attrgetter("dtype"), cell.tests) if id(test) not in says_nothing]
-    is_proof = partial(_proves_its_dtype, cell)
+    is_proof = partial(_proves_its_dtype, cell, {})
     cell.dtypes = judge_dtypes(cell.api, typed, "forward", is_proof)
+    # Only the conformance suite tests gradients and kinds of input apart.
+    typed = list(filter(attrgetter("comparison"), typed))
     cell.gradient_dtypes = judge_dtypes(cell.api, typed, "gradient", is_proof)
     cell.inputs = judge_inputs(cell.api, typed, "forward", is_proof)
     cell.gradient_inputs = judge_inputs(cell.api, typed, "gradient", is_proof)
 
 
-def _proves_its_dtype(cell: Cell, passed: Result) -> bool:
+def _proves_its_dtype(cell: Cell, by_calls: dict[int, bool], passed: Result) -> bool:
+    """`by_calls` remembers the answers for the calls that results share."""
     # One dtype's fallback leaves the others their verdicts.
     if not (cell.has_proof or cell.proof == "fallback") or proof.check_of(cell.api, passed) == "unnoticed":
         return False
     if passed.comparison:
         return True
-    return proof.is_proven(proof.of_calls(cell.api, cell.device, [passed], on_cpu=cell.on_cpu).proof, cell.device)
+    if id(passed.calls) not in by_calls:
+        finding = proof.of_calls(cell.api, cell.device, [passed], on_cpu=cell.on_cpu)
+        by_calls[id(passed.calls)] = proof.is_proven(finding.proof, cell.device)
+    return by_calls[id(passed.calls)]
 
 
 def _prove(cell: Cell, passed: list[Result]) -> Finding | None:
@@ -164,6 +170,8 @@ def _were_watched(cell: Cell, tests: list[Result]) -> bool:
 
 
 def _finding_for_api(cell: Cell, passed: list[Result]) -> Finding:
+    # Results share equal calls and checks, and one of those that are alike speaks for all.
+    passed = list({(id(test.calls), id(test.checks), test.blind_spot): test for test in passed}.values())
     finding = proof.of_calls(cell.api, cell.device, passed, on_cpu=cell.on_cpu)
     if finding.proof in ("npu", "sim"):
         return proof.of_checks(cell.api, passed) or finding

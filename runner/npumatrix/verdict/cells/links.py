@@ -1,9 +1,9 @@
 """Links all the tests of a run to their APIs. `subjects.linker` has the rules for one test."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
-from typing import cast
 
 from npumatrix.inside import patterns
 from npumatrix.inside.node_ids import TestId
@@ -11,34 +11,33 @@ from npumatrix.messages.results import NO_TESTS
 from npumatrix.store.events import Key, Linked, Result, SuitePlan
 from npumatrix.store.run import Run
 from npumatrix.subjects import plumbing
-from npumatrix.subjects.linker import SHORT_LIST, ApiList, FileLinker, How, Inferred, Link, Links
+from npumatrix.subjects.linker import SHORT_LIST, ApiList, FileLinker, Inferred, Link, Links
 
 # An interrupted nightly leaves thousands of files, and each may mention hundreds of APIs.
 _MOST_FILE_LINKS = 100_000
 
 
-def link_all(run: Run) -> list[Links]:
-    """Return the links of each of `run.tests`: those stored with the run if it has them, or else fresh ones."""
-    if not run.links or run.files.keys() - run.links.keys():
-        return _link_afresh(run)
-    shared: dict[tuple[tuple[str, str], ...], Links] = {}
-    links = []
-    for test in run.tests:
-        of_file = run.links.get((test.env, test.suite, test.file), {})
-        stored = tuple(of_file.get(test.id, {}).items())
-        if stored not in shared:
-            shared[stored] = tuple(Link(api, cast(How, how)) for api, how in stored)
-        links.append(shared[stored])
-    return links
+def complete(run: Run) -> None:
+    """Give each result its links, unless the run has them in its journal."""
+    if not run.is_linked:
+        _link(run)
 
 
 def to_record(run: Run) -> list[Linked]:
     """Link a run's tests afresh, and return the journal's line for each file."""
+    _link(run)
     lines = {key: Linked(*key, {}) for key in run.files}
-    for test, links in zip(run.tests, _link_afresh(run), strict=True):
-        if links:
-            lines[test.env, test.suite, test.file].links[test.id] = dict(links)
+    as_dict = functools.cache(dict[str, str])
+    for test in run.tests:
+        if test.links:
+            lines[test.env, test.suite, test.file].links[test.id] = as_dict(test.links)
     return list(lines.values())
+
+
+def _link(run: Run) -> None:
+    for test, links in zip(run.tests, _link_afresh(run), strict=True):
+        test.links = links
+    run.keep_links()
 
 
 def existing_subjects(run: Run) -> dict[Key, tuple[str, ...]]:

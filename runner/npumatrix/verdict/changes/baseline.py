@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
-from npumatrix.base.errors import Exit, UsageError
+from npumatrix.base.errors import UsageError
 from npumatrix.store.events import Started
 from npumatrix.store.results import Results, header_if_readable
 from npumatrix.store.run import Run
+from npumatrix.store.stored_run import open_run
 from npumatrix.verdict import status
-from npumatrix.verdict.waivers.waivers_file import Waiver
+
+if TYPE_CHECKING:
+    from npumatrix.verdict.waivers.waivers_file import Waiver
 
 # A journal may hold a million results, so a folder of broken nights is not read to its end.
 _MOST_RUNS_READ = 10
 
 
-def previous(new: Run, results: Results, waivers: Sequence[Waiver] = ()) -> tuple[Run, bool]:
+def previous(new: Run, results: Results, waivers: Sequence["Waiver"] = ()) -> tuple[Run, bool]:
     """Return the last complete run before `new` that is comparable with it, and True.
 
     If there is none, return the best that there is, and False: the last comparable run that finished, or else the last
@@ -29,14 +33,14 @@ def previous(new: Run, results: Results, waivers: Sequence[Waiver] = ()) -> tupl
     comparable = [folder for folder, header in earlier.items() if is_comparable(header, new.header)]
     last_finished = None
     for number, folder in enumerate(reversed(comparable), 1):
-        run = Run.load(folder)
+        run = open_run(folder)
         if run.finished and not _lost_tests_to_variables(run, new) and not _lost_tests_to_budget(run, new):
             if _is_complete(run, waivers):
                 return run, True
             last_finished = last_finished or run
         if last_finished and number >= _MOST_RUNS_READ:
             break
-    return last_finished or Run.load(max(earlier)), False
+    return last_finished or open_run(max(earlier)), False
 
 
 def is_comparable(old: Started, new: Started) -> bool:
@@ -77,9 +81,9 @@ def _lost_tests_to_budget(old: Run, new: Run) -> bool:
     return "--budget" in set(status.filters_of(old)).difference(status.filters_of(new))
 
 
-def _is_complete(run: Run, waivers: Sequence[Waiver]) -> bool:
+def _is_complete(run: Run, waivers: Sequence["Waiver"]) -> bool:
     """Whether a run is complete by the waivers that it had at the time, or by today's."""
-    return any(status.exit_status(run, accepted) != Exit.INCOMPLETE for accepted in ((), waivers))
+    return any(status.is_complete(run, status.known(run, accepted)) for accepted in ((), waivers))
 
 
 def _lost_tests_to_variables(old: Run, new: Run) -> bool:

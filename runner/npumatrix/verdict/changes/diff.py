@@ -1,8 +1,9 @@
 """What changed between two runs, or between two environments."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from npumatrix.base.errors import Exit
@@ -12,6 +13,7 @@ from npumatrix.messages import results as messages
 from npumatrix.messages.translation import tr_later
 from npumatrix.store.events import Notice, Result, WaiverRecord
 from npumatrix.store.run import Run, counted_as
+from npumatrix.store.stored_run import StoredRun
 from npumatrix.verdict import status
 from npumatrix.verdict.causes import identity
 from npumatrix.verdict.cells import proof
@@ -121,7 +123,8 @@ def compare(
     for old_env, new_env in pairs:
         if old_env and new_env:
             label = new_env if old_env == new_env else f"{old_env} -> {new_env}"
-            found = _Comparison(_Column(old, old_env), _Column(new, new_env), known, rehearsal).changes()
+            only = _tests_that_differ(old.run, old_env, new.run, new_env)
+            found = _Comparison(_Column(old, old_env, only), _Column(new, new_env, only), known, rehearsal).changes()
         elif old_env:
             label, found = old_env, _lost_column(_Column(old, old_env), new.run, known)
         elif new_env:
@@ -134,6 +137,19 @@ def compare(
     compared = {"", *(new_env for _, new_env in pairs)}
     diff.problems = [problem for problem in status.problems(new.run, known) if problem.env in compared]
     return diff
+
+
+def _tests_that_differ(old: Run, old_env: str, new: Run, new_env: str) -> set[str] | None:
+    """Return the few tests that are worth reading, if the runs' databases can tell."""
+    if isinstance(old, StoredRun) and isinstance(new, StoredRun):
+        return old.ids_that_differ(old_env, new, new_env)
+    return None
+
+
+def compared_of_message(result: Result) -> object:
+    """Return all that a comparison heeds of a result's message."""
+    failures = identity.failures_of(result) if result.troubled else ()
+    return [(failure.subtest, failure.statement, failure.error) for failure in failures]
 
 
 class _Found(NamedTuple):
@@ -150,21 +166,29 @@ class _Found(NamedTuple):
 class _Column:
     """One environment's tests by id. Suites are left out, since they get renamed."""
 
-    def __init__(self, table: Table, env: str) -> None:
+    def __init__(self, table: Table, env: str, only: Set[str] | None = None) -> None:
+        """`only` has the tests that may have changed. The results of whole files are always read."""
         self.table, self.run, self.env = table, table.run, env
         self.device = proof.device_of(table.run, env)
+        self.files = self.run.files_with_results(env)
         self.tests: dict[str, Result] = {}
         # The names of the rows that each test is in.
         self.rows: dict[str, list[str]] = defaultdict(list)
-        for name, row in table.rows.items():
-            for result in row[env].tests:
-                self.rows[result.id].append(name)
-                # Where two suites run one test, the worse result stands.
-                other = self.tests.setdefault(result.id, result)
-                if other is not result and _badness(result) > _badness(other):
-                    self.tests[result.id] = result
-        self.files = {result.file for result in self.tests.values()}
+        results = self.run.tests_of(env) if only is None else self.run.with_ids(only | self.files, env)
+        for result in sorted(results, key=self._place_in_table):
+            self.rows[result.id] += table.names_of_rows(result)
+            # Where two suites run one test, the worse result stands.
+            other = self.tests.setdefault(result.id, result)
+            if other is not result and _badness(result) > _badness(other):
+                self.tests[result.id] = result
         self._of_whole_files = [result for result in self.tests.values() if result.id == result.file]
+
+    def _place_in_table(self, result: Result) -> int:
+        return min(map(self._place_of_row.__getitem__, self.table.names_of_rows(result)))
+
+    @cached_property
+    def _place_of_row(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.table.rows)}
 
     def cell(self, api: str) -> Cell:
         if api in self.table.rows:

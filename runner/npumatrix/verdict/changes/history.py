@@ -1,21 +1,23 @@
 """What earlier runs said: since when a cell has failed, and which tests are flaky."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple, Self, get_args
 
 from npumatrix.messages.translation import tr
-from npumatrix.store.events import FAILURES, Column, Selection, Started
-from npumatrix.store.reports import CellOutline, ReportJson, read_report
+from npumatrix.store.events import Column, Selection, Started
 from npumatrix.store.results import Results, header_if_readable
 from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.cells.table import Cell
 from npumatrix.verdict.cells.words import Status
-from npumatrix.verdict.changes import baseline
+from npumatrix.verdict.changes import baseline, nights
+from npumatrix.verdict.changes.nights import Night
 
-# How many earlier runs a report looks at. Each costs the reading of its report.json.
+# How many earlier runs a report looks at.
 WINDOW = 30
 _WITHOUT_FAILURE = ("pass", "unproven", "unsupported")
 
@@ -23,27 +25,6 @@ _WITHOUT_FAILURE = ("pass", "unproven", "unsupported")
 class EarlierStatus(NamedTuple):
     run: str
     status: str
-
-
-class Score(NamedTuple):
-    """How one column of a run ended."""
-
-    device: str
-    proven_apis: int
-    failed_tests: int
-
-    @classmethod
-    def of(cls, device: str, proven_apis: int, counts: Mapping[str, int]) -> Self:
-        return cls(device, proven_apis, sum(counts.get(outcome, 0) for outcome in FAILURES))
-
-
-class Night(NamedTuple):
-    """A run that was meant to test the same things as this one."""
-
-    run: str
-    started: str
-    complete: bool
-    scores: dict[str, Score]
 
 
 class History:
@@ -68,13 +49,15 @@ class History:
         self._has_older = has_older
         # (Environment, test) -> in how many runs it passed only on a retry.
         self.flaky: Counter[tuple[str, str]] = Counter()
-        self._cells: dict[tuple[str, str, str], list[EarlierStatus]] = defaultdict(list)
+        # By environment and device, what each earlier run said of each API. All that it gave one status share an entry.
+        self._said: dict[tuple[str, str], list[dict[str, EarlierStatus]]] = defaultdict(list)
+        # Those that were meant to test the same things as this run.
         self.nights: list[Night] = []
         for folder in runs:
-            if report := read_report(folder):
-                self._add(folder.name, report)
-                if folder in comparable and not status.is_narrower(selection, report.selection):
-                    self.nights.append(_night(folder.name, report))
+            if night := nights.read(folder):
+                self._add(night)
+                if folder in comparable and not status.is_narrower(selection, night.selection):
+                    self.nights.append(night)
 
     @classmethod
     def before(cls, run: Run, window: int = WINDOW) -> Self:
@@ -97,39 +80,25 @@ class History:
         comparable = {folder for folder, header in chosen.items() if baseline.is_comparable(header, run.header)}
         return cls(sorted(chosen), run.header.selection, run.header.columns, has_older=has_older, comparable=comparable)
 
-    def _add(self, run: str, report: ReportJson[CellOutline]) -> None:
-        if report.selection.disabled_only != self._selection.disabled_only:
+    def _add(self, night: Night) -> None:
+        if night.selection.disabled_only != self._selection.disabled_only:
             return  # the two runs have no test in common
-        for test in report.flaky:
-            if test.env not in self._columns or self._columns[test.env].device == report.envs[test.env].device:
-                self.flaky[test.env, test.id] += 1
-        # One entry for all the cells that have a status, as there may be millions of them.
-        entries = {name: EarlierStatus(run, name) for name in get_args(Status)}
+        for env, test in night.flaky:
+            if env not in self._columns or self._columns[env].device == night.devices[env]:
+                self.flaky[env, test] += 1
         # A run of fewer tests can show that a cell fails, but not that it has recovered.
-        can_show_recovery = not status.is_narrower(report.selection, self._selection)
-        for cell in report.cells:
-            if cell.status == "fail" or (can_show_recovery and cell.status != "n/a"):
-                device = report.envs[cell.env].device
-                if entry := entries.get(_status_today(cell, device)):
-                    self._cells[cell.api, cell.env, device].append(entry)
+        can_show_recovery = not status.is_narrower(night.selection, self._selection)
+        for env, by_status in night.statuses.items():
+            said: dict[str, EarlierStatus] = {}
+            for name, apis in by_status.items():
+                apis[:] = map(sys.intern, apis)
+                if name in get_args(Status) and (name == "fail" or can_show_recovery):
+                    said |= dict.fromkeys(apis, EarlierStatus(night.run, name))
+            self._said[env, night.devices[env]].append(said)
 
     def of(self, cell: Cell) -> list[EarlierStatus]:
         """Return a cell's earlier statuses, oldest first."""
-        return self._cells.get((cell.api, cell.env, cell.device), [])
-
-    def statuses_in(self, night: Night) -> dict[tuple[str, str], str]:
-        """Return the status that each API had in each environment, unless it was "n/a"."""
-        statuses = {}
-        for (api, env, _), earlier in self._cells.items():
-            for past in reversed(earlier):
-                if past.run == night.run:
-                    statuses[api, env] = past.status
-                    break
-        return statuses
-
-    def has_changed(self, cell: Cell) -> bool:
-        past = self.of(cell)
-        return bool(past) and past[-1].status != cell.status
+        return list(filter(None, map(dict.get, self._said.get((cell.env, cell.device), ()), repeat(cell.api))))
 
     def failing_since(self, cell: Cell) -> str:
         """Return the earlier run in which a failing cell first failed, since its tests last passed. "" if none.
@@ -148,18 +117,3 @@ class History:
         if since and self._has_older:
             return tr("at least {run}", run=since)
         return since
-
-
-def _status_today(cell: CellOutline, device: str) -> str:
-    """Return a stored cell's status. Earlier releases wrote "pass" wherever the tests had passed."""
-    if cell.status != "pass" or (cell.proof in ("called", device) and not cell.is_file):
-        return cell.status
-    return "unsupported" if cell.unsupported else "unproven"
-
-
-def _night(run: str, report: ReportJson[CellOutline]) -> Night:
-    scores = {}
-    for env, summary in report.summary.items():
-        column = report.envs[env]
-        scores[env] = Score.of(column.device, summary.proven, column.counts)
-    return Night(run, report.started, report.complete, scores)

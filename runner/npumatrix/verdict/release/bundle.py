@@ -6,7 +6,6 @@ A rehearsal's bundle has the same files under other names, so that nothing takes
 import json
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -50,7 +49,7 @@ def write(
     with tempfile.TemporaryDirectory(dir=parent, prefix=f".{kind}-") as scratch:
         draft = Path(scratch, "bundle")
         write_reports(draft)
-        shutil.copyfile(run.folder / journal.NAME, draft / journal.NAME)
+        journal.copy(run.folder, draft)
         files.write(draft / "waivers.toml", waivers.read_bytes() if waivers else b"")
         for name, text in (matrix or {}).items():
             files.write(draft / name, text)

@@ -1,6 +1,6 @@
 """Checking a run's journal against the reports that were written from it.
 
-Sign-off reads only the journal, while people read the reports. If the two differ, one was edited after the run.
+Sign-off goes by the journal, while people read the reports. If the two differ, one was edited after the run.
 """
 
 from collections.abc import Iterator
@@ -9,11 +9,14 @@ from pathlib import Path
 
 import msgspec
 
+from npumatrix.base import files
 from npumatrix.base.identity import code_digest
 from npumatrix.messages import Message
 from npumatrix.messages import signoff as messages
+from npumatrix.store import database, journal
 from npumatrix.store.reports import REPORT, TESTS, CellOutline, EnvEntry, ResultLine, read_report
 from npumatrix.store.run import Run
+from npumatrix.store.stored_run import StoredRun
 from npumatrix.verdict.cells import proof
 from npumatrix.verdict.cells.table import Table
 
@@ -21,10 +24,26 @@ _DAMAGED = "that file is damaged"
 _observed = attrgetter("calls", "used_device", "fallbacks")
 
 
+def checksums(folder: Path) -> dict[str, int]:
+    """Return the CRC-32 of each file that holds a run's results, for its report.json."""
+    names = journal.NAME, journal.PACKED, database.NAME, TESTS
+    return {name: files.checksum(folder / name) for name in names if (folder / name).exists()}
+
+
+def is_as_written(folder: Path) -> bool:
+    """Whether the files that hold a run's results are the very ones that its report.json was written with."""
+    report = read_report(folder)
+    return report is not None and report.checksums == checksums(folder)
+
+
 def disagreements(table: Table) -> Iterator[Message]:
     """Yield the first difference of each report from the journal. A run that was killed has no reports to differ."""
     folder = table.run.folder
-    for name, differences in ((REPORT, _in_report), (TESTS, _in_tests)):
+    comparisons = {REPORT: _in_report, TESTS: _in_tests}
+    # Sign-off takes a run from its database only if `is_as_written`, which vouches for the tests.
+    if isinstance(table.run, StoredRun):
+        del comparisons[TESTS]
+    for name, differences in comparisons.items():
         if (folder / name).exists() and (difference := next(differences(table, folder / name), "")):
             yield messages.REPORTS_DISAGREE(file=name, difference=difference)
 

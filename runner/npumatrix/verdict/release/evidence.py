@@ -50,7 +50,7 @@ def faults_of_column(table: Table, env: str, commits: Commits, *, rehearsal: boo
     if run.header.columns[env].device == "cpu":
         if run.header.origin != "import":
             yield messages.ON_CPU(env=env)
-    elif not any(result.env == env and _worked_on_device(result) for result in run.tests):
+    elif not any(map(_worked_on_device, run.tests_of(env))):
         yield messages.NOTHING_ON_DEVICE(env=env)
     if proof.device_of(run, env) == "sim" and not rehearsal:
         yield messages.SIMULATED(env=env)

@@ -23,9 +23,10 @@ from npumatrix.verdict.release import consistency, differences, evidence
 from npumatrix.verdict.release.differences import Difference
 from npumatrix.verdict.release.evidence import Commits
 from npumatrix.verdict.release.scope import ColumnScope, scope_of
-from npumatrix.verdict.waivers import shortfalls, waivers_file
+from npumatrix.verdict.waivers import records, shortfalls
 from npumatrix.verdict.waivers.known import Known, fits
-from npumatrix.verdict.waivers.waivers_file import Waiver, describe, holds_on
+from npumatrix.verdict.waivers.records import describe, holds_on
+from npumatrix.verdict.waivers.waivers_file import Waiver
 
 
 @dataclass
@@ -181,7 +182,7 @@ def _on_any(envs: Sequence[str], waivers: Iterable[WaiverRecord]) -> Iterator[Wa
 
 def _covers_whole_table(waiver: WaiverRecord, table: Table) -> bool:
     """Whether a glob that looks narrow matches every one of the run's APIs, or every test of all its files."""
-    if waivers_file.is_narrowed(waiver):
+    if records.is_narrowed(waiver):
         return False
     if patterns.has_wildcards(waiver.api):
         apis = (api for api, row in table.rows.items() if not row[table.envs[0]].is_file)
@@ -222,12 +223,13 @@ def _unneeded_waivers(table: Table, terms: Terms, known: Known, needed: list[Wai
         return
     # By identity, since a waiver may list thousands of tests. One whose test still ends as it says is needed.
     needed_ids = set(map(id, needed))
-    for result in (test for test in run.tests if test.outcome != "passed"):
+    named = run.with_ids(known.index.named_among(run.ids())) if known.valid else ()
+    for result in (test for test in named if test.outcome != "passed"):
         needed_ids.update(id(waiver) for waiver in known.index.for_test(result.id, result.env) if fits(waiver, result))
     unseen = [env for env in (*run.header.matrix, *table.envs) if env not in terms.envs or env not in table.envs]
     for waiver in _on_any(terms.envs, known.valid):
         may_be_needed = any(holds_on(waiver, env) for env in unseen)
-        may_be_needed |= waivers_file.is_about_a_change(waiver) and not terms.since
+        may_be_needed |= records.is_about_a_change(waiver) and not terms.since
         if id(waiver) not in needed_ids and not may_be_needed:
             yield messages.WAIVER_UNUSED(waiver=describe(waiver))
 

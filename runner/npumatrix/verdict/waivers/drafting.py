@@ -24,7 +24,7 @@ from npumatrix.verdict.causes import symptoms
 from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.causes.identity import Failure
 from npumatrix.verdict.waivers.known import PHASES_OF_THE_RUN, Known, unnamed_failures
-from npumatrix.verdict.waivers.waivers_file import REMOVED, ShortfallKind
+from npumatrix.verdict.waivers.records import REMOVED, ShortfallKind
 
 _KEYS = (
     "tests",

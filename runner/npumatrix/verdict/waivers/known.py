@@ -1,18 +1,21 @@
 """Which of a run's problems are known, because a waiver covers them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from datetime import date
 from functools import partial
-from typing import Self
+from operator import attrgetter
+from typing import TYPE_CHECKING, Self
 
 from npumatrix.store.events import Result, WaiverRecord
 from npumatrix.store.run import Run
 from npumatrix.verdict.causes import identity, masking
 from npumatrix.verdict.causes.identity import Failure
-from npumatrix.verdict.cells.links import link_all
-from npumatrix.verdict.waivers import first_lines, waivers_file
+from npumatrix.verdict.waivers import first_lines, records
 from npumatrix.verdict.waivers.lookup import PatternLookup
+
+if TYPE_CHECKING:
+    from npumatrix.verdict.waivers.waivers_file import Waiver
 
 # What goes wrong in these phases is the night's trouble and not a test's, so a waiver has to spell it out.
 PHASES_OF_THE_RUN = frozenset({"environment", "source", "interrupted"})
@@ -21,11 +24,11 @@ PHASES_OF_THE_RUN = frozenset({"environment", "source", "interrupted"})
 class WaiverIndex:
     """Finds the waivers that name a test or an API in an environment."""
 
-    def __init__(self, records: Iterable[WaiverRecord]) -> None:
+    def __init__(self, waivers: Iterable[WaiverRecord]) -> None:
         self._by_id: dict[str, list[WaiverRecord]] = defaultdict(list)
         self._by_name: dict[str, list[WaiverRecord]] = defaultdict(list)
         test_globs, api_globs = [], []
-        for waiver in records:
+        for waiver in waivers:
             if waiver.api:
                 api_globs.append((waiver.api, waiver))
             elif waiver.test:
@@ -35,6 +38,7 @@ class WaiverIndex:
             for api in waiver.apis:
                 self._by_name[api].append(waiver)
         self._by_test = PatternLookup(test_globs)
+        self._has_globs = bool(test_globs)
         self._by_api = PatternLookup(api_globs)
         self.names_apis = bool(api_globs or self._by_name)
 
@@ -47,14 +51,15 @@ class WaiverIndex:
 
     def named_among(self, tests: Set[str]) -> set[str]:
         """Return the ids that a waiver names."""
-        return (self._by_id.keys() & tests) | set(filter(self._by_test.find, tests))
+        by_glob = filter(self._by_test.find, tests) if self._has_globs else ()
+        return {*filter(self._by_id.__contains__, tests), *by_glob}
 
     def for_api(self, api: str, env: str) -> list[WaiverRecord]:
         return _on(env, [*self._by_name.get(api, ()), *self._by_api.find(api)])
 
 
 def _on(env: str, found: list[WaiverRecord]) -> list[WaiverRecord]:
-    return [waiver for waiver in found if waivers_file.holds_on(waiver, env)]
+    return [waiver for waiver in found if records.holds_on(waiver, env)]
 
 
 def fits(waiver: WaiverRecord, result: Result) -> bool:
@@ -95,46 +100,38 @@ def _that_cover(result: Result, waivers: list[WaiverRecord]) -> list[WaiverRecor
 
 def expects_removal(waiver: WaiverRecord) -> bool:
     """Whether a waiver accepts that its tests are gone. One that describes a failure does not."""
-    return waiver.outcome in ("", waivers_file.REMOVED) and not (waiver.message or waiver.error or waiver.shortfall)
+    return waiver.outcome in ("", records.REMOVED) and not (waiver.message or waiver.error or waiver.shortfall)
 
 
 class Known:
     """A run's waivers, sorted into those that apply and those that do not, and the failures that they cover."""
 
-    def __init__(self, run: Run, records: Sequence[WaiverRecord], day: date) -> None:
+    def __init__(self, run: Run, waivers: Sequence[WaiverRecord], day: date) -> None:
         self.valid: list[WaiverRecord] = []
         self.expired: list[WaiverRecord] = []
         self.for_everything: list[WaiverRecord] = []
-        for waiver in records:
+        for waiver in waivers:
             if waiver.expires < day:
                 self.expired.append(waiver)
-            elif waivers_file.is_for_everything(waiver):
+            elif records.is_for_everything(waiver):
                 self.for_everything.append(waiver)
             else:
                 self.valid.append(waiver)
         self.index = WaiverIndex(self.valid)
         self._covering: dict[tuple[str, str, str], list[WaiverRecord]] = {}
-        if self.valid:
-            for result in run.troubled:
-                self._cover(result, [])
-        # Finding a test's APIs may mean linking the whole run, so it is done only for what is left.
-        if self.index.names_apis:
-            left = [result for result in run.troubled if not self.covers(result)]
-            for result, rows in zip(left, _rows_of(run, left), strict=True):
-                self._cover(result, rows)
+        if self.index.names_apis and not run.is_linked:
+            from npumatrix.verdict.cells import links  # slow to import
+
+            links.complete(run)
 
     @classmethod
-    def today(cls, run: Run, accepted: Iterable[waivers_file.Waiver]) -> Self:
+    def today(cls, run: Run, accepted: Iterable["Waiver"]) -> Self:
         """Apply the waivers of a file as they stand today."""
         return cls(run, [waiver.record() for waiver in accepted], date.today())
 
-    def _cover(self, result: Result, rows: Sequence[str]) -> None:
-        if found := self.waivers_for(result, rows):
-            self._covering[result.env, result.suite, result.id] = found
-
     def covers(self, result: Result) -> bool:
         """Whether one of the run's troubled results is known."""
-        return (result.env, result.suite, result.id) in self._covering
+        return bool(self.valid and self.covering(result))
 
     def covers_all(self, troubled: Sequence[Result]) -> bool:
         """Whether there are any troubled results, and all of them are known."""
@@ -142,11 +139,25 @@ class Known:
 
     def covering(self, result: Result) -> list[WaiverRecord]:
         """Return the waivers by which one of the run's troubled results is known."""
-        return self._covering.get((result.env, result.suite, result.id), [])
+        if not result.troubled:
+            return []
+        key = result.env, result.suite, result.id
+        if key not in self._covering:
+            self._covering[key] = self.waivers_for(result, [api for api, _ in result.links] or [result.file])
+        return self._covering[key]
 
     def waivers_for(self, result: Result, rows: Sequence[str]) -> list[WaiverRecord]:
         """Return the waivers that cover any result, given the rows of the table that it is in."""
         return self._find(result.id, result.env, rows, partial(_that_cover, result))
+
+    def covered_in_row(self, tests: Sequence[Result], row: str, env: str) -> list[tuple[Result, list[WaiverRecord]]]:
+        """Return those of a cell's tests that waivers cover, each with its waivers."""
+        if not self.valid:
+            return []
+        if all(waiver.shortfall for waiver in self.index.for_api(row, env)):
+            named = self.index.named_among(set(map(attrgetter("id"), tests)))
+            tests = [test for test in tests if test.id in named]
+        return [(test, waivers) for test in tests if (waivers := self.waivers_for(test, [row]))]
 
     def waivers_for_removal(self, test: str, env: str, rows: Sequence[str]) -> list[WaiverRecord]:
         """Return the waivers that accept that a test is gone, given the rows that it was in."""
@@ -154,9 +165,9 @@ class Known:
 
     def waivers_for_row(self, row: str, env: str) -> list[WaiverRecord]:
         """Return the waivers that accept a cell, whatever is wrong with it."""
-        return [waiver for waiver in self.index.for_api(row, env) if not waivers_file.is_narrowed(waiver)]
+        return [waiver for waiver in self.index.for_api(row, env) if not records.is_narrowed(waiver)]
 
-    def waivers_for_shortfall(self, row: str, env: str, kind: waivers_file.ShortfallKind) -> list[WaiverRecord]:
+    def waivers_for_shortfall(self, row: str, env: str, kind: records.ShortfallKind) -> list[WaiverRecord]:
         """Return the waivers that accept that a cell falls short in one way."""
         return [waiver for waiver in self.index.for_api(row, env) if waiver.shortfall == kind]
 
@@ -173,14 +184,3 @@ class Known:
                 return []
             found += for_row
         return found
-
-
-def _rows_of(run: Run, results: Sequence[Result]) -> Iterator[Sequence[str]]:
-    """Yield the rows of the table that each of some results is in."""
-    if run.links:
-        for result in results:
-            yield list(run.links.get((result.env, result.suite, result.file), {}).get(result.id, [result.file]))
-    elif results:
-        links = dict(zip(map(id, run.tests), link_all(run), strict=True))
-        for result in results:
-            yield [link.api for link in links[id(result)]] or [result.file]

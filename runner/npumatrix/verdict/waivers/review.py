@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import IntEnum
-from itertools import compress
 
 from msgspec.structs import replace
 
@@ -13,7 +12,7 @@ from npumatrix.messages import results as messages
 from npumatrix.store.events import Result, WaiverRecord
 from npumatrix.verdict import status
 from npumatrix.verdict.cells.table import Cell, Table
-from npumatrix.verdict.waivers import shortfalls, waivers_file
+from npumatrix.verdict.waivers import records, shortfalls
 from npumatrix.verdict.waivers.known import Known, fits
 
 
@@ -45,7 +44,7 @@ def review(table: Table, known: Known | None = None, needed: Iterable[WaiverReco
     run = table.run
     known = known or status.known(run)
     needed_ids = set(map(id, needed))
-    envs_here = {*run.header.columns, waivers_file.EVERY_ENV}
+    envs_here = {*run.header.columns, records.EVERY_ENV}
     found = {messages.WAIVER_EXPIRED: known.expired, messages.WAIVER_FOR_EVERYTHING: known.for_everything}
     found |= _unneeded(table, known, needed_ids)
 
@@ -53,7 +52,7 @@ def review(table: Table, known: Known | None = None, needed: Iterable[WaiverReco
     for template, listed in found.items():
         for waiver in listed:
             if not envs_here.isdisjoint(waiver.envs):
-                notices.append(template(waiver=waivers_file.describe(waiver)))
+                notices.append(template(waiver=records.describe(waiver)))
     return notices
 
 
@@ -71,7 +70,7 @@ def _unneeded(table: Table, known: Known, needed_ids: set[int]) -> dict[Template
             continue
         for name in waiver.tests or waiver.apis or [""]:
             use = uses[id(waiver), name]
-            may_be_needed = not saw_everything or waivers_file.is_about_a_change(waiver)
+            may_be_needed = not saw_everything or records.is_about_a_change(waiver)
             if use != _Use.A_PROBLEM and not (use == _Use.NOTHING and may_be_needed):
                 found[_TEMPLATES[use]].append(_only_for(name, waiver))
     return found
@@ -85,12 +84,11 @@ def _only_for(name: str, waiver: WaiverRecord) -> WaiverRecord:
 
 def _uses(table: Table, known: Known) -> dict[_Entry, _Use]:
     uses: dict[_Entry, _Use] = defaultdict(lambda: _Use.NOTHING)
-    ids = [result.id for result in table.run.tests]
     # Each id is looked up once, for all the environments.
-    waivers_of = {test: known.index.for_id(test) for test in known.index.named_among(set(ids))}
-    for result in compress(table.run.tests, map(waivers_of.get, ids)):
+    waivers_of = {test: known.index.for_id(test) for test in known.index.named_among(table.run.ids())}
+    for result in table.run.with_ids(waivers_of):
         for waiver in waivers_of[result.id]:
-            if waivers_file.holds_on(waiver, result.env):
+            if records.holds_on(waiver, result.env):
                 entry = id(waiver), result.id if waiver.tests else ""
                 uses[entry] = max(uses[entry], _use_for(waiver, result, known))
 

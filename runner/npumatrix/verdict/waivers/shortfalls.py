@@ -1,6 +1,6 @@
 """Where a cell falls short as evidence for a release, and how much of that its waivers accept."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from npumatrix.messages import Message, parts
@@ -12,7 +12,7 @@ from npumatrix.verdict.cells.cell import Cell, headline_of
 from npumatrix.verdict.cells.judging import without
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.waivers.known import Known
-from npumatrix.verdict.waivers.waivers_file import ShortfallKind
+from npumatrix.verdict.waivers.records import ShortfallKind
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,18 @@ class ShortCell:
 
 
 def short_cells(table: Table, envs: Collection[str], known: Known) -> Iterator[ShortCell]:
-    for cell in table.cells:
-        if cell.env in envs and (found := _shortfalls(cell)):
+    return among((cell for cell in table.cells if cell.env in envs), known)
+
+
+def among(cells: Iterable[Cell], known: Known) -> Iterator[ShortCell]:
+    for cell in cells:
+        if found := _shortfalls(cell):
             yield _with_waivers(cell, found, known)
 
 
 def _with_waivers(cell: Cell, found: list[Shortfall], known: Known) -> ShortCell:
     """Waivers for tests accept a cell only if its other tests stand on their own."""
-    covering = [(test, waivers) for test in cell.tests if (waivers := known.waivers_for(test, [cell.api]))]
+    covering = known.covered_in_row(cell.tests, cell.api, cell.env)
     # A pass is set aside only where it is the proof that falls short.
     set_aside = [(test, waivers) for test, waivers in covering if test.outcome != "passed" or test.flaky]
     left = _shortfalls(without(cell, (test for test, _ in set_aside))) if set_aside else found
