@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
+from support.ascend import TORCH_VERSION, stand_in_torch
 from support.cluster import LOOPBACK, two_nodes
-from support.project import variables_for_tests, wait_for, wait_to_read, wheel
+from support.project import commit, toml, variables_for_tests, wait_for, wait_to_read, wheel
+from support.toy_wheel import PACK, TEST_OF_WHEEL
 
 SOURCE = """
     import math, os, time, extra
@@ -80,6 +82,21 @@ class TestOnACluster:
         matrix.write_text(matrix.read_text() + "[env.two]\n")
         single = ("--ray", cluster.address, "--env", "two", "src/test_0.py::test_sqrt")
         assert len({project.run(*single).lines[0]["host"] for _ in range(3)}) == 1
+
+    def test_a_local_build_source_is_sent_and_a_nightly_triages_in_its_budget(self, project, shared_cluster, tmp_path):
+        project.write("code/pack.py", PACK)
+        project.write("code/torch_npu/__init__.py", "ANSWER = 41\n")
+        built_from = commit(project.root / "code")
+        # The nodes share this machine's files, so the build shows that it needs none of the driver's.
+        command = "git fsck && git diff --exit-code HEAD && test ! -e .git/objects/info/alternates && python pack.py"
+        build = toml({"source": "code", "build": command})
+        env = f'[source.code]\ngit = "code"\n[env.built]\ntorch = "{TORCH_VERSION}"\ntorch_npu = {build}\n'
+        (torch,) = stand_in_torch(tmp_path / "wheels").glob("torch-*")
+        project.suite({"test_a.py": TEST_OF_WHEEL}, envs=(), extra=env, defaults={"packages": ["pytest", str(torch)]})
+        project.variables |= LOOPBACK
+        run = project.run("--ray", shared_cluster.address, "--budget", "10m", "--triage", expect=1)
+        assert run.report["envs"]["built"]["torch_npu_commit"] == built_from
+        assert (run.outcomes, run.report["causes"][0]["origin"]) == ({"test_answer": "failed"}, "test"), run.stderr
 
     def test_a_lost_nodes_tests_run_elsewhere(self, project, cluster):
         process = start_held(project, cluster)

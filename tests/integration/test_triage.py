@@ -132,6 +132,30 @@ def test_the_commit_is_named_for_a_failure_and_for_a_patch_that_stopped_applying
     assert found_in(project.run(expect=3))["test_a"]["commit"] == commits[5]
 
 
+def test_a_sharded_nightly_with_a_budget_names_the_origin_and_the_commit(project):
+    test = "VALUE = 1\ndef test_a(): assert VALUE == 1\n"
+    project.write("up/test/test_a.py", test)
+    project.write("up/test/test_b.py", "def test_b(): pass\n")
+    patch(project, "test_a.py", test, f"# harmless\n{test}")
+    commit(project.root / "up"), commit(project.root / "branch")
+    project.matrix(BRANCHES.format(branch="branch"))
+
+    def night(*options, expect):
+        shards = [project.root / f"host-{number}" for number in (1, 2)]
+        for number, results in enumerate(shards, 1):
+            words = "--shard", f"{number}/2", "--budget", "10m", "--triage", "--results", results
+            project.run(*words, *options, expect=None)
+        return project.call("merge", *(results / "latest" for results in shards), expect=expect)
+
+    first = night(expect=0)
+    patch(project, "test_a.py", test, test.replace("= 1", "= 2", 1))
+    regression = commit(project.root / "branch")
+    project.write("branch/README", "")
+    commit(project.root / "branch")
+    (cause,) = night("--durations", first.folder, expect=1).report["causes"]
+    assert (cause["origin"], cause["commit"], cause["new"]) == ("patch", regression, True)
+
+
 def test_a_commit_is_not_blamed_for_what_a_package_did(project, tmp_path):
     test = "import dependency\ndef test_a(): assert dependency.VALUE == 1\n"
     for version in (1, 2):

@@ -8,23 +8,7 @@ import pytest
 
 from support.ascend import TORCH_VERSION
 from support.project import commit, git, processes_with, toml, wait_for
-
-PACK = f"""
-    import os, pathlib, subprocess, torch, zipfile
-    print("packing under CANN", os.environ.get("ASCEND_HOME_PATH"))
-    info = "torch_npu-{TORCH_VERSION}.dist-info"
-    os.makedirs("dist", exist_ok=True)
-    with zipfile.ZipFile("dist/torch_npu-{TORCH_VERSION}-py3-none-any.whl", "w") as wheel:
-        for module in pathlib.Path("torch_npu").rglob("*.py"): wheel.write(module)
-        wheel.writestr(info + "/METADATA", "Metadata-Version: 2.1\\nName: torch_npu\\nVersion: {TORCH_VERSION}\\n")
-        wheel.writestr(info + "/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-        wheel.writestr(info + "/RECORD", "")
-"""
-# On the CPU, a test that imported torch_npu would be skipped.
-TEST = """
-    import pathlib, sysconfig
-    def test_answer(): assert "42" in pathlib.Path(sysconfig.get_path("purelib"), "torch_npu/__init__.py").read_text()
-"""
+from support.toy_wheel import PACK, TEST_OF_WHEEL
 
 
 @pytest.fixture
@@ -38,7 +22,7 @@ def code(project, toy_pair):
 def configure(project, kind="git", envs=(), **keys):
     build = toml({"source": "code", "build": "git rev-parse HEAD && python pack.py"} | keys)
     extra = f'[source.code]\n{kind} = "code"\n[env.built]\ntorch = "{TORCH_VERSION}"\ntorch_npu = {build}\n'
-    project.suite({"test_a.py": TEST}, envs=envs, extra=extra)
+    project.suite({"test_a.py": TEST_OF_WHEEL}, envs=envs, extra=extra)
 
 
 def prepared(run):

@@ -104,6 +104,10 @@ class Cache:
                 self.discard(older)
         return Entry(path, stamp.facts)
 
+    def last_used(self, kind: str, name: str) -> Path | None:
+        """Return the finished entry of a name that was used last. Nothing keeps it from being removed."""
+        return next(iter(_versions_of(self.root / kind, name)), None)
+
     def place(self, kind: str, name: str) -> Path:
         """Return where a folder belongs that its user fills and changes itself. It may not exist yet."""
         return next(_places_for(self.root / kind / name))

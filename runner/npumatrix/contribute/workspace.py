@@ -7,7 +7,7 @@ import stat
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -221,7 +221,7 @@ class Workspace:
         patches = counted(len(self._patched.patches), "patch")
         self._cache.say(f"{self._env}: copying {self._suite.source} with {patches}")
         # A patch that breaks its file's syntax is applied all the same, so that it can be fixed here.
-        for report in self._patched.write(root, check_syntax=False).reports:
+        for report in self._patched.write(root, apply=partial(patching.apply_to, check_syntax=False)).reports:
             if report.error:
                 self._cache.say(f"patch {report.name} is not applied: {report.error}")
         return _digests(root)

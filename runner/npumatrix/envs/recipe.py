@@ -22,6 +22,7 @@ from npumatrix.config.names import is_local_package
 from npumatrix.config.project import Project
 from npumatrix.devices import Cann
 from npumatrix.envs import downloads, mirrors
+from npumatrix.sources.snapshots import Received
 from npumatrix.store.events import Device
 
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
@@ -59,6 +60,8 @@ class WheelSource:
     variables: tuple[tuple[str, str], ...]
     # It is left out of a folder that holds it.
     results_folder: Path
+    # On a Ray node, it stands for a location that only the driver has.
+    received: Received | None = None
 
     @classmethod
     def of(cls, config: Config, name: str) -> "WheelSource | None":

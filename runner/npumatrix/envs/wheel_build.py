@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 def obtain_with_wheel(recipe: Recipe, source: WheelSource, cache: Cache, obtain: Obtain) -> Environment:
     """Return the environment of a recipe whose torch_npu is built from a source."""
-    snapshot = _pin(source, cache)
+    snapshot = source.received or pin(source, cache)
     builder = obtain(_builder_recipe(recipe))
     wheel = _obtain_wheel(recipe.name, source, snapshot, builder, cache)
     environment = obtain(replace(recipe, torch_npu=str(wheel), wheel_source=None))
@@ -50,7 +50,7 @@ def obtain_with_wheel(recipe: Recipe, source: WheelSource, cache: Cache, obtain:
     return replace(environment, facts=msgspec.structs.replace(environment.facts, torch_npu_commit=commit))
 
 
-def _pin(source: WheelSource, cache: Cache) -> Snapshot:
+def pin(source: WheelSource, cache: Cache) -> Snapshot:
     if source.ref:
         return snapshots.of_git(cache, source.location, source.ref)
     return snapshots.of_folder(cache, Path(source.location), [source.results_folder])

@@ -1,9 +1,10 @@
 """A job's place on a host: its environment, chips, ports, memory and cores."""
 
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -31,6 +32,8 @@ class Allocation:
     share: MachineShare
     # CANN's, shared by all the files of the environment.
     compile_cache: Path | None = None
+    # When the chips were taken, by `time.monotonic`.
+    leased_at: float = field(default_factory=time.monotonic)
 
     @property
     def memory(self) -> int:

@@ -1,6 +1,7 @@
 """Following one test process: its events become journal lines, and whatever it leaves unsaid is accounted for."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -83,6 +84,7 @@ class Attempt:
         self._ran: list[str] = []
         self._has_begun_reruns = False
         self._rerun: wire.RerunBegan | None = None
+        self._rerun_began_at = 0.0
 
         # The tests that still have no result, in order.
         self.remaining = dict.fromkeys(round_.only)
@@ -91,6 +93,8 @@ class Attempt:
         self.timed_out = False
         self.has_quit = False
         self.peak_memory = 0
+        self.seconds_in_tests = 0.0
+        self.seconds_in_reruns = 0.0
         # Its remaining tests are for a later part of the file.
         self.handed_back = False
         # Why the file must start again in a fresh process.
@@ -239,6 +243,7 @@ class Attempt:
         reason = self._word(event.reason)
         result = self._about_test(event.id, event.outcome, event.phase, reason, event.details, event.observation)
         result.seconds = event.seconds
+        self.seconds_in_tests += event.seconds
         result.output, self._printed = self._printed, ""
         result.flaky = event.flaky
         result.comparison = msgspec.convert(event.comparison, Comparison | None, from_attributes=True)
@@ -260,12 +265,13 @@ class Attempt:
     def _on_rerun_began(self, event: wire.RerunBegan) -> Lines:
         """Remember what is being checked, for the case that the process dies of it."""
         self._has_begun_reruns = True
-        self._rerun = event
+        self._rerun, self._rerun_began_at = event, time.monotonic()
         return []
 
     def _on_reruns_ended(self, event: wire.RerunsEnded) -> Lines:
         """Record whether a test noticed that an API's results were spoiled."""
         self._rerun = None
+        self.seconds_in_reruns += time.monotonic() - self._rerun_began_at
         note = Log(self._process.log, f"\n[npumatrix] value check of {event.api} in {event.id}: {event.check}")
         return [Checked(*self._job.unit.key, event.id, event.api, event.check), note]
 

@@ -26,7 +26,7 @@ from npumatrix.messages import Message, testing
 from npumatrix.plan.choosing.disabled import groups_for
 from npumatrix.plan.jobs import Job
 from npumatrix.sources.diffs import PatchError
-from npumatrix.store.events import Blocked, Ended, Event, Log, Phase, Process
+from npumatrix.store.events import Blocked, ChipTime, Ended, Event, Log, Phase, Process
 from npumatrix.store.recorder import Emit, scrubbed
 
 log = logging.getLogger(__name__)
@@ -101,6 +101,9 @@ class _FileRun:
         self._timeouts = 0
         self._seconds = 0.0
         self._peak_memory = 0
+        self._chip_time = ChipTime()
+        # The seconds spent so on the present chips.
+        self._in_tests = self._in_checks = 0.0
 
     def run(self) -> None:
         job = self._job
@@ -109,7 +112,15 @@ class _FileRun:
             while self._round:
                 with self._machine.allocate(job.setting, self._emit) as allocation:
                     self._run_while_healthy(allocation)
-        self._emit([Ended(*job.unit.key, round(self._seconds, 3), peak_memory=self._peak_memory)])
+                    self._count_chip_time(allocation)
+        seconds = round(self._seconds, 3)
+        self._emit([Ended(*job.unit.key, seconds, peak_memory=self._peak_memory, chip_time=self._chip_time)])
+
+    def _count_chip_time(self, allocation: Allocation) -> None:
+        chips = len(allocation.chips) / self._job.setting.demand.share
+        held = time.monotonic() - allocation.leased_at
+        self._chip_time += ChipTime(chips * held, chips * self._in_tests, chips * self._in_checks)
+        self._in_tests = self._in_checks = 0.0
 
     def _run_while_healthy(self, allocation: Allocation) -> None:
         """Run processes until the job is done, or until it needs other chips."""
@@ -213,7 +224,13 @@ class _FileRun:
             self._emit(list(attempt.examined.values()))
             if attempt.failed or attempt.suspicion:
                 self._keep_cann_logs(folder / "log")
-        self._seconds += time.monotonic() - started
+        seconds = time.monotonic() - started
+        self._seconds += seconds
+        if round_.purpose == "tests":
+            self._in_tests += attempt.seconds_in_tests
+            self._in_checks += attempt.seconds_in_reruns
+        else:
+            self._in_checks += seconds
         self._check.note_exit(attempt)
         machine.look_up(allocation, attempt.unresolved, preload[: len(WITH_TORCH)], self._emit)
         return attempt

@@ -18,6 +18,7 @@ from npumatrix.store.events import FAILURES
 from npumatrix.store.reports import (
     CauseEntry,
     CellEntry,
+    ChipTimeEntry,
     EnvEntry,
     FileEntry,
     FlakyEntry,
@@ -99,6 +100,7 @@ def report_json(table: Table, checksums: dict[str, int] | None = None) -> str:
         patches=run.plan.patches if run.plan else [],
         files=list(map(_file, filter(attrgetter("complete"), run.files.values()))),
         left_out=list(map(_left_out, run.left_out)),
+        chip_time=_copy(run.chip_time, ChipTimeEntry),
         checksums=checksums or {},
     )
     return _one_item_a_line(report)
@@ -176,6 +178,7 @@ def _file(state: FileState) -> FileEntry:
         tests=len(state.results),
         parts=max(1, len(state.starts)),
         peak_memory=state.peak_memory,
+        chip_seconds=state.chip_time.held,
     )
 
 

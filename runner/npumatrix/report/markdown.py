@@ -76,6 +76,7 @@ def render(table: Table, *, everything: bool = False) -> str:
         paragraphs.append("## API")
     paragraphs += rows_of(contents)
     tallies = [parts.titled(env, wording.tally(counts)) for env, counts in run.counts.items()]
+    tallies += filter(None, [notes.on_chip_time(run)])
     paragraphs += text_bullets(tr("## Tests"), [*tallies, *notes.on_skips(run, most), *notes.on_retries(run, most)])
     paragraphs += text_bullets(tr("## Warnings"), [*notes.on_wheels(run), *notes.warnings(table)], most)
     paragraphs += text_bullets(tr("## Waivers"), contents.waiver_notices, most)

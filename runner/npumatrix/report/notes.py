@@ -157,6 +157,19 @@ def tally(run: Run) -> str:
     return parts.titled(envs[0] if len(envs) == 1 else parts.ENVIRONMENTS.of(len(envs)), wording.tally(total))
 
 
+def on_chip_time(run: Run) -> str:
+    """Say how long the chips were held, and how much of that was spent in tests. Empty if none was held."""
+    spent = run.chip_time
+    if not spent.held:
+        return ""
+    is_real = any(proof.device_of(run, env) == "npu" for env in run.header.columns)
+    held = tr("Chips were held for {time} in all") if is_real else tr("Simulated chips were held for {time} in all")
+    shares = {"tests": f"{spent.in_tests / spent.held:.0%}", "checks": f"{spent.in_checks / spent.held:.0%}"}
+    minutes, seconds = divmod(round(spent.held), 60)
+    time = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return parts.titled(held.format(time=time), tr("{tests} in tests, {checks} in the value check", **shares))
+
+
 def extent(cause: Cause) -> str:
     """Say how large a cause is, and where it is."""
     return wording.on_env(wording.tally(Counter(test.outcome for test in cause.tests)), ", ".join(cause.envs))

@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,9 @@ from npumatrix.base import files
 from npumatrix.sources import lfs, patching
 from npumatrix.sources.diffs import Patch
 from npumatrix.sources.snapshots import Snapshot
+
+# Applies a patch to the files below a folder.
+Apply = Callable[[Path, Patch], patching.PatchReport]
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ class Blueprint:
             changes.append(("edited", path, hashlib.sha256(content).hexdigest()))
         return files.digest([self.base.digest, changes]) if changes else self.base.digest
 
-    def write(self, root: Path, only: Collection[str] | None = None, *, check_syntax: bool = True) -> WrittenTree:
+    def write(self, root: Path, only: Collection[str] | None = None, apply: Apply = patching.apply_to) -> WrittenTree:
         """Write the tree, or `only` some of its files, below `root`."""
         written = WrittenTree()
         if only is not None and self.leads_through_link(only):
@@ -111,7 +114,7 @@ class Blueprint:
             patching.require_inside(root, path)
             patching.write_file(root / path, content)
         for patch in self.patches:
-            written.reports.append(patching.apply_to(root, patch, check_syntax=check_syntax))
+            written.reports.append(apply(root, patch))
         for path, content in self.edits.items():
             patching.require_inside(root, path)
             patching.write_file(root / path, content)

@@ -1,6 +1,7 @@
 """Disposable trees of sources, in the cache. Tests run on these, never on the user's files."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import msgspec
 from npumatrix.base import files
 from npumatrix.base.cache import Build, Cache, Entry, Facts, Fingerprint
 from npumatrix.base.errors import SetupError
+from npumatrix.base.identity import code_digest
 from npumatrix.base.language import for_reader
 from npumatrix.config import limits
 from npumatrix.messages import Message, parts
@@ -18,9 +20,12 @@ from npumatrix.sources import lfs, patching
 from npumatrix.sources.blueprint import Blueprint, WrittenTree
 from npumatrix.sources.diffs import Patch, patches_among
 from npumatrix.sources.repository import Repository
+from npumatrix.sources.reuse import Applied, Reuse
 
 # Raise this when the same blueprint would now give another tree, so that cached trees are written anew.
 _TREE_FORMAT = 2
+# Beside a tree: what its patches did.
+_APPLIED = "applied.json"
 
 
 @dataclass(frozen=True)
@@ -75,19 +80,35 @@ def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") 
 
     Each `user` gets a tree of its own. It replaces the one that this user had under the same `label`.
     """
-    base = blueprint.base
+    base, lineage = blueprint.base, lineage_of(blueprint, user, label)
 
     def fill(root: Path) -> Facts:
         if blueprint.patches:
             patches = parts.PATCHES.of(len(blueprint.patches))
             cache.say(for_reader("{name}: applying {patches}", name=label or base.origin, patches=patches))
-        return dict(msgspec.to_builtins(blueprint.write(root)))
+        reuse = _reuse_of(cache.last_used("trees", _name_of(lineage)))
+        written = blueprint.write(root, apply=reuse.apply_to)
+        files.write(root.with_name(_APPLIED), msgspec.json.encode((code_digest(), reuse.applied)))
+        return dict(msgspec.to_builtins(written))
 
     pulled = [lfs.count_pulled(part.snapshot.repository) for part in blueprint.all_parts]
     lacking = [len(part.snapshot.lacking(part.only)) for part in blueprint.all_parts]
     fingerprint = {"content": blueprint.digest, "format": _TREE_FORMAT, "lfs": pulled, "lacking": lacking}
-    entry = tree(cache, lineage_of(blueprint, user, label), fingerprint, fill)
+    entry = tree(cache, lineage, fingerprint, fill)
     return of_written(blueprint, entry.path, msgspec.convert(entry.facts, WrittenTree))
+
+
+def _reuse_of(entry: Path | None) -> Reuse:
+    if entry:
+        with suppress(OSError, msgspec.DecodeError):
+            code, applied = msgspec.json.decode((entry / _APPLIED).read_bytes(), type=tuple[str, dict[str, Applied]])
+            if code == code_digest():
+                return Reuse(entry / "tree", applied)
+    return Reuse()
+
+
+def _name_of(lineage: str) -> str:
+    return files.digest(lineage)[:8]
 
 
 def lineage_of(blueprint: Blueprint, user: str, label: str) -> str:
@@ -122,8 +143,7 @@ def tree(cache: Cache, lineage: str, fingerprint: Fingerprint, fill: Build) -> E
         fence(entry)
         return fill(entry / "tree")
 
-    name = files.digest(lineage)[:8]
-    entry = cache.obtain("trees", name, fingerprint, build, state=_state, replace_older=True)
+    entry = cache.obtain("trees", _name_of(lineage), fingerprint, build, state=_state, replace_older=True)
     return Entry(entry.path / "tree", entry.facts)
 
 

@@ -95,6 +95,11 @@ def attempt(patch: Patch, read: Reader, *, check_syntax: bool = True) -> tuple[P
 def apply_to(root: Path, patch: Patch, *, check_syntax: bool = True) -> PatchReport:
     """Apply a patch to the files below `root`. A failed patch changes nothing."""
     report, changes = attempt(patch, reader_of(root), check_syntax=check_syntax)
+    write_changes(root, changes)
+    return report
+
+
+def write_changes(root: Path, changes: Changes) -> None:
     # Modes are read first, since a renamed file takes its mode from one that is about to go.
     modes = {name: _mode(root / changes.origins.get(name, name)) for name in changes.contents} | changes.modes
     for name, content in changes.contents.items():
@@ -105,7 +110,6 @@ def apply_to(root: Path, patch: Patch, *, check_syntax: bool = True) -> PatchRep
             delete_file(root, path)
         else:
             write_file(path, content, modes[name])
-    return report
 
 
 def write_file(path: Path, content: bytes, mode: int | None = None) -> None:

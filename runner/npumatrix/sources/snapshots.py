@@ -141,6 +141,29 @@ class Folder(Snapshot):
         copy.symlink_to(os.path.relpath(target, original.parent) if target.is_relative_to(self.path) else target)
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Received(Snapshot):
+    """A whole checkout that another host has made of its snapshot, with git's own files."""
+
+    path: Path
+
+    @property
+    def files(self) -> Collection[str]:
+        return ()
+
+    @property
+    def submodules(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def links(self) -> dict[str, str]:
+        return {}
+
+    def write(self, root: Path, only: Collection[str] | None = None) -> list[str]:
+        shutil.copytree(self.path, root, symlinks=True)
+        return []
+
+
 def of_git(cache: Cache, location: str, ref: str) -> Commit:
     """Pin a ref of the repository at a URL or a local path."""
     return of_ref(Repository.at(location, cache), ref)

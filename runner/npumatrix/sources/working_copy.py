@@ -70,3 +70,13 @@ def _not_to_be_updated(target: Path) -> set[str]:
 
 def _git(target: Path, *arguments: str) -> None:
     git.git(target, *arguments).checked(f"git {arguments[0]} in {target}")
+
+
+def check_out_for_sending(snapshot: Snapshot, target: Path) -> None:
+    """As `check_out`, but needing nothing else of this host. Each repository in it has only its present commit."""
+    check_out(snapshot, target)
+    for borrowed in list(target.glob("**/.git/objects/info/alternates")):
+        top = borrowed.parents[3]
+        (top / ".git/shallow").write_text(f"{git.resolve(top, 'HEAD')}\n")
+        _git(top, "repack", "-a", "-d", "-q", "--window=0")
+        borrowed.unlink()

@@ -134,6 +134,13 @@ class FileEntry(Struct):
     parts: int = 1
     # In bytes.
     peak_memory: int = 0
+    chip_seconds: float = 0.0
+
+
+class ChipTimeEntry(Struct, frozen=True):
+    held: float = 0.0
+    in_tests: float = 0.0
+    in_checks: float = 0.0
 
 
 class LeftOutEntry(Struct):
@@ -178,6 +185,7 @@ class ReportJson(Struct, Generic[C], kw_only=True):
     patches: list[PatchRecord]
     files: list[FileEntry]
     left_out: list[LeftOutEntry] = []
+    chip_time: ChipTimeEntry = ChipTimeEntry()
     # See `verdict.release.consistency`.
     checksums: dict[str, int] = {}
 

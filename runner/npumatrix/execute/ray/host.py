@@ -15,16 +15,21 @@ from ray.util.placement_group import placement_group, placement_group_table, rem
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from npumatrix import devices
-from npumatrix.base import stopping, tools
+from npumatrix.base import files, stopping, tools
+from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError, StoppedError
 from npumatrix.base.identity import code_digest
 from npumatrix.base.text import last_lines
 from npumatrix.config.models import Chips
+from npumatrix.config.names import is_url
+from npumatrix.envs import wheel_build
 from npumatrix.envs.recipe import portable
 from npumatrix.execute.ray import head as ray_head
-from npumatrix.execute.ray.node import Node, Parcel, pack
+from npumatrix.execute.ray.node import Node, Parcel, WheelParcel, pack
 from npumatrix.messages import testing
 from npumatrix.plan.jobs import Demand, Job
+from npumatrix.sources import working_copy
+from npumatrix.sources.snapshots import Received
 from npumatrix.store.events import Blocked, Ended, Notice, Prepared, Result
 from npumatrix.store.recorder import Emit
 
@@ -109,7 +114,7 @@ class RayHost:
         """Run a job on a node, adding to `done` as its tests end. Return how the node was lost, if it was."""
         actor, settled = self._actor(node), False
         try:
-            for reference in actor.run.remote(job, self._parcels(job)):
+            for reference in actor.run.remote(job, self._parcels(job), self._wheel_parcel(job)):
                 batch = ray.get(reference)
                 emit(batch)
                 done.update((line.id, line) for line in batch if isinstance(line, Result))
@@ -177,6 +182,22 @@ class RayHost:
             path: self._once(path, functools.partial(parcel, path))
             for path in (setting.root, *setting.recipe.local_files)
         }
+
+    def _wheel_parcel(self, job: Job) -> WheelParcel | None:
+        """Return the source of a job's wheel, unless it has none, or the nodes can fetch it themselves."""
+        source = job.setting.recipe.wheel_source
+        if source is None or is_url(source.location.removeprefix("file://")):
+            return None
+
+        def parcel() -> WheelParcel:
+            with Cache() as cache:
+                snapshot, path = wheel_build.pin(source, cache), cache.scratch() / "source"
+                working_copy.check_out_for_sending(snapshot, path)
+                facts = {name: getattr(snapshot, name) for name in ("digest", "origin", "ref", "commit", "committed")}
+                name = files.digest(["checkout", snapshot.digest, snapshot.commit])
+                return WheelParcel(Parcel(name, ray.put(pack(path))), Received(path=path, **facts))
+
+        return self._once((source.location, source.ref), parcel)
 
     def close(self) -> None:
         with suppress(StoppedError):

@@ -23,6 +23,7 @@ from npumatrix.execute.file_run import run_job
 from npumatrix.execute.machine import Machine
 from npumatrix.plan.jobs import Job
 from npumatrix.sources import checkout
+from npumatrix.sources.snapshots import Received
 from npumatrix.store.events import Event, Log
 
 
@@ -31,6 +32,13 @@ class Parcel(NamedTuple):
 
     digest: str
     archive: Any
+
+
+class WheelParcel(NamedTuple):
+    """The checkout from which a node builds torch_npu, and what it is a checkout of."""
+
+    parcel: Parcel
+    received: Received
 
 
 def pack(path: Path) -> bytes:
@@ -64,12 +72,14 @@ class Node:
     def environments(self) -> set[str]:
         return self._cache.names(venv.KIND)
 
-    def run(self, job: Job, parcels: Mapping[Path, Parcel]) -> Iterator[Sequence[Event | Log]]:
+    def run(
+        self, job: Job, parcels: Mapping[Path, Parcel], wheel: WheelParcel | None
+    ) -> Iterator[Sequence[Event | Log]]:
         """Run a job on this node, and yield its events as they happen."""
         redaction.learn(job.setting.variables)
         batches: queue.SimpleQueue[Sequence[Event | Log] | None] = queue.SimpleQueue()
         with stopping.thread_pool(1) as thread:
-            work = thread.submit(run_job, self._machine, self._localised(job, parcels), batches.put)
+            work = thread.submit(run_job, self._machine, self._localised(job, parcels, wheel), batches.put)
             work.add_done_callback(lambda _: batches.put(None))
             while (batch := batches.get()) is not None:
                 yield [*batch, *self._debug_lines()]
@@ -80,11 +90,19 @@ class Node:
         text = textwrap.indent(self._debug_log.take(), f"[{self._machine.name}] ")
         return [Log(debug_log.NAME, text)] if text else []
 
-    def _localised(self, job: Job, parcels: Mapping[Path, Parcel]) -> Job:
+    def _localised(self, job: Job, parcels: Mapping[Path, Parcel], wheel: WheelParcel | None) -> Job:
         """Return the job with the driver's paths replaced by this node's copies."""
         copies = {path: self._unpack(path.name, parcel) for path, parcel in parcels.items()}
         setting = job.setting
         recipe = replace(setting.recipe.with_copies(copies), project=self._cache.root)
+        if wheel and recipe.wheel_source:
+
+            def receive() -> Received:
+                return replace(wheel.received, path=self._unpack(wheel.received.path.name, wheel.parcel))
+
+            # Once, since recipes are told apart by which object they hold.
+            received = self._once(("received", wheel.parcel.digest), receive)
+            recipe = replace(recipe, wheel_source=replace(recipe.wheel_source, received=received))
         return replace(job, setting=replace(setting, recipe=recipe, root=copies[setting.root]))
 
     def _unpack(self, name: str, parcel: Parcel) -> Path:

@@ -208,14 +208,15 @@ class FileWork:
 
     def _record_end(self, record: _JobRecord, following: int, starts: list[str]) -> None:
         """Record that a part has ended or, with the last, the file. `--resume` tries a blocked file again."""
-        assert record.end is not None
+        end = record.end
+        assert end is not None
         with self._lock:
             self._steps_left += following - 1
-            self._is_blocked |= isinstance(record.end, Blocked)
-            if isinstance(record.end, Ended) and (self._steps_left or self._is_blocked):
-                self._emit([Paused(*self._job.unit.key, record.end.seconds, starts, record.end.peak_memory)])
+            self._is_blocked |= isinstance(end, Blocked)
+            if isinstance(end, Ended) and (self._steps_left or self._is_blocked):
+                self._emit([Paused(*self._job.unit.key, end.seconds, starts, end.peak_memory, end.chip_time)])
             else:
-                self._emit([record.end])
+                self._emit([end])
 
 
 def even_starts(tests: Sequence[str], pace: float, start_up: float) -> list[str]:

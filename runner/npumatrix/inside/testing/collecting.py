@@ -176,7 +176,7 @@ class CollectingPlugin:
         collected = wire.TestsFound(
             tests=list(dict.fromkeys(test.id for test in chosen)),
             mine=[test.id for test in self.mine],
-            found=len(found),
+            found=len(found) + (len(self._loaded.narrowing.dropped) if self._loaded else 0),
             unmatched=selection.unmatched_selectors(found, self._task),
             marks={test.id: test.marks for test in chosen if test.marks},
             identities=_identities_of(found),

@@ -11,12 +11,14 @@ from typing import Any
 import pytest
 
 from ..private import of_python
+from .narrowing import Narrowing
 
 
 class LoadedTests:
     """The tests that a script was about to run, after `load_tests` and anything else that it did to them."""
 
-    def __init__(self) -> None:
+    def __init__(self, narrowing: Narrowing) -> None:
+        self.narrowing = narrowing
         self._cases: list[unittest.TestCase] = []
         # The cases that unittest made from their class alone, as pytest does, by id. The others may hold state.
         self._ordinary: dict[int, unittest.TestCase] = {}

@@ -26,6 +26,7 @@ from .. import wire
 from ..channel import Channel
 from ..private import of_pytest
 from .loaded_tests import LoadedTests
+from .narrowing import HOOK, thin_before_generating
 from .outcomes import describe_exception, file_failure
 
 
@@ -38,6 +39,7 @@ class ScriptPlugin:
         # The object is kept, since torch's test utilities hold it from the time of their import.
         self._module = sys.modules["__main__"]
         self._interception = ExitStack()
+        self._narrowed = ExitStack()
         self._has_run_tests = False
         self._is_running_tests = False
         # What ended pytest's loop, such as `pytest.exit()`. It is raised again once the script has unwound.
@@ -48,6 +50,7 @@ class ScriptPlugin:
         self._session = session
         self._become_main()
         self._intercept_unittest()
+        self._narrow()
         try:
             exec(compile(self._tree, str(self._path), "exec", dont_inherit=True), vars(self._module))
         except pytest.exit.Exception:
@@ -58,6 +61,7 @@ class ScriptPlugin:
             self._report_ending(None)
         finally:
             self._interception.close()
+            self._narrowed.close()
         if self._interruption:
             raise self._interruption
         return True
@@ -106,6 +110,14 @@ class ScriptPlugin:
         self._interception.enter_context(_replaced(unittest.TestLoader, "loadTestsFromTestCase", load_class))
         self._interception.enter_context(_stand_in_for_xmlrunner())
 
+    def _narrow(self) -> None:
+        narrowing = self._loaded.narrowing
+        if narrowing.is_wanted:
+            thin_before_generating(self._tree)
+            setattr(self._module, HOOK, narrowing.thinned)
+            wanted_names = narrowing.filtering(unittest.TestLoader.getTestCaseNames)
+            self._narrowed.enter_context(_replaced(unittest.TestLoader, "getTestCaseNames", wanted_names))
+
     def _run_tests(self, suite: unittest.TestSuite) -> unittest.TestResult:
         """Run a suite under pytest. The script is told that all went well, as the outcomes are reported elsewhere."""
         if self._has_run_tests:
@@ -116,7 +128,8 @@ class ScriptPlugin:
         self._interception.close()  # the tests may use unittest themselves
         self._is_running_tests = True
         try:
-            self._session.perform_collect()
+            with self._narrowed:
+                self._session.perform_collect()
             self._session.config.hook.pytest_runtestloop(session=self._session)
         except BaseException as error:
             self._interruption = error

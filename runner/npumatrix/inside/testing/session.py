@@ -21,6 +21,7 @@ from .debugging import DebuggingPlugin
 from .freshness import FreshnessPlugin
 from .global_state import GlobalStatePlugin
 from .loaded_tests import LoadedTests
+from .narrowing import Narrowing
 from .running import RunningPlugin
 from .script import ScriptPlugin
 from .style import Style, style_of
@@ -58,7 +59,7 @@ def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
     plugins: list[object] = [_SettingsPlugin(path, is_script=style.script is not None, pdb=task.pdb)]
     loaded = None
     if style.script:
-        loaded = LoadedTests()
+        loaded = LoadedTests(Narrowing(task))
         plugins.append(ScriptPlugin(path, style.script, loaded, channel))
     collecting = CollectingPlugin(task, channel, loaded)
     running = RunningPlugin(task, channel, collecting)

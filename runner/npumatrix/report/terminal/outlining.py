@@ -21,6 +21,7 @@ from npumatrix.verdict.cells.table import Cell, Table
 _COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "unproven": "yellow", "untested": "yellow"}
 # More than any screen has room for.
 _MOST_TASKS = 45
+_CHIP_SECONDS_WORTH_A_LINE = 60
 _MOST_IN_DEPTH = 2
 _MOST_TESTS_NAMED = 5
 _MOST_LINES_QUOTED = 8
@@ -87,6 +88,8 @@ def _remarks(contents: Contents, most: int) -> Iterator[Remark]:
             yield Remark(sentence, is_one_line=contents.is_large)
     for sentence in notes.on_wheels(contents.run):
         yield Remark(sentence, is_one_line=False)
+    if contents.run.chip_time.held >= _CHIP_SECONDS_WORTH_A_LINE and not contents.is_of_one_file:
+        yield Remark(notes.on_chip_time(contents.run))
 
 
 def _tasks(contents: Contents, everything: bool) -> list[Task]:
