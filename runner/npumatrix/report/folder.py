@@ -1,5 +1,6 @@
 """Writing a run's reports, and its database."""
 
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from npumatrix.report import data, markdown, page, wording
 from npumatrix.report.terminal.outlining import outline_of
 from npumatrix.store import database, journal, reports
 from npumatrix.store.database_writer import numbers_in_column, numbers_of, write_run
+from npumatrix.store.stored_run import StoredRun
 from npumatrix.verdict.causes.listing import causes_of
 from npumatrix.verdict.cells import stored
 from npumatrix.verdict.cells.table import Table
@@ -25,7 +27,8 @@ _WORTH_AN_OUTLINE = 2000
 def write_all(table: Table, history: History) -> None:
     """Write every report in a run's own folder, and make the run compact. The caller holds the run's lock."""
     folder = table.run.folder
-    _write_for_readers(table, history, folder)
+    _write_exports(table, folder)
+    _write_tables(table, history, folder)
     with journal.packing(folder):
         write_database(table)
         # Last, so that its presence says that the others are there.
@@ -33,16 +36,26 @@ def write_all(table: Table, history: History) -> None:
 
 
 def write_bundle(table: Table, history: History, folder: Path, decision: Decision) -> None:
-    _write_for_readers(table, history, folder, decision)
+    # Sign-off takes a run from its database only if its exports are as they were written.
+    if isinstance(table.run, StoredRun):
+        (folder / "junit").mkdir(parents=True)
+        for name in consistency.exports_in(table.run.folder):
+            shutil.copyfile(table.run.folder / name, folder / name)
+    else:
+        _write_exports(table, folder)
+    _write_tables(table, history, folder, decision)
     files.write(folder / reports.REPORT, data.report_json(table))
 
 
-def _write_for_readers(table: Table, history: History, folder: Path, decision: Decision | None = None) -> None:
+def _write_exports(table: Table, folder: Path) -> None:
     run = table.run
     _stream(folder / reports.TESTS, data.tests_jsonl(table))
     for env in table.envs:
         with files.replacing(folder / "junit" / f"{env}.xml") as stream:
             write_junit(stream, run, env, wording.banner(run, env), wording.what_was_tested(run, env))
+
+
+def _write_tables(table: Table, history: History, folder: Path, decision: Decision | None = None) -> None:
     files.write(folder / "report.csv", data.report_csv(table))
     with language.of_reader():
         files.write(folder / "report.md", markdown.render(table))

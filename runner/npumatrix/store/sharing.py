@@ -13,6 +13,7 @@ class Sharing:
 
     def __init__(self) -> None:
         self._values: dict[Any, Any] = {}
+        self._durations: dict[float, float] = {}
         self._dicts: dict[tuple[Any, ...], dict[str, Any]] = {}
 
     def one(self, value: V) -> V:
@@ -22,6 +23,7 @@ class Sharing:
         one = self._values.setdefault
         result.id = sys.intern(result.id)
         result.process = one(result.process, result.process)
+        result.seconds = self._durations.setdefault(result.seconds, result.seconds)
         if result.message:
             result.message = one(result.message, result.message)
         if result.dtype:

@@ -1,8 +1,9 @@
 """A run that is read from its database, a part at a time, as it is needed."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Generic, TypeVar, overload
@@ -32,6 +33,7 @@ from npumatrix.store.run import FileState, Run
 V = TypeVar("V")
 
 _AT_ONCE = 2000
+_MOST_ENDINGS_KEPT = 20_000
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _ID = "id_starts.text || ids.end"
 _IDS = "ids JOIN id_starts ON id_starts.number = ids.start"
@@ -135,7 +137,7 @@ class StoredRun(Run):
 
     @cached_property
     def _number_of_id(self) -> dict[str, int]:
-        return dict(self.database.rows(f"SELECT {_ID}, ids.number FROM {_IDS}"))
+        return self._reader.every_id()
 
     def ids(self) -> set[str]:
         return set(self._number_of_id)
@@ -190,8 +192,10 @@ class _Stored(dict[int, V], Generic[V]):
 
     def read(self, numbers: Iterable[int]) -> None:
         """Read many values with one query."""
-        if unread := list(filterfalse(self.__contains__, set(numbers))):
-            for number, *row in self._database.rows(f"{self._query} {_IN_LIST}", as_json(unread)):
+        unread = sorted(filterfalse(self.__contains__, set(numbers)))
+        for start in range(0, len(unread), _AT_ONCE):
+            wanted = as_json(unread[start : start + _AT_ONCE])
+            for number, *row in self._database.rows(f"{self._query} {_IN_LIST}", wanted):
                 self[number] = self._build(*row)
 
 
@@ -227,12 +231,17 @@ class _ResultReader:
         """Return a result that lacks only its test, its place and its duration."""
         return replace(
             self._details[details],
-            outcome=outcome,
-            dtype=dtype,
+            outcome=sys.intern(outcome),
+            dtype=sys.intern(dtype),
             message=self._messages[message],
             calls=None if calls is None else self._calls[calls],
             links=self._links[links],
         )
+
+    def every_id(self) -> dict[str, int]:
+        """Return the number of each id. The results share these strings."""
+        self._ids.read(range(self._database.rows("SELECT count(*) FROM ids")[0][0]))
+        return {test: number for number, test in self._ids.items()}
 
     def get(self, numbers: Sequence[int]) -> list[Result]:
         results = self._results
@@ -243,12 +252,21 @@ class _ResultReader:
     def _read(self, numbers: Sequence[int]) -> None:
         rows = self._database.rows(f"SELECT * FROM numbered_results WHERE number {_IN_LIST}", as_json(numbers))
         ids, endings = self._ids, self._endings
+        # Neighbouring results share them, and all of them would take a fifth of the memory.
+        if len(endings) > _MOST_ENDINGS_KEPT:
+            endings.clear()
         ids.read(row[2] for row in rows)
         endings.read(row[3] for row in rows)
         for number, place, test, ending, microseconds in rows:
             result = self._results[number] = replace(endings[ending])
             result.env, result.suite, result.file, result.process = self._places[place]
-            result.id, result.seconds = ids[test], microseconds / 1e6
+            result.id, result.seconds = ids[test], _seconds(microseconds)
+
+
+@lru_cache(maxsize=1 << 16)
+def _seconds(microseconds: int) -> float:
+    """Short tests share a few thousand durations."""
+    return microseconds / 1e6
 
 
 class StoredResults(Sequence[Result]):

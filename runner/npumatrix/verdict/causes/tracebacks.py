@@ -1,5 +1,6 @@
 """Reading the tracebacks in a failure's text, whether Python or pytest wrote them."""
 
+import functools
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -18,7 +19,7 @@ class Relation(Enum):
     QUOTED_BY = auto()
 
 
-@dataclass
+@dataclass(slots=True)
 class StackFrame:
     file: str = ""
     function: str = ""
@@ -62,7 +63,14 @@ def read(text: str) -> list[Traceback]:
     reader = _TracebackReader()
     for line in text.splitlines():
         reader.take(line)
-    return [traceback for traceback in reader.found if traceback.error]
+    found = [traceback for traceback in reader.found if traceback.error]
+    for traceback in found:
+        traceback.frames = [_shared_frame(frame.file, frame.function, frame.code) for frame in traceback.frames]
+    return found
+
+
+# Thousands of tracebacks are kept at once, and most of their frames are the same.
+_shared_frame = functools.lru_cache(maxsize=1 << 14)(StackFrame)
 
 
 class _TracebackReader:

@@ -26,8 +26,13 @@ _observed = attrgetter("calls", "used_device", "fallbacks")
 
 def checksums(folder: Path) -> dict[str, int]:
     """Return the CRC-32 of each file that holds a run's results, for its report.json."""
-    names = journal.NAME, journal.PACKED, database.NAME, TESTS
+    names = journal.NAME, journal.PACKED, database.NAME, *exports_in(folder)
     return {name: files.checksum(folder / name) for name in names if (folder / name).exists()}
+
+
+def exports_in(folder: Path) -> list[str]:
+    """Name the files that list every test."""
+    return [TESTS, *sorted(f"junit/{file.name}" for file in folder.glob("junit/*.xml"))]
 
 
 def is_as_written(folder: Path) -> bool:

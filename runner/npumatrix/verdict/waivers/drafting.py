@@ -5,16 +5,16 @@ failure of its own tests.
 """
 
 import codecs
+import json
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
 import tomli
 import tomlkit
-from tomlkit.items import AbstractTable, Array
 
 from npumatrix.base import files
 from npumatrix.base.text import headline
@@ -153,12 +153,7 @@ def append(file: Path, waivers: Sequence[WaiverRecord]) -> None:
 
 
 def _as_tables(waivers: Sequence[WaiverRecord]) -> str:
-    entries = []
-    for waiver in waivers:
-        table = tomlkit.table()
-        _fill(table, waiver)
-        entries.append(f"[[waiver]]\n{table.as_string()}")
-    return "\n".join(entries)
+    return "\n".join("\n".join(["[[waiver]]", *_keys_of(waiver, multiline=True), ""]) for waiver in waivers)
 
 
 def _added_inline(text: str, waivers: Sequence[WaiverRecord]) -> str:
@@ -166,19 +161,20 @@ def _added_inline(text: str, waivers: Sequence[WaiverRecord]) -> str:
     entries = document["waiver"]
     assert isinstance(entries, list)
     for waiver in waivers:
-        table = tomlkit.inline_table()
-        _fill(table, waiver)
-        entries.append(table)
+        entries.append(tomlkit.value(f"{{{', '.join(_keys_of(waiver, multiline=False))}}}"))
     return document.as_string()
 
 
-def _fill(table: AbstractTable, waiver: WaiverRecord) -> None:
+def _keys_of(waiver: WaiverRecord, *, multiline: bool) -> Iterator[str]:
+    """Yield each `key = value`. tomlkit is too slow for the ids of a large run."""
     for key in _KEYS:
-        if value := getattr(waiver, key):
-            table[key] = _array(value, multiline=key != "envs") if isinstance(value, tuple) else value
+        value = getattr(waiver, key)
+        if isinstance(value, tuple) and len(value) > 1 and key != "envs" and multiline:
+            yield f"{key} = [\n" + "".join(f"    {_as_toml(name)},\n" for name in value) + "]"
+        elif value:
+            yield f"{key} = {value if isinstance(value, date) else _as_toml(value)}"
 
 
-def _array(names: Sequence[str], *, multiline: bool) -> Array:
-    # Given all at once, since tomlkit indexes an array anew for each item that is added.
-    array = tomlkit.array(f"[{', '.join(tomlkit.string(name).as_string() for name in names)}]")
-    return array.multiline(multiline and len(names) > 1)
+def _as_toml(value: object) -> str:
+    """JSON's strings, and lists of them, are TOML's too, but for one character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
