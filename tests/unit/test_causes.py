@@ -64,6 +64,25 @@ def night(tmp_path):
     return Nights(tmp_path / "results")
 
 
+def test_a_failure_while_a_sample_is_converted_is_one_cause_and_names_no_operator():
+    def while_converting(operator):
+        test = of_operator(operator)
+        own = "test_a.py:7: in test_out\n    self.assertEqual(op(sample), expected)\n"
+        converting = "torch/testing/_internal/opinfo/core.py:285: in transform\n    tt(self.input),\n"
+        check = "test_a.py:3: in convert\n    self.assertEqual(ret, x)\n"
+        test.message = test.message.replace(own, own + converting + check)
+        return test
+
+    causes = grouping.group([while_converting("erf"), while_converting("triu"), of_operator("erf")])
+    assert [(len(cause.tests), cause.summary) for cause in causes] == [(2, NOT_CLOSE), (1, f"{NOT_CLOSE} [erf]")]
+
+
+def test_an_operator_s_variants_are_one_cause():
+    assert sizes(
+        *map(of_operator, ["round", "round_decimals_neg_3", "div_floor_rounding", "div_no_rounding_mode"])
+    ) == [2, 2]
+
+
 def test_a_downcast_is_one_cause_whichever_operator_shows_it():
     error = "AssertionError: Object comparison failed: torch.float64 != torch.float32"
     imported = [of_operator("arange", error), of_operator("linspace", error)]

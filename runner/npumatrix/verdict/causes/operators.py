@@ -22,6 +22,9 @@ _SIGN_IN_NAME = re.compile(r"(?:_refs|_foreach|nn|linalg|special|fft)_")
 _VARIANTS = (
     r"^_refs_|_executor_aten$|_(?:fast|slow)path_\w+",
     r"_ex$|_with_dtype$|_n_\d$|_(?:train|eval)_mode\w*",
+    r"_decimals_\w+|_decomposed$|_(?:floor|trunc)_rounding$|_no_rounding_mode$|_reduction_(?:no|with)_dim$",
+    r"_partial_views$|_grad_oriented$|_subgradients_at_zero$|_unbiased$|_list_args$|_tensor_overload$|_without_cudnn$",
+    r"(?<=meshgrid)_\w+|(?<=lgamma)_mvlgamma\w+|(?<=polygamma)_(?:special_)?polygamma\w*",
     r"(?:(?<=scatter_reduce)|(?<=index_reduce))_\w+",
     r"(?<=[a-z]\dd)_(?!backward|with_indices)\w+",
 )

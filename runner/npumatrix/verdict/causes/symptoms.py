@@ -33,6 +33,7 @@ _SINGLE_FOR_DOUBLE = re.compile(r"torch\.float(?:32 (?:!=|and) torch\.float64|64
 _FOR_THE_DEVICE = re.compile(r"_(?:npu|cuda)(?:_|$)")
 # How Python prints a function or a class. The error is then about the code that met it, whichever one it was.
 _PRINTED_OBJECT = re.compile(r"<(?:function|class) ")
+_MAKERS_OF_SAMPLES = ("sample_inputs_", "reference_inputs_", "error_inputs_")
 _LEFT_OUT = re.compile(r"\n\[\d+ characters left out\]\n")
 _PASSES_ON = re.compile(r"\(\s*\*args\b|^raise(?: \w+)?$")
 
@@ -50,6 +51,8 @@ def of(test: Result) -> Symptom:
         return telling
     if _SINGLE_FOR_DOUBLE.search(failure.error) and _may_be_downcast(test):
         return Symptom(("float64 became float32",), "limit" if test.downcast else "unknown")
+    if step := _step_before_the_operator(failure):
+        return Symptom(_key(test, failure, step))
     generated_for = operators.of_generated_test(test, failure)
     key = _key(test, failure, generated_for or operators.of_marks(test))
     return Symptom(key, about=generated_for if generated_for in key else "")
@@ -94,6 +97,16 @@ def _of_the_run(test: Result, failure: Failure) -> Symptom | None:
     if test.outcome == "not-run":
         return Symptom((test.outcome, failure.error))
     return None
+
+
+def _step_before_the_operator(failure: Failure) -> str:
+    """Return the function that was making or converting a sample. The test's own operator had not been called."""
+    for place, frame in enumerate(failure.frames):
+        if frame.function.startswith(_MAKERS_OF_SAMPLES) and not frame.is_in_tests:
+            return frame.function
+        if frame.function == "transform" and frame.file.endswith("opinfo/core.py"):
+            return next((later.function for later in failure.frames[place:] if later.is_in_tests), frame.function)
+    return ""
 
 
 def _may_be_downcast(test: Result) -> bool:
