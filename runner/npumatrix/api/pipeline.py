@@ -7,7 +7,6 @@ from npumatrix.base.cache import Cache
 from npumatrix.execute.hosts import Host
 from npumatrix.execute.steps import RunObserver, RunOptions, RunSteps
 from npumatrix.plan.scope import Scope
-from npumatrix.triaging.session import triage_after_run
 
 
 def run_matrix(scope: Scope, host: Host, cache: Cache, options: RunOptions, observer: RunObserver) -> RunReport:
@@ -23,7 +22,10 @@ def run_matrix(scope: Scope, host: Host, cache: Cache, options: RunOptions, obse
         steps.finish()
 
         # Findings: whose fault each failure is, and since when. They are stored beside the journal.
-        triage_after_run(run, scope, host, cache, options, steps.seconds_left)
+        if run.troubled:
+            from npumatrix.triaging.session import triage_after_run  # not before the tests, as it is slow to import
+
+            triage_after_run(run, scope, host, cache, options, steps.seconds_left)
 
     # Judgements: link each test to its APIs, judge the cells, and write the reports.
     return conclude(run, options.waived.waivers if options.waived else ())

@@ -17,6 +17,7 @@ from npumatrix.base.errors import Exit, NpumatrixError, UsageError
 from npumatrix.base.language import for_reader
 from npumatrix.cli import localising, streams
 from npumatrix.messages.translation import ENGLISH
+from npumatrix.store.memory import gc_paused
 
 _VERBS = (
     *("run", "report", "triage", "explain", "gaps", "diff", "history", "waive", "signoff", "import", "merge", "prune"),
@@ -33,7 +34,8 @@ class _Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _VERBS:
             return None
-        module = importlib.import_module(f"{__name__}.{'import_' if cmd_name == 'import' else cmd_name}")
+        with gc_paused():  # Importing makes no garbage, and looking for it takes a tenth of the time.
+            module = importlib.import_module(f"{__name__}.{'import_' if cmd_name == 'import' else cmd_name}")
         return localising.localised(module.command)
 
 

@@ -31,7 +31,7 @@ _UNION_MEMBER = re.compile(r"(list|literal)\[|constrained-")
 
 
 class TomlTable(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
 
 class _Number(float):

@@ -259,7 +259,7 @@ def triage_after_run(
     run: Run, scope: Scope, host: Host, cache: Cache, options: RunOptions, seconds: float | None
 ) -> None:
     """Triage a run that has just ended or, unless that was asked for, only note what has changed since the last."""
-    if not run.finished or not run.troubled or (seconds is not None and seconds <= 0):
+    if not run.finished or (seconds is not None and seconds <= 0):
         return
     if scope.is_local_work and not options.triage:
         return  # A contributor knows what has changed, and is waiting.
