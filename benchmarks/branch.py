@@ -1,6 +1,6 @@
 """Three costs of running a real branch with release.toml on the simulator. This says nothing about real hardware.
 
-split: one function of the patched test_ops.py in 8 parts, against one `python FILE` that selects the same tests.
+split: 3,000 tests of the patched test_ops.py in 8 parts, against one `python FILE` that selects the same tests.
 edit:  a run of one patched file after its patch was edited, against the same run with no edit.
 chips: how much of the time for which 8 chips are held is spent in tests, for a seeded sample of the branch's files.
 """
@@ -18,6 +18,16 @@ from npumatrix.plan import past
 from npumatrix.store.run import Run
 
 PARTS = 8
+# They make about 3,000 tests, which are among the file's quickest. So the cost of starting a part counts for much.
+FUNCTIONS = (
+    "TestCommon::test_compare_cpu",
+    "TestCommon::test_meta_consistency_out_dtype_mismatch",
+    "TestCommon::test_non_standard_bool_values",
+    "TestCommon::test_out_requires_grad_error",
+    "TestCommon::test_promotes_int_to_float",
+    "TestFakeTensor::test_pointwise_ops",
+    "TestRefsOpsInfo::test_refs_are_in_decomp_table",
+)
 ENDINGS = (0, 1, 3)
 EDITED = "test/test_complex.py"
 ROUNDS = 3
@@ -43,10 +53,9 @@ class Bench:
 
 
 def split(bench: Bench) -> None:
-    function = bench.options.function
-    words = "--suite=patched", f"-j{bench.options.jobs}", f"test/test_ops.py::TestCommon::{function}"
+    words = "--suite=patched", f"-j{bench.options.jobs}", *(f"test/test_ops.py::{name}" for name in FUNCTIONS)
     # A short first night finds the tests. The second divides them as if the first had, and is the one that counts.
-    bench.run("--budget=90s", *words)
+    bench.run("--budget=60s", *words)
     first = Run.load(bench.latest)
     (state,) = first.files.values()
     tests = state.collections[0].tests
@@ -59,7 +68,8 @@ def split(bench: Bench) -> None:
 
     bench.shell("true")
     opening = bench.shell("true")
-    theirs = bench.shell(f"cd test && python test_ops.py -k TestCommonPRIVATEUSE1.{function}_")
+    patterns = " ".join(f"-k {name.replace('::', 'PRIVATEUSE1.')}_" for name in FUNCTIONS)
+    theirs = bench.shell(f"cd test && python test_ops.py {patterns}")
     print(*(bench.folder / "output.log").read_text().splitlines()[-3:])
     show([[ours.cpu, theirs.cpu - opening.cpu, ours.cpu / (theirs.cpu - opening.cpu)]], ["CPU s", "Its", "Ours ÷ it"])
 
@@ -100,7 +110,6 @@ def main() -> None:
     parser.add_argument("what", choices=("split", "edit", "chips"))
     parser.add_argument("clone", type=Path, help="a clone of Ascend/pytorch; for edit, a checkout of v2.7.1")
     parser.add_argument("pytorch", type=Path, help="a clone of PyTorch that has the tag v2.7.1")
-    parser.add_argument("--function", default="test_python_ref_meta", help="for split")
     parser.add_argument("--jobs", type=int, default=2, help="for split")
     parser.add_argument(
         "--whole", type=Path, help="for chips: a run of the branch, whose finished files are drawn from"
