@@ -19,15 +19,16 @@ from npumatrix.store.run import Run
 
 PARTS = 8
 # They make about 3,000 tests, which are among the file's quickest. So the cost of starting a part counts for much.
-FUNCTIONS = (
-    "TestCommon::test_compare_cpu",
-    "TestCommon::test_meta_consistency_out_dtype_mismatch",
-    "TestCommon::test_non_standard_bool_values",
-    "TestCommon::test_out_requires_grad_error",
-    "TestCommon::test_promotes_int_to_float",
-    "TestFakeTensor::test_pointwise_ops",
-    "TestRefsOpsInfo::test_refs_are_in_decomp_table",
-)
+FUNCTIONS = {
+    "TestCommon::test_compare_cpu": "PRIVATEUSE1",
+    "TestCommon::test_errors": "PRIVATEUSE1",
+    "TestCommon::test_meta_consistency_out_dtype_mismatch": "PRIVATEUSE1",
+    "TestCommon::test_non_standard_bool_values": "PRIVATEUSE1",
+    "TestCommon::test_out_requires_grad_error": "PRIVATEUSE1",
+    "TestCommon::test_promotes_int_to_float": "PRIVATEUSE1",
+    "TestCommon::test_python_ref_errors": "PRIVATEUSE1",
+    "TestRefsOpsInfo::test_refs_are_in_decomp_table": "CPU",
+}
 ENDINGS = (0, 1, 3)
 EDITED = "test/test_complex.py"
 ROUNDS = 3
@@ -68,7 +69,7 @@ def split(bench: Bench) -> None:
 
     bench.shell("true")
     opening = bench.shell("true")
-    patterns = " ".join(f"-k {name.replace('::', 'PRIVATEUSE1.')}_" for name in FUNCTIONS)
+    patterns = " ".join(f"-k {name.replace('::', device + '.')}_" for name, device in FUNCTIONS.items())
     theirs = bench.shell(f"cd test && python test_ops.py {patterns}")
     print(*(bench.folder / "output.log").read_text().splitlines()[-3:])
     show([[ours.cpu, theirs.cpu - opening.cpu, ours.cpu / (theirs.cpu - opening.cpu)]], ["CPU s", "Its", "Ours ÷ it"])

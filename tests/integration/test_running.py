@@ -19,6 +19,22 @@ def by_id(run):
     return {line["id"]: line["outcome"] for line in run.lines}
 
 
+def test_a_file_for_unittest_sees_its_warnings_and_has_no_imported_helper_for_a_test(project):
+    source = """
+        import contextlib, io, unittest, warnings
+        from helpers import test_only_eval_fn
+        class T(unittest.TestCase):
+            def test_printed(self):
+                with contextlib.redirect_stderr(io.StringIO()) as printed: warnings.warn("careful")
+                assert "UserWarning: careful" in printed.getvalue()
+            def test_recorded(self):
+                with warnings.catch_warnings(record=True) as recorded: warnings.warn("careful")
+                assert len(recorded) == 1
+    """
+    project.suite({"test_a.py": source, "helpers.py": "def test_only_eval_fn(model): pass"})
+    assert project.run().outcomes == {"test_printed": "passed", "test_recorded": "passed"}
+
+
 @on_each_pytest
 def test_what_the_main_block_sets_up_holds_for_the_tests(project, version):
     source = """

@@ -275,6 +275,12 @@ def test_only_an_assertion_calls_it():
     torch.testing.assert_close(on_device() * 0, on_device() * 0)
 
 
+@api("torch.nn.functional.gelu")
+def test_traced():
+    traced = torch.jit.trace(lambda x: torch.nn.functional.gelu(x**2), on_device())
+    assert "npumatrix/inside/observing" not in str(traced.graph)
+
+
 @api("torch.logdet")
 def test_only_torchscript_calls_it():
     torch.jit.CompilationUnit("def f(m):\n  return torch.logdet(m)\n").f(torch.eye(2))

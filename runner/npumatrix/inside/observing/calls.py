@@ -94,7 +94,7 @@ class CCall:
         if not inspect:
             return
         torch = locator.torch
-        if torch and torch.internals and operators.obeys_modes(torch, function):
+        if torch and torch.internals and operators.obeys_modes(torch, function) and not torch.internals.is_tracing():
             self.spy = operators.OperatorSpy(torch.internals)
         else:
             self._read_the_source()

@@ -53,6 +53,8 @@ class Internals:
         self.pop_mode = find("_C._pop_torch_function_stack")
         self.count_modes = find("_C._len_torch_function_stack")
         self.mode_at = find("_C._get_function_stack_at")
+        # jit.trace records which Python frame called each operator, and fails if a second trace differs in that.
+        self.is_tracing: Callable[[], bool] = find("_C._is_tracing")
         # Under a FakeTensorMode nothing computes, even when the arguments are real.
         self.fake_mode = functools.partial(find("_C._get_dispatch_mode"), find("_C._TorchDispatchModeKey.FAKE"))
         # Autograd numbers its nodes, which leads from a step of the backward pass to the call that recorded it.

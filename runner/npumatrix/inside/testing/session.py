@@ -16,6 +16,7 @@ from ..examining import edited_tree
 from ..examining.plugin import ExaminingPlugin
 from ..private import of_pytest, of_torch_testing
 from ..process import stacks
+from .as_unittest import AsUnittestPlugin
 from .collecting import CollectingPlugin
 from .debugging import DebuggingPlugin
 from .freshness import FreshnessPlugin
@@ -57,6 +58,8 @@ def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
 
     # Among plug-ins that ask to be first, pytest calls the last of this list first.
     plugins: list[object] = [_SettingsPlugin(path, is_script=style.script is not None, pdb=task.pdb)]
+    if style.is_for_unittest:
+        plugins.append(AsUnittestPlugin())
     loaded = None
     if style.script:
         loaded = LoadedTests(Narrowing(task))

@@ -35,6 +35,7 @@ _MISSING: dict[Origin, tuple[str, ...]] = {
         r"PackageNotFoundError: (?:No package metadata was found for )?(\S+)",
         r"([\w.+-]+): cannot open shared object file",
         r"\b(aclnn\w+) or \w+ not in libopapi\.so",
+        r"Temporary failure in (name resolution)",
         r"(Ninja) is required to load C\+\+ extensions",
         r"requires the (\w+) package to be installed",
         r"(?:InvalidCxxCompiler: No working|Could not find a|Failed to find) (C\+\+|C) compiler",
