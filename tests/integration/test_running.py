@@ -35,6 +35,13 @@ def test_a_file_for_unittest_sees_its_warnings_and_has_no_imported_helper_for_a_
     assert project.run().outcomes == {"test_printed": "passed", "test_recorded": "passed"}
 
 
+def test_no_frame_below_a_script_makes_inspect_search_every_module(project):
+    check = "assert all(inspect.getmodule(f.frame) for f in inspect.stack() if os.path.exists(f.filename))"
+    body = f"{HEAD}import inspect\nclass T(unittest.TestCase):\n    def test_one(self): {check}\n"
+    project.suite({"test_a.py": script("unittest.main()", body)})
+    assert project.run().outcomes == {"test_one": "passed"}
+
+
 @on_each_pytest
 def test_what_the_main_block_sets_up_holds_for_the_tests(project, version):
     source = """

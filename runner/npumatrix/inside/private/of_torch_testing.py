@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
+import traceback
 from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from . import report_missing
@@ -33,6 +36,25 @@ def set_up_as_run_tests_would() -> None:
     parse_arguments = getattr(sys.modules.get(TEST_UTILITIES), "parse_cmd_line_args", None)
     if parse_arguments:
         parse_arguments()
+
+
+def quicken_search_for_the_test() -> None:
+    """Spare `extract_test_fn` the reading of every frame's source, for which it has no use.
+
+    Generated tests call it for each sample. Under pytest's deep stack, that took longer than all else that they do.
+    """
+    utilities = sys.modules.get(TEST_UTILITIES)
+    search = getattr(utilities, "extract_test_fn", None)
+    if not isinstance(search, FunctionType) or search.__closure__:
+        return
+    if set(search.__code__.co_names).intersection(inspect.FrameInfo._fields) == {"frame"}:
+        with_bare_frames = SimpleNamespace(**{**vars(inspect), "stack": _bare_frames})
+        own_globals = {**search.__globals__, "inspect": with_bare_frames}
+        vars(utilities)["extract_test_fn"] = FunctionType(search.__code__, own_globals)
+
+
+def _bare_frames() -> list[SimpleNamespace]:
+    return [SimpleNamespace(frame=frame) for frame, _ in traceback.walk_stack(sys._getframe(1))]
 
 
 def platforms() -> dict[str, bool]:

@@ -29,6 +29,8 @@ from .loaded_tests import LoadedTests
 from .narrowing import HOOK, thin_before_generating
 from .outcomes import describe_exception, file_failure
 
+_FORMER_MAIN = "npumatrix_boot"
+
 
 class ScriptPlugin:
     def __init__(self, path: Path, tree: ast.Module, loaded: LoadedTests, channel: Channel) -> None:
@@ -79,6 +81,11 @@ class ScriptPlugin:
         return collector
 
     def _become_main(self) -> None:
+        # The old main module's frames stay on the stack. For a frame that is of no module, `inspect.stack()` searches
+        # all the thousands there are, and torch's generated tests call that for every sample.
+        former = sys.modules[_FORMER_MAIN] = ModuleType(_FORMER_MAIN)
+        former.__file__ = self._module.__file__
+
         members = vars(self._module)
         members.clear()
         members.update(vars(ModuleType("__main__")))

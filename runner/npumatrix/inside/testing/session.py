@@ -129,5 +129,6 @@ class _SettingsPlugin:
             sys.path.append(str(self._path.parent))
 
     def pytest_collection_finish(self) -> None:
+        of_torch_testing.quicken_search_for_the_test()
         if not self._is_script:
             of_torch_testing.set_up_as_run_tests_would()
