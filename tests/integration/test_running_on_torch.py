@@ -22,6 +22,9 @@ FILES = {
                 self.assertEqual(torch.tensor(value).npu().abs().item(), value)
             def test_mode(self):
                 self.assertTrue(torch.is_warn_always_enabled())
+                search = torch.testing._internal.common_utils.extract_test_fn
+                self.assertEqual(search().__name__, "test_mode")
+                self.assertEqual(search.__globals__["inspect"].stack.__name__, "_bare_frames")
             def test_assert_compiles(self):
                 torch.compile(double, backend="eager", fullgraph=True)(torch.ones(1))
         if __name__ == "__main__":

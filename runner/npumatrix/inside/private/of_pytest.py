@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.metadata
 import os
+import sys
 import traceback
 from collections.abc import Callable
 from types import ModuleType
@@ -132,3 +133,21 @@ def is_ignored(session: pytest.Session, path: Path) -> bool:
     """Whether pytest would pass over a file or folder. Why private: only this proxy leaves out unrelated conftests."""
     hooks = session.gethookproxy(path.parent)
     return bool(hooks.pytest_ignore_collect(collection_path=path, config=session.config))
+
+
+def remember_statements() -> None:
+    """Have pytest find each statement of a traceback once. It would parse every file of it again for each failure."""
+    module = sys.modules.get("_pytest._code.code")
+    find = getattr(module, "getstatementrange_ast", None)
+    if find is None:
+        return
+    ranges: dict[tuple[int, int], tuple[int, int]] = {}
+
+    def find_once(line: int, source: Any, *arguments: Any, **keywords: Any) -> tuple[Any, int, int]:
+        key, tree = (line, hash(tuple(source.lines))), keywords.get("astnode")
+        if key not in ranges:
+            tree, start, end = find(line, source, *arguments, **keywords)
+            ranges[key] = start, end
+        return (tree, *ranges[key])
+
+    vars(module)["getstatementrange_ast"] = find_once

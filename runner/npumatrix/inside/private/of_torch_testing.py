@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 import traceback
 from collections.abc import Callable
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from . import report_missing
 
 TEST_UTILITIES = "torch.testing._internal.common_utils"
 _OPERATOR_INFO = "torch.testing._internal.opinfo.core"
+_FRAMES_OF_SEEDING = 6
 # Each platform that a disabled test may name, and the flag that torch looks at for it.
 _PLATFORM_FLAGS = {
     "mac": "IS_MACOS",
@@ -38,19 +40,28 @@ def set_up_as_run_tests_would() -> None:
         parse_arguments()
 
 
-def quicken_search_for_the_test() -> None:
-    """Spare `extract_test_fn` the reading of every frame's source, for which it has no use.
+def quicken_stack_walks() -> None:
+    """Make cheap the two walks of the stack that generated tests take for each sample.
 
-    Generated tests call it for each sample. Under pytest's deep stack, that took longer than all else that they do.
+    Under pytest's deep stack, they took longer than all else that such a test does.
     """
+    # It has no use for the source of each frame, which `inspect.stack` reads.
     utilities = sys.modules.get(TEST_UTILITIES)
     search = getattr(utilities, "extract_test_fn", None)
-    if not isinstance(search, FunctionType) or search.__closure__:
-        return
-    if set(search.__code__.co_names).intersection(inspect.FrameInfo._fields) == {"frame"}:
-        with_bare_frames = SimpleNamespace(**{**vars(inspect), "stack": _bare_frames})
-        own_globals = {**search.__globals__, "inspect": with_bare_frames}
+    is_plain = isinstance(search, FunctionType) and not search.__closure__
+    if search and is_plain and {*search.__code__.co_names}.intersection(inspect.FrameInfo._fields) == {"frame"}:
+        own_globals = {**search.__globals__, "inspect": _copy_of(inspect, stack=_bare_frames)}
         vars(utilities)["extract_test_fn"] = FunctionType(search.__code__, own_globals)
+
+    # These note where they were seeded, for an error that only starting such a device could raise.
+    for name in ("torch.cuda", "torch.xpu"):
+        if getattr(sys.modules.get(name), "traceback", None) is traceback:
+            short_stack = functools.partial(traceback.format_stack, limit=_FRAMES_OF_SEEDING)
+            vars(sys.modules[name])["traceback"] = _copy_of(traceback, format_stack=short_stack)
+
+
+def _copy_of(module: ModuleType, **replaced: object) -> SimpleNamespace:
+    return SimpleNamespace(**{**vars(module), **replaced})
 
 
 def _bare_frames() -> list[SimpleNamespace]:

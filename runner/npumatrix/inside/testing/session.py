@@ -120,6 +120,7 @@ class _SettingsPlugin:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         of_pytest.keep_node_ids_whole(config)
+        of_pytest.remember_statements()
         config.addinivalue_line("markers", "api(*names, dtype=None): the APIs that this test is about")
 
     def pytest_sessionstart(self) -> None:
@@ -129,6 +130,6 @@ class _SettingsPlugin:
             sys.path.append(str(self._path.parent))
 
     def pytest_collection_finish(self) -> None:
-        of_torch_testing.quicken_search_for_the_test()
+        of_torch_testing.quicken_stack_walks()
         if not self._is_script:
             of_torch_testing.set_up_as_run_tests_would()

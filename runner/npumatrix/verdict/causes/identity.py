@@ -60,7 +60,8 @@ def text_of(result: Result) -> str:
     return result.message
 
 
-@functools.lru_cache(maxsize=1 << 15)
+# Reports go through a run's failures many times, and with too small a cache each time would read them all again.
+@functools.lru_cache(maxsize=1 << 20)
 def failures_in(message: str) -> tuple[Failure, ...]:
     """Return the distinct failures in a test's message. There is always at least one."""
     found: list[Failure] = []
