@@ -158,7 +158,7 @@ def test_pips_mirror_is_respected_and_its_password_is_kept_out(project, index, i
     wheel(folder / "npumatrix-test-only", "npumatrix_test_only", version, {"only.py": ""})
     project.suite({"test_a.py": "import only\n" + PASSING}, defaults={"packages": [f"npumatrix-test-only=={version}"]})
     run = project.run(PIP_EXTRA_INDEX_URL=url.replace("//", "//me:mirror-password@"))
-    stored = run.output + "".join(path.read_text() for path in run.folder.rglob("*") if path.is_file())
+    stored = run.output + run.stored_text
     if image := run.report["envs"]["one"]["image"]:
         stored += project.sh(f"docker inspect {image}; docker history --no-trunc {image}").stdout
         assert (

@@ -225,7 +225,7 @@ def test_secrets_reach_no_result_file(project):
     """
     project.suite({"test_a.py": source}, vars={"DB_PASSWORD": "hunter2hunter2"})
     run = project.run(expect=1, MY_TOKEN="tok-1234567")
-    stored = run.output + "".join(path.read_text() for path in run.folder.rglob("*") if path.is_file())
+    stored = run.output + run.stored_text
     assert "***" in stored
     assert [s for s in ("tok-1234567", "hunter2hunter2", "url-secret", "query-secret") if s in stored] == []
 

@@ -23,7 +23,7 @@ LEAKS = """
 def test_no_part_of_a_secret_is_stored_and_no_id_is_changed(project):
     project.suite({"test_leaks.py": LEAKS, "test_postgres.py": PASSING}, vars={"DB_PASSWORD": "Pw81xK\\w0/é"})
     run = project.run(expect=1, HF_TOKEN="hf_Zq81xKw0Lm52RtYv93NbCd47Gh16Js", MYSQL_PWD="postgres")
-    stored = run.output + "".join(path.read_text() for path in run.folder.rglob("*") if path.is_file())
+    stored = run.output + run.stored_text
     assert [part for part in ("hf_Zq8", "Gh16Js", "Pw81xK", "WnE4MXhL") if part in stored] == []
     assert run.tests["test_ok"]["id"] == "test_postgres.py::test_ok"
     assert (run.folder / "logs/one/main/test_postgres.py.log").exists()

@@ -5,11 +5,14 @@ import json
 import os
 import re
 import select
+import sqlite3
 import subprocess
 import sys
 import textwrap
 import time
 import zipfile
+import zlib
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +47,14 @@ class Outcome:
     @property
     def output(self):
         return self.stdout + self.stderr
+
+    @property
+    def stored_text(self):
+        """All that the run's folder holds, with the database's compressed documents unpacked."""
+        with closing(sqlite3.connect(self.folder / "run.db")) as database:
+            contents = [zlib.decompress(value) for (value,) in database.execute("SELECT value FROM documents")]
+        contents += [path.read_bytes() for path in self.folder.rglob("*") if path.is_file()]
+        return b"".join(contents).decode(errors="replace")
 
     @property
     def report(self):
