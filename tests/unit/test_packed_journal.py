@@ -66,6 +66,18 @@ def test_a_resumed_run_adds_to_it_and_packs_it_again(tmp_path):
     assert sum(isinstance(event, Result) for event in journal.read_events(folder)) == 30
 
 
+def test_a_run_that_was_killed_in_a_line_can_be_reported_and_then_resumed(tmp_path, monkeypatch):
+    with monkeypatch.context() as unpacked:
+        unpacked.setattr(journal, "_LARGE", 10**9)
+        folder = Nights(tmp_path)(many(), finished=False).folder
+    (folder / "report.json").unlink()
+    with (folder / journal.NAME).open("a") as stream:
+        stream.write('{"event":"res')
+    assert cli.main(["report", str(folder)]) == 3
+    resume(folder)
+    assert Run.load(folder).notices == []
+
+
 @pytest.mark.parametrize("damage", [lambda file: file.unlink(), lambda file: file.write_bytes(file.read_bytes()[:-20])])
 def test_a_missing_or_cut_file_is_named(tmp_path, damage):
     folder = Nights(tmp_path)(many()).folder

@@ -154,7 +154,7 @@ def packing(folder: Path) -> Iterator[None]:
     """
     path = folder / NAME
     with ExitStack() as locks:
-        if path.stat().st_size > _LARGE:
+        if path.stat().st_size > _LARGE and not _has_torn_line(path):
             lines = [
                 replace(read_header(folder), format=PACKED_FORMAT),
                 compression.write(folder / PACKED, _blocks(folder)),
@@ -165,6 +165,13 @@ def packing(folder: Path) -> Iterator[None]:
                 draft.flush()
                 os.fsync(draft.fileno())
         yield
+
+
+def _has_torn_line(path: Path) -> bool:
+    """Resuming cuts such a line off, which it could not do once the line was packed."""
+    with path.open("rb") as stream:
+        stream.seek(-1, os.SEEK_END)
+        return stream.read() != b"\n"
 
 
 def copy(folder: Path, target: Path) -> None:
