@@ -8,6 +8,8 @@ chips: how much of the time for which 8 chips are held is spent in tests, for a 
 import argparse
 import json
 import random
+import re
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -17,6 +19,8 @@ from measure import NPUMATRIX, ROOT, Cost, cost_of, median, paired_ratio, show
 from npumatrix.plan import past
 from npumatrix.store.run import Run
 
+BRANCH = "v2.7.1"
+TEST_FILE = re.compile(r"(test/(?:.+/)?test_\w+\.py)|test_upstream/(test/(?:.+/)?test_\w+\.py)\.patch")
 PARTS = 8
 # They make about 3,000 tests, which are among the file's quickest. So the cost of starting a part counts for much.
 FUNCTIONS = {
@@ -95,12 +99,11 @@ def edit(bench: Bench) -> None:
 
 def chips(bench: Bench) -> None:
     options = bench.options
-    whole = Run.load(options.whole)
-    finished = sorted(
-        {file for (_, suite, file), state in whole.files.items() if state.complete and suite != "conformance"}
-    )
-    files = random.Random(options.seed).sample(finished, options.files)
-    cost = bench.run("-j8", "--suite=new", "--suite=patched", *files)
+    listing = ["git", "-C", options.clone, "ls-tree", "-r", "--name-only", BRANCH]
+    names = subprocess.run(listing, capture_output=True, text=True, check=True).stdout.splitlines()
+    every_file = sorted({match[1] or match[2] for match in map(TEST_FILE.fullmatch, names) if match})
+    files = random.Random(options.seed).sample(every_file, options.files)
+    cost = bench.run("-j8", f"--budget={options.budget}", "--suite=new", "--suite=patched", *files)
     spent = Run.load(bench.latest).chip_time
     row = [cost.wall, spent.held, spent.in_tests / spent.held, spent.in_checks / spent.held]
     show([row], ["Wall s", "Chip s held", "In tests", "In the value check"])
@@ -112,9 +115,7 @@ def main() -> None:
     parser.add_argument("clone", type=Path, help="a clone of Ascend/pytorch; for edit, a checkout of v2.7.1")
     parser.add_argument("pytorch", type=Path, help="a clone of PyTorch that has the tag v2.7.1")
     parser.add_argument("--jobs", type=int, default=2, help="for split")
-    parser.add_argument(
-        "--whole", type=Path, help="for chips: a run of the branch, whose finished files are drawn from"
-    )
+    parser.add_argument("--budget", default="12m", help="for chips; in proportion to 90m for the whole branch")
     parser.add_argument("--files", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="work here, and keep the results")

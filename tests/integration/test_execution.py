@@ -79,14 +79,14 @@ def test_a_preload_that_hangs_or_dies_costs_only_the_files_that_import_it(projec
 
 def test_a_file_that_sets_variables_at_import_gets_a_fresh_process(project):
     files = {
-        "test_direct.py": "import os\nos.environ['MODE'] = '1'\ndef test_direct(): pass\n",
+        "test_computed.py": "import os\nos.environ['MODE'] = str(1)\ndef test_computed(): pass\n",
         "test_helper.py": "import settings\ndef test_helper(): pass\n",
         "settings.py": "import os\nos.environ.setdefault('MODE', '2')\n",
         "test_late.py": "import os\ndef test_late(): os.environ['MODE'] = '3'\n",
     }
     project.suite(files)
     starts = {name: line["start"] for name, line in project.run().tests.items()}
-    assert starts == {"test_direct": "fresh", "test_helper": "fresh", "test_late": "forked"}
+    assert starts == {"test_computed": "fresh", "test_helper": "fresh", "test_late": "forked"}
 
 
 def test_a_cpu_run_skips_what_needs_the_npu_and_says_so_everywhere(project):

@@ -22,7 +22,7 @@ def by_id(run):
 def test_a_file_for_unittest_sees_its_warnings_and_has_no_imported_helper_for_a_test(project):
     source = """
         import contextlib, io, unittest, warnings
-        from helpers import test_only_eval_fn
+        from helpers import test_only_eval_fn, test_with_fixture
         class T(unittest.TestCase):
             def test_printed(self):
                 with contextlib.redirect_stderr(io.StringIO()) as printed: warnings.warn("careful")
@@ -31,8 +31,9 @@ def test_a_file_for_unittest_sees_its_warnings_and_has_no_imported_helper_for_a_
                 with warnings.catch_warnings(record=True) as recorded: warnings.warn("careful")
                 assert len(recorded) == 1
     """
-    project.suite({"test_a.py": source, "helpers.py": "def test_only_eval_fn(model): pass"})
-    assert project.run().outcomes == {"test_printed": "passed", "test_recorded": "passed"}
+    helpers = "def test_only_eval_fn(model): pass\ndef test_with_fixture(tmp_path, request): pass"
+    project.suite({"test_a.py": source, "helpers.py": helpers})
+    assert project.run().outcomes == dict.fromkeys(["test_printed", "test_recorded", "test_with_fixture"], "passed")
 
 
 def test_no_frame_below_a_script_makes_inspect_search_every_module(project):

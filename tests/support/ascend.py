@@ -80,7 +80,12 @@ def stand_in_torch(folder):
     """Wheels of a toy torch and torch_npu, whose chips can be told to fail."""
     source = Path(__file__).with_name("toy_torch.py").read_text()
     wheel(folder, "torch", TORCH_VERSION, {"torch/__init__.py": source})
-    wheel(
-        folder, "torch_npu", TORCH_VERSION, {"torch_npu/__init__.py": "import tbe\n"}, [f"torch=={TORCH_VERSION}+cpu"]
-    )
+    of_torch_npu = {
+        "torch_npu/__init__.py": "import os, tbe\nfrom . import _C\nmode = os.environ.get('MODE')\nflag = False\n",
+        "torch_npu/_C.py": "def _npu_init(): pass\ndef _npu_setDevice(index): pass\n",
+        "torch_npu/copies.py": "import os, torch_npu\nflag, imported_by = torch_npu.flag, os.getpid()\n",
+        "torch_npu/resets.py": "import torch_npu\ntorch_npu.flag = 'reset'\n",
+        "torch_npu/computes.py": "import torch\ntorch.ones(1, 'npu')\n",
+    }
+    wheel(folder, "torch_npu", TORCH_VERSION, of_torch_npu, [f"torch=={TORCH_VERSION}+cpu"])
     return folder

@@ -1,6 +1,7 @@
 """Just enough of torch for the probe, the health check and the observer. Installed as a stand-in only."""
 
 import contextlib
+import importlib
 import os
 import types
 from pathlib import Path
@@ -19,7 +20,9 @@ class Tensor:
     def __init__(self, data, device="cpu"):
         self.data = data
         self.device = types.SimpleNamespace(type=device.partition(":")[0])
-        npu.started |= self.device.type == "npu"
+        if self.device.type == "npu" and not npu.started:
+            importlib.import_module("torch_npu._C")._npu_init()
+            npu.started = True
 
     def to(self, device):
         return Tensor(self.data, device)

@@ -198,3 +198,11 @@ def test_the_error_of_an_abort_is_quoted_from_above_its_backtrace():
     output += "frame #0: c10::Error::Error\n" * 60
     message = Followed(wire.Exited(-signal.SIGABRT, output=output)).results[FILE].message
     assert "what():  Key already registered" in message.split("\n\n")[1]
+
+
+def test_the_value_check_is_timed_from_each_apis_first_rerun(monkeypatch):
+    clock = iter([100, 103])
+    monkeypatch.setattr("npumatrix.execute.attempt.time", SimpleNamespace(monotonic=clock.__next__))
+    reruns = [wire.RerunBegan(A, "torch.neg", 30)] * 2 + [wire.RerunsEnded(A, "torch.neg", "noticed")]
+    followed = Followed(*reruns, wire.RerunsEnded(A, "torch.abs", "no-values"))
+    assert followed.attempt.seconds_in_reruns == 3

@@ -7,10 +7,11 @@ from dataclasses import replace
 import pytest
 
 from npumatrix.base import stopping
-from npumatrix.base.errors import SetupError, StoppedError, message_of
+from npumatrix.base.errors import ChipTakenError, SetupError, StoppedError, message_of
 from npumatrix.base.locks import is_held
 from npumatrix.config.models import Chips
-from npumatrix.devices.ascend.leases import ChipPool, lease_ports
+from npumatrix.devices.ascend.leases import lease_ports
+from npumatrix.devices.ascend.pool import ChipPool
 from npumatrix.devices.ascend.smi import Chip
 from support.project import wait_for
 
@@ -159,3 +160,38 @@ def test_each_job_has_its_own_block_of_ports(tmp_path, monkeypatch):
         assert (first, second) == (20032, 20096)
     with lease_ports() as again:
         assert again == first
+
+
+def test_choices_are_spread_over_the_chips_within_reach_and_lease_nothing(tmp_path):
+    host = FakeHost(tmp_path, 4)
+    host.change(0, pids=(77,))
+    pool = pool_of(host)
+    with pool_of(host).lease(1), ExitStack() as choices:
+        chosen = [choices.enter_context(pool.choose()) for _ in range(5)]
+        assert [chip and chip.physical for chip in chosen] == [2, 3, 2, 3, None]
+        assert not is_held(tmp_path / "chip-2")
+
+
+def test_a_job_waits_for_its_chosen_chip_while_no_other_is_idle(one_chip):
+    pool = pool_of(one_chip)
+    first = Job(pool)
+    wait_for(lambda: first.chips)
+    threading.Timer(0.3, first.end).start()
+    with pool.choose() as chip, pool.lease_chosen(chip, 1, (), patience=0) as chips:
+        assert ids(chips) == [0]
+
+
+@pytest.mark.parametrize("mishap", ["retired", "used by others", "leased by another run"])
+def test_a_job_gives_up_a_chosen_chip_that_it_would_wait_long_for(tmp_path, monkeypatch, mishap):
+    monkeypatch.setattr("npumatrix.devices.ascend.pool._TRUST_READING", 0)
+    host = FakeHost(tmp_path, 2 if mishap == "leased by another run" else 1)
+    pool = pool_of(host)
+    with pool.choose() as chip, ExitStack() as others:
+        if mishap == "retired":
+            pool.retire(chip, "it died")
+        elif mishap == "used by others":
+            host.change(0, pids=(77,))
+        else:
+            others.enter_context(pool_of(host).lease(1))
+        with pytest.raises(ChipTakenError), pool.lease_chosen(chip, 1, (), patience=0):
+            pass

@@ -41,6 +41,9 @@ class PaperHost:
     def slots(self, demand):
         return 1
 
+    def waiting_slots(self, setting):
+        return 0
+
     def close(self):
         pass
 

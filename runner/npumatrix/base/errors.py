@@ -46,6 +46,10 @@ class StoppedError(NpumatrixError):
     """The run was told to stop. Work that it cut short has no result, rather than a bad one."""
 
 
+class ChipTakenError(Exception):
+    """A job is better off starting again on another chip than waiting for the one that it had chosen."""
+
+
 def message_of(error: BaseException) -> Message:
     """Return what an error says, with its code if it was raised with one."""
     if error.args and isinstance(error.args[0], Message):

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from npumatrix.devices.ascend.cann import Cann
 from npumatrix.devices.ascend.causes import explained as with_known_cause
 from npumatrix.devices.ascend.host import VISIBLE, host_name, operating_system
-from npumatrix.devices.ascend.leases import ChipHost, ChipPool, hold_fixed_ports, lease_ports, lock_folder
+from npumatrix.devices.ascend.leases import hold_fixed_ports, lease_ports, lock_folder
+from npumatrix.devices.ascend.pool import ChipHost, ChipPool
 from npumatrix.devices.ascend.smi import Chip
 from npumatrix.devices.base import ON_HOST, Check, ContainerAccess, Device, InstalledPair, Shell
 from npumatrix.devices.cpu import Cpu

@@ -10,7 +10,7 @@ from npumatrix.base import tools
 from npumatrix.base.cache import Cache
 from npumatrix.base.errors import SetupError
 from npumatrix.devices.ascend.cann import Cann, run_on_host
-from npumatrix.devices.ascend.leases import ChipHost
+from npumatrix.devices.ascend.pool import ChipHost
 from npumatrix.devices.ascend.smi import Chip
 from npumatrix.devices.simulator import faults
 from npumatrix.messages import Message

@@ -13,7 +13,7 @@ from npumatrix.devices import simulator
 from npumatrix.devices.ascend import cann as cann_module
 from npumatrix.devices.ascend import compatibility, host, paths
 from npumatrix.devices.ascend.cann import Cann
-from npumatrix.devices.ascend.leases import ChipHost
+from npumatrix.devices.ascend.pool import ChipHost
 from npumatrix.devices.ascend.smi import Chip
 from npumatrix.devices.base import ON_HOST, Check, ContainerAccess, Device, Shell
 from npumatrix.messages import Message, parts

@@ -13,7 +13,7 @@ from npumatrix.base.text import headline
 from npumatrix.devices import simulator
 from npumatrix.devices.ascend import cann as cann_module
 from npumatrix.devices.ascend.cann import Cann
-from npumatrix.devices.ascend.leases import ChipHost
+from npumatrix.devices.ascend.pool import ChipHost
 from npumatrix.devices.ascend.smi import Chip
 from npumatrix.devices.base import Check, ContainerAccess, InstalledPair
 from npumatrix.devices.npu import NpuPath

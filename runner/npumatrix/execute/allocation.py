@@ -1,7 +1,6 @@
 """A job's place on a host: its environment, chips, ports, memory and cores."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from npumatrix.devices import Chip
 from npumatrix.envs.base import Environment, Launch
 from npumatrix.execute.servers.server import Server, Servers
 from npumatrix.execute.shares import MachineShare
+from npumatrix.execute.tenancy import Tenancy
 from npumatrix.plan.jobs import JobSetting
 
 # How a job's block of 64 ports is shared out. HCCL takes 32 from its base.
@@ -32,8 +32,7 @@ class Allocation:
     share: MachineShare
     # CANN's, shared by all the files of the environment.
     compile_cache: Path | None = None
-    # When the chips were taken, by `time.monotonic`.
-    leased_at: float = field(default_factory=time.monotonic)
+    tenancy: Tenancy = field(default_factory=Tenancy)
 
     @property
     def memory(self) -> int:

@@ -112,7 +112,8 @@ class Attempt:
             wire.Printed: self._on_printed,
             wire.Shown: lambda _: [],
             wire.InputWanted: lambda _: [],
-            wire.InputTaken: lambda _: [],
+            wire.ChipsWanted: lambda _: [],
+            wire.Answered: lambda _: [],
             wire.PrintedByFailure: self._on_printed_by_failure,
             wire.DebuggerEntered: self._on_debugger_entered,
             wire.DebuggerQuit: self._on_debugger_quit,
@@ -171,7 +172,7 @@ class Attempt:
 
     def _on_preloaded(self, event: wire.Preloaded) -> Lines:
         """Note what the process was forked from."""
-        log.debug("%s is forked after %s. %s", self._job.unit.file, ", ".join(event.modules), event.obstacle)
+        log.debug("%s is forked after %s. %s", self._job.unit.file, ", ".join(event.steps), event.obstacle)
         return []
 
     def _on_printed(self, event: wire.Printed) -> Lines:
@@ -265,13 +266,16 @@ class Attempt:
     def _on_rerun_began(self, event: wire.RerunBegan) -> Lines:
         """Remember what is being checked, for the case that the process dies of it."""
         self._has_begun_reruns = True
-        self._rerun, self._rerun_began_at = event, time.monotonic()
+        if self._rerun is None:  # a test is run several times for one API
+            self._rerun_began_at = time.monotonic()
+        self._rerun = event
         return []
 
     def _on_reruns_ended(self, event: wire.RerunsEnded) -> Lines:
         """Record whether a test noticed that an API's results were spoiled."""
+        if self._rerun:
+            self.seconds_in_reruns += time.monotonic() - self._rerun_began_at
         self._rerun = None
-        self.seconds_in_reruns += time.monotonic() - self._rerun_began_at
         note = Log(self._process.log, f"\n[npumatrix] value check of {event.api} in {event.id}: {event.check}")
         return [Checked(*self._job.unit.key, event.id, event.api, event.check), note]
 

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from npumatrix.base import files, redaction
-from npumatrix.base.errors import SetupError, StoppedError, message_of
+from npumatrix.base.errors import ChipTakenError, SetupError, StoppedError, message_of
 from npumatrix.base.redaction import Redactor
 from npumatrix.base.text import counted
 from npumatrix.execute import fixed_ports
@@ -19,7 +19,6 @@ from npumatrix.execute.debugging import Conversation
 from npumatrix.execute.lost_chips import ProcessFailures, SecondChances
 from npumatrix.execute.machine import Machine
 from npumatrix.execute.servers import tasks
-from npumatrix.execute.servers.forking import WITH_TORCH
 from npumatrix.execute.value_check import ValueCheck
 from npumatrix.inside import wire
 from npumatrix.messages import Message, testing
@@ -109,16 +108,26 @@ class _FileRun:
         job = self._job
         has_fixed_port = fixed_ports.is_fixed(job, self._text, self._emit)
         with self._machine.hold_fixed_ports() if has_fixed_port else nullcontext():
+            lease_late = True
             while self._round:
-                with self._machine.allocate(job.setting, self._emit) as allocation:
-                    self._run_while_healthy(allocation)
-                    self._count_chip_time(allocation)
+                try:
+                    self._run_on_some_chips(lease_late)
+                except ChipTakenError:
+                    log.debug("%s starts again, because its chip was taken", job.unit.file)
+                    lease_late = False
         seconds = round(self._seconds, 3)
         self._emit([Ended(*job.unit.key, seconds, peak_memory=self._peak_memory, chip_time=self._chip_time)])
 
+    def _run_on_some_chips(self, lease_late: bool) -> None:
+        with self._machine.allocate(self._job.setting, self._emit, lease_late=lease_late) as allocation:
+            try:
+                self._run_while_healthy(allocation)
+            finally:
+                self._count_chip_time(allocation)
+
     def _count_chip_time(self, allocation: Allocation) -> None:
         chips = len(allocation.chips) / self._job.setting.demand.share
-        held = time.monotonic() - allocation.leased_at
+        held = allocation.tenancy.seconds_held
         self._chip_time += ChipTime(chips * held, chips * self._in_tests, chips * self._in_checks)
         self._in_tests = self._in_checks = 0.0
 
@@ -128,11 +137,13 @@ class _FileRun:
         if self._has_lost_chips and not self._are_sound(allocation, "another chip has died"):
             return
         while last := self._round:
-            failures = ProcessFailures(last)
+            failures, preload = ProcessFailures(last), self._preload(allocation)
             try:
-                attempt = self._run_process(allocation, last, failures)
-                suspicion = attempt.suspicion or failures.suspicion
-                self._has_lost_chips = bool(suspicion) and not self._are_sound(allocation, suspicion)
+                # No other job may have the chips between a failure and their check.
+                with allocation.tenancy.keeping():
+                    attempt = self._run_process(allocation, last, preload, failures)
+                    suspicion = attempt.suspicion or failures.suspicion
+                    self._has_lost_chips = bool(suspicion) and not self._are_sound(allocation, suspicion)
             except Exception:
                 self._emit(failures.held)
                 raise
@@ -141,6 +152,7 @@ class _FileRun:
                 return
             self._emit(failures.held)
             self._round = None if attempt.has_quit else self._next_round(last, attempt) or self._take_put_off()
+            self._machine.look_up(allocation, attempt.unresolved, self._emit)
 
     def _are_sound(self, allocation: Allocation, suspicion: str) -> bool:
         return self._machine.check_chips(allocation, suspicion, self._emit)
@@ -200,13 +212,15 @@ class _FileRun:
             return testing.TOO_MANY_RESTARTS(count=self._restarts)
         return None
 
-    def _run_process(self, allocation: Allocation, round_: Round, failures: ProcessFailures) -> Attempt:
+    def _run_process(
+        self, allocation: Allocation, round_: Round, preload: Sequence[str], failures: ProcessFailures
+    ) -> Attempt:
         job, machine = self._job, self._machine
-        preload = self._preload(allocation)
         chips = tuple(chip.physical for chip in allocation.chips)
         process = Process(machine.name, chips, "forked" if preload else "fresh", self._log)
         attempt = Attempt(job, round_, process)
-        started = time.monotonic()
+        started = time.monotonic() - allocation.tenancy.seconds_waited
+        held_before = allocation.tenancy.seconds_held
         with allocation.folder() as folder, Conversation(job.debugging.console, folder) as conversation:
             task = self._task(allocation, round_, folder)
             try:
@@ -224,15 +238,13 @@ class _FileRun:
             self._emit(list(attempt.examined.values()))
             if attempt.failed or attempt.suspicion:
                 self._keep_cann_logs(folder / "log")
-        seconds = time.monotonic() - started
-        self._seconds += seconds
+        self._seconds += time.monotonic() - allocation.tenancy.seconds_waited - started
         if round_.purpose == "tests":
             self._in_tests += attempt.seconds_in_tests
             self._in_checks += attempt.seconds_in_reruns
         else:
-            self._in_checks += seconds
+            self._in_checks += allocation.tenancy.seconds_held - held_before
         self._check.note_exit(attempt)
-        machine.look_up(allocation, attempt.unresolved, preload[: len(WITH_TORCH)], self._emit)
         return attempt
 
     def _preload(self, allocation: Allocation) -> tuple[str, ...]:

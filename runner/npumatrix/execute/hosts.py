@@ -37,6 +37,9 @@ class Host(Protocol):
     def slots(self, demand: Demand) -> int:
         """Return how many such jobs fit at once."""
 
+    def waiting_slots(self, setting: JobSetting) -> int:
+        """Return how many more may be getting ready meanwhile."""
+
     def run(self, job: Job, emit: Emit) -> None: ...
 
     def close(self) -> None:
@@ -91,6 +94,9 @@ class LocalHost:
 
     def slots(self, demand: Demand) -> int:
         return self.machine.slots(demand)
+
+    def waiting_slots(self, setting: JobSetting) -> int:
+        return self.machine.waiting_slots(setting)
 
     def run(self, job: Job, emit: Emit) -> None:
         run_job(self.machine, job, emit)

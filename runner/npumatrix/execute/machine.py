@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from npumatrix import devices
@@ -14,6 +15,7 @@ from npumatrix.base.errors import SetupError
 from npumatrix.base.text import headline
 from npumatrix.config.models import Chips
 from npumatrix.devices import Chip, ChipPool
+from npumatrix.devices.ascend.pool import JOBS_PER_PLACE
 from npumatrix.envs import venv, wheel_build
 from npumatrix.envs.base import Environment
 from npumatrix.envs.recipe import Recipe
@@ -23,6 +25,7 @@ from npumatrix.execute.servers import tasks
 from npumatrix.execute.servers.forking import WITH_TORCH, Forking
 from npumatrix.execute.servers.server import Servers
 from npumatrix.execute.shares import MachineShare
+from npumatrix.execute.tenancy import Tenancy
 from npumatrix.inside.process.capacity import Capacity
 from npumatrix.messages import devices as messages
 from npumatrix.plan.jobs import Demand, JobSetting
@@ -79,9 +82,16 @@ class Machine:
         """Return how many such jobs run here at once."""
         if demand.chips == 0:
             return self._cpu_jobs
-        device = devices.named(demand.device)
-        slots = max(1, len(self.pool_of(device).host.chips) // demand.chips * demand.share)
-        return min(slots, self._cpu_jobs if device.uses_host_cores else self._jobs or slots)
+        chips = len(self.pool_of(devices.named(demand.device)).host.chips)
+        return self._at_most(max(1, chips // demand.chips * demand.share), demand)
+
+    def waiting_slots(self, setting: JobSetting) -> int:
+        """Return how many more such jobs may be getting ready, while the others hold the chips."""
+        slots = self.slots(setting.demand)
+        return self._at_most(JOBS_PER_PLACE * slots, setting.demand) - slots if _may_lease_late(setting) else 0
+
+    def _at_most(self, jobs: int, demand: Demand) -> int:
+        return min(jobs, self._cpu_jobs if devices.named(demand.device).uses_host_cores else self._jobs or jobs)
 
     def environment(self, setting: JobSetting) -> Environment:
         """Return the venv or image of a setting, built and patched."""
@@ -106,8 +116,11 @@ class Machine:
         return self._once(("prepared", setting.installation), lambda: description.of(environment, setting, chip_host))
 
     @contextmanager
-    def allocate(self, setting: JobSetting, emit: Emit) -> Iterator[Allocation]:
-        """Wait for ports, and for chips on which this environment has been seen to compute, and hold them."""
+    def allocate(self, setting: JobSetting, emit: Emit, *, lease_late: bool = False) -> Iterator[Allocation]:
+        """Wait for ports, and for chips on which this environment has been seen to compute, and hold them.
+
+        With `lease_late`, a chip may be only chosen, and each task then leases it. That can raise ChipTakenError.
+        """
         environment = self.environment(setting)
         prepared = self.describe(setting)
         self._told(("announced", setting.installation), lambda: emit([prepared]))
@@ -118,11 +131,12 @@ class Machine:
         share = MachineShare.among(self.slots(setting.demand), self._memory, self._cores)
         while True:
             with ExitStack() as leases:
-                chips = self._lease_chips(setting, leases)
+                chosen = self._choose_chip(setting, leases) if lease_late and _may_lease_late(setting) else None
+                chips, tenancy = chosen or (self._lease_chips(setting, leases), Tenancy())
                 first_port = leases.enter_context(devices.lease_ports())
                 compile_cache = self._compile_cache(environment) if chips else None
                 allocation = Allocation(
-                    setting, environment, chips, first_port, scratch, self._servers, share, compile_cache
+                    setting, environment, chips, first_port, scratch, self._servers, share, compile_cache, tenancy
                 )
                 if self._passes_probe(allocation, emit):
                     yield allocation
@@ -131,6 +145,11 @@ class Machine:
     def hold_fixed_ports(self) -> AbstractContextManager[None]:
         """Wait until no other job on this host uses a port of its own choosing. Take this before any chip."""
         return devices.hold_fixed_ports()
+
+    def _choose_chip(self, setting: JobSetting, leases: ExitStack) -> tuple[tuple[Chip, ...], Tenancy] | None:
+        pool, share, avoid = self._pool_for(setting), setting.demand.share, self._failed_probes[setting.installation]
+        chip = leases.enter_context(pool.choose(share, avoid))
+        return ((chip,), Tenancy(partial(pool.lease_chosen, chip, share, avoid))) if chip else None
 
     def _lease_chips(self, setting: JobSetting, leases: ExitStack) -> tuple[Chip, ...]:
         demand = setting.demand
@@ -185,7 +204,7 @@ class Machine:
         pool = self._pool_for(allocation.setting)
         fault = _health_fault(pool, allocation.chips)
         if not fault and allocation.setting.recipe.torch:
-            fault = headline(tasks.probe(allocation, self.forking.preload(allocation, "", emit)).failure)
+            fault = headline(tasks.probe(allocation, self._plain_preload(allocation, emit)).failure)
         if not fault:
             return True
         for chip in allocation.chips:
@@ -194,14 +213,17 @@ class Machine:
         emit([Notice.of(retired)])
         return False
 
-    def look_up(self, allocation: Allocation, apis: Sequence[str], preload: Sequence[str], emit: Emit) -> None:
+    def look_up(self, allocation: Allocation, apis: Sequence[str], emit: Emit) -> None:
         """Find out, in a process that may import anything, which of these APIs do not exist."""
         name = allocation.setting.recipe.name
         with self._looked_up_lock:
             new = [api for api in apis if api not in self._looked_up[name]]
             self._looked_up[name].update(new)
-        if new and (missing := tasks.look_up(allocation, new, preload)):
+        if new and (missing := tasks.look_up(allocation, new, self._plain_preload(allocation, emit))):
             emit([Missing(name, missing)])
+
+    def _plain_preload(self, allocation: Allocation, emit: Emit) -> tuple[str, ...]:
+        return self.forking.preload(allocation, "", emit) if allocation.setting.suite.fork else ()
 
     def forget_run(self) -> None:
         """Make ready for another run, whose journal must hear again what this one's has."""
@@ -210,6 +232,12 @@ class Machine:
 
     def close(self) -> None:
         self._servers.close()
+
+
+def _may_lease_late(setting: JobSetting) -> bool:
+    """Only a forked process can be kept off its chips, and a job of several must take them all at once."""
+    recipe = setting.recipe
+    return setting.demand.chips == 1 and setting.suite.fork and bool(recipe.torch) and recipe.isolation == "venv"
 
 
 def _first_probe(allocation: Allocation) -> tasks.Probe:

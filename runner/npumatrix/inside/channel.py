@@ -62,7 +62,10 @@ class RunnerChannel:
 
 def wait_for_answer(file: str) -> bytes:
     """Return what the runner writes to a file of the task's folder, which is its only way down to a running task."""
+    folder = file.rpartition("/")[0]
     while not access(file, F_OK):
+        if not access(folder, F_OK):  # the runner has given this task up
+            _exit(1)
         sleep(_SECONDS_BETWEEN_LOOKS)
     with FileIO(file) as stream:
         unlink(file)

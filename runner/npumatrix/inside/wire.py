@@ -28,6 +28,8 @@ THE_IMPORT = "the file's import"
 CHECKS_FILE = "checks.json"
 # Likewise for `InputWanted`: a line that the user has typed, or nothing at the end of the input.
 INPUT_FILE = "input"
+# Likewise for `ChipsWanted`. It is empty.
+CHIPS_FILE = "chips"
 # Starts each line that a server writes, and is followed by the number of the request that the line belongs to.
 LINE_MARK = b"npumatrix "
 # A file with fewer tests than this is never shared among shards.
@@ -55,12 +57,14 @@ class Request:
     # The bytes that the task may use, together with its children.
     memory: int
     on_device: bool
-    # What to import before forking, in order, as "module" or "module:name". With none, a fresh interpreter starts.
+    # The steps to take before forking: see process/steps.py. With none, a fresh interpreter starts.
     preload: list[str]
     # The sets of libraries whose complete teardown has already been seen to go well: see process/leaving.py.
     torn_down: list[str]
     # A shorter limit for each test, in a file's turn within a budget. A test that overruns it is not to blame.
     patience: float | None = None
+    # The chips are not leased yet: see device/gate.py.
+    must_ask_for_chips: bool = False
 
 
 @dataclass
@@ -169,10 +173,10 @@ class Reason:
 
 @dataclass
 class Preloaded:
-    """The task is about to be forked from a server that has imported these modules."""
+    """The task is about to be forked from a server that has taken these steps."""
 
-    modules: list[str]
-    # Why the rest was not imported first, if any was left.
+    steps: list[str]
+    # Why the rest were not taken first, if any were left.
     obstacle: str = ""
 
 
@@ -199,11 +203,16 @@ class PrintedByFailure:
 
 @dataclass
 class InputWanted:
-    """The process waits for a line from the user. No time limit applies until `InputTaken`."""
+    """The process waits for a line from the user. No time limit applies until `Answered`."""
 
 
 @dataclass
-class InputTaken:
+class ChipsWanted:
+    """The process waits for its chips to be leased. No time limit applies until `Answered`."""
+
+
+@dataclass
+class Answered:
     pass
 
 
@@ -430,7 +439,8 @@ Event = Union[
     Shown,
     PrintedByFailure,
     InputWanted,
-    InputTaken,
+    ChipsWanted,
+    Answered,
     DebuggerEntered,
     DebuggerQuit,
     NeedsFreshProcess,

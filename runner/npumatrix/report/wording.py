@@ -415,7 +415,8 @@ def words_to_reproduce(run: Run, test: Result) -> list[str]:
     if chosen.changed is not None:
         command.append(f"--changed={chosen.changed}")
     name = TestId.parse(test.id).name or Path(test.file).name
-    return [*command, "-k", name, *chosen.targets]
+    # A run may have been given hundreds of files.
+    return [*command, "-k", name, *([test.file] if test.file in chosen.targets else chosen.targets)]
 
 
 def _device_option(run: Run, env: str) -> list[str]:

@@ -133,7 +133,7 @@ def _run(trial: Trial, folder: Path) -> None:
     for batch in batches:
         for event in batch:
             if isinstance(event, wire.Preloaded):
-                trial.forked_after_torch = "torch" in event.modules
+                trial.forked_after_torch = "torch" in event.steps
             for line in attempt.translate(event):
                 if isinstance(line, Log):
                     trial.output += line.text

@@ -27,7 +27,7 @@ from npumatrix.envs.recipe import portable
 from npumatrix.execute.ray import head as ray_head
 from npumatrix.execute.ray.node import Node, Parcel, WheelParcel, pack
 from npumatrix.messages import testing
-from npumatrix.plan.jobs import Demand, Job
+from npumatrix.plan.jobs import Demand, Job, JobSetting
 from npumatrix.sources import working_copy
 from npumatrix.sources.snapshots import Received
 from npumatrix.store.events import Blocked, Ended, Notice, Prepared, Result
@@ -89,6 +89,10 @@ class RayHost:
     def slots(self, demand: Demand) -> int:
         ((kind, amount),) = _resources(demand).items()
         return max(1, sum(int(room[kind] / amount) for room in _nodes_for({kind: amount}).values()))
+
+    def waiting_slots(self, setting: JobSetting) -> int:
+        """None, since each job takes its chips' resource from Ray before it starts."""
+        return 0
 
     def run(self, job: Job, emit: Emit) -> None:
         self._head.unless_lost(lambda: self._run_somewhere(job, emit))

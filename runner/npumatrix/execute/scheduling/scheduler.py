@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
+from operator import itemgetter
 
 from npumatrix.base import stopping
 from npumatrix.base.errors import StoppedError
@@ -84,7 +85,15 @@ class Scheduler:
         running = list(self._running.values())
         on_device = sum(other.device == demand.device for other in running)
         device_slots = max(self._slots(other) for other in self._queues if other.device == demand.device)
-        return running.count(demand) < self._slots(demand) and on_device < device_slots and len(running) < self._limit
+        has_slot = running.count(demand) < self._slots(demand) and on_device < device_slots
+        return len(running) < self._limit and (has_slot or self._may_get_ready(demand, on_device))
+
+    def _may_get_ready(self, demand: Demand, on_device: int) -> bool:
+        """Whether a job may start before a chip is free. It must not keep one from a job that asks otherwise."""
+        firsts = [queue[0] for other, queue in self._queues.items() if queue and other.device == demand.device]
+        setting = min(firsts, key=itemgetter(0))[1].job.setting
+        are_all_alike = setting.demand == demand and list(self._running.values()).count(demand) == on_device
+        return are_all_alike and on_device < self._slots(demand) + self._host.waiting_slots(setting)
 
     def _must_give_way(self, step: Step) -> bool:
         """Keep the rest of the long files from taking every chip that comes free while a larger job waits its turn."""

@@ -2,12 +2,14 @@
 
 import logging
 import sys
+from itertools import takewhile
 
 from npumatrix.base import tools
 from npumatrix.base.text import last_lines
 from npumatrix.execute.allocation import Allocation
 from npumatrix.execute.servers import tasks
-from npumatrix.execute.servers.opening import opening_torch_imports
+from npumatrix.execute.servers.opening import opening_steps
+from npumatrix.inside.process.steps import sets_variable
 from npumatrix.messages import testing
 from npumatrix.store.events import Notice
 from npumatrix.store.recorder import Emit
@@ -28,18 +30,19 @@ class Forking:
         self._self_tests = tools.Once()
 
     def preload(self, allocation: Allocation, text: str, emit: Emit, file: str = "") -> tuple[str, ...]:
-        """Return what to import before forking for a file with this text. Empty where forking may not be safe."""
+        """Return the steps to take before forking for a file with this text. Empty where forking may not be safe."""
         if obstacle := self._obstacle(allocation, emit):
             log.debug("%s starts fresh, because %s", file, obstacle)
             return ()
         if not allocation.setting.recipe.torch:
             return _WITHOUT_TORCH
-        imports = opening_torch_imports(text, lambda package: _is_local(package, allocation, file))
-        uses_test_utilities = any(entry.replace(":", ".").startswith(_TEST_UTILITIES) for entry in imports)
+        steps = opening_steps(text, lambda package: _is_local(package, allocation, file))
+        uses_test_utilities = any(step.replace(":", ".").startswith(_TEST_UTILITIES) for step in steps)
         # On an NPU, the file may yet import transfer_to_npu, which has to come before these.
         if uses_test_utilities and "transfer_to_npu" not in text:
-            imports += _LOADED_BY_FIRST_TEST
-        return (*WITH_TORCH, *imports)
+            steps += _LOADED_BY_FIRST_TEST
+        before_torch = list(takewhile(sets_variable, steps))
+        return ("pytest", *before_torch, "torch", *steps[len(before_torch) :])
 
     def _obstacle(self, allocation: Allocation, emit: Emit) -> str:
         if not allocation.chips:

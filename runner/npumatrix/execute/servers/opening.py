@@ -1,34 +1,90 @@
-"""Reading the imports with which a test file opens."""
+"""Reading the imports and settings with which a test file opens, as steps for `inside/process/steps.py`."""
 
 import ast
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterator
+
+from npumatrix.inside.process.steps import sets_variable
 
 _FIRST_DEFINITION = re.compile(r"^(class |def |async def |@)", re.MULTILINE)
 _TORCH_PACKAGES = ("torch", "torch_npu", "functorch")
 
 
-def opening_torch_imports(text: str, is_local: Callable[[str], bool]) -> list[str]:
-    """Return what a file imports from torch before anything else could have used it, as "module" or "module:name".
+def opening_steps(text: str, is_local: Callable[[str], bool]) -> list[str]:
+    """Return what a file imports from torch, and sets for it, before anything else could have used it.
 
     `is_local` says whether a top-level module is the source's own.
     """
-    imports: list[str] = []
-    torch_names = set(_TORCH_PACKAGES)
+    opening = _Opening(is_local)
     for statement in _opening_statements(text):
-        if not isinstance(statement, ast.Import | ast.ImportFrom):
-            if _may_use_torch(statement, torch_names):
-                return imports
-            continue
-        for entry, bound_name in _imports_of(statement):
-            package = re.split("[.:]", entry)[0]
-            if package in _TORCH_PACKAGES:
-                imports.append(entry)
-                torch_names.add(bound_name)
-            elif not package or is_local(package):
-                return imports  # a helper may do anything
-    return imports
+        if not opening.take(statement):
+            break
+    return opening.steps
+
+
+class _Opening:
+    def __init__(self, is_local: Callable[[str], bool]) -> None:
+        self.steps: list[str] = []
+        self._is_local = is_local
+        # Each name that stands for something of torch's, with what that is.
+        self._names = {package: package for package in _TORCH_PACKAGES}
+        # A server sets a variable before the whole file runs, so nothing that precedes it there may read it.
+        self._may_set_variables = True
+
+    def take(self, statement: ast.stmt) -> bool:
+        """Add a statement's steps, and return whether those of the next may follow."""
+        match statement:
+            case ast.Import() | ast.ImportFrom():
+                return all(self._take_import(*imported) for imported in _imports_of(statement))
+            case ast.Expr(value=ast.Constant()):
+                return True
+            case ast.Assign(targets=[target], value=value):
+                name, assigned = self._variable(target) or self._attribute(target), self._value(value)
+                if name and assigned and not any(step.startswith(f"{name}=") for step in self.steps):
+                    self.steps.append(f"{name}={assigned}")
+                    return True
+        self._may_set_variables = False
+        return not self._may_use_torch(statement)
+
+    def _take_import(self, step: str, name: str, named: str) -> bool:
+        package = re.split("[.:]", step)[0]
+        if package in _TORCH_PACKAGES:
+            self.steps.append(step)
+            self._names[name] = named
+            return True
+        is_loaded_anyway = package == "numpy" and not all(map(sets_variable, self.steps))
+        self._may_set_variables &= package in sys.stdlib_module_names or is_loaded_anyway
+        return bool(package) and not self._is_local(package)  # a helper may do anything
+
+    def _variable(self, target: ast.expr) -> str:
+        match target:
+            case ast.Subscript(value=owner, slice=ast.Constant(value=str(name))) if ast.unparse(owner) == "os.environ":
+                return name if self._may_set_variables and name.isidentifier() else ""
+        return ""
+
+    def _attribute(self, node: ast.expr) -> str:
+        """Return "module:path" for an attribute of something of torch's. Empty for anything else."""
+        first, _, rest = ast.unparse(node).partition(".")
+        named = self._names.get(first)
+        if named is None or not re.fullmatch(r"[\w.]+", rest):
+            return ""
+        return f"{named}.{rest}" if ":" in named else f"{named}:{rest}"
+
+    def _value(self, node: ast.expr) -> str:
+        """Return a value that needs nothing of the file, as a step gives it. Empty for any other."""
+        if isinstance(node, ast.Constant | ast.Lambda) and not any(isinstance(n, ast.Name) for n in ast.walk(node)):
+            return f"({ast.unparse(node)})"
+        return self._attribute(node)
+
+    def _may_use_torch(self, statement: ast.stmt) -> bool:
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Import | ast.ImportFrom):  # as in `try: import ...`
+                return True
+            if isinstance(node, ast.Name) and node.id in self._names:
+                return True
+        return False
 
 
 def _opening_statements(text: str) -> list[ast.stmt]:
@@ -45,20 +101,15 @@ def _opening_statements(text: str) -> list[ast.stmt]:
     return []
 
 
-def _imports_of(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
-    """Yield each thing that a statement imports, and the name that it gets. A relative import starts with a dot."""
+def _imports_of(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str]]:
+    """Yield each thing that a statement imports, the name that it binds, and what that name then stands for.
+
+    A relative import starts with a dot.
+    """
     for alias in statement.names:
-        if isinstance(statement, ast.Import):
-            yield alias.name, alias.asname or alias.name
+        if isinstance(statement, ast.ImportFrom):
+            step = f"{'.' * statement.level}{statement.module or ''}:{alias.name}"
+            yield step, alias.asname or alias.name, step
         else:
-            module = "." * statement.level + (statement.module or "")
-            yield f"{module}:{alias.name}", alias.asname or alias.name
-
-
-def _may_use_torch(statement: ast.stmt, torch_names: set[str]) -> bool:
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Import | ast.ImportFrom):  # as in `try: import ...`
-            return True
-        if isinstance(node, ast.Name) and node.id in torch_names:
-            return True
-    return False
+            package = alias.name.partition(".")[0]
+            yield (alias.name, alias.asname, alias.name) if alias.asname else (alias.name, package, package)

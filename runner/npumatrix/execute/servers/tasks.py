@@ -1,6 +1,7 @@
 """Starting a task in an allocation: a file's tests, a probe of the chips, or a look-up of API names."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,11 +54,19 @@ def perform(
         preload=list(preload),
         torn_down=sorted(allocation.servers.torn_down),
         patience=patience,
+        must_ask_for_chips=bool(preload) and not allocation.tenancy.is_held,
     )
     started = time.monotonic()
     finished = None
-    with allocation.server() as server:
+    with allocation.tenancy.keeping(), allocation.server() as server:
+        # A fresh process imports torch_npu itself, so nothing could stop it from starting the device.
+        if not preload:
+            allocation.tenancy.hold(patience=0)
         for batch in server.perform(request):
+            if find(wire.ChipsWanted, batch):
+                # Starting again on another chip would take as long as this start has. Nobody would repeat a look-up.
+                allocation.tenancy.hold(math.inf if isinstance(task, wire.LookUpApis) else time.monotonic() - started)
+                (folder / wire.CHIPS_FILE).touch()
             finished = find(wire.TaskFinished, batch) or finished
             if exited := find(wire.Exited, batch):
                 _log_exit(task, exited, time.monotonic() - started)

@@ -135,19 +135,13 @@ def is_ignored(session: pytest.Session, path: Path) -> bool:
     return bool(hooks.pytest_ignore_collect(collection_path=path, config=session.config))
 
 
-def remember_statements() -> None:
-    """Have pytest find each statement of a traceback once. It would parse every file of it again for each failure."""
-    module = sys.modules.get("_pytest._code.code")
-    find = getattr(module, "getstatementrange_ast", None)
-    if find is None:
-        return
-    ranges: dict[tuple[int, int], tuple[int, int]] = {}
+def lacks_a_fixture(item: pytest.Item) -> bool:
+    """Whether a test has a parameter that nothing provides. Why private: pytest tells only by failing its set-up."""
+    info = getattr(item, "_fixtureinfo", None)
+    return info is not None and not {"request", *info.name2fixturedefs}.issuperset(info.argnames)
 
-    def find_once(line: int, source: Any, *arguments: Any, **keywords: Any) -> tuple[Any, int, int]:
-        key, tree = (line, hash(tuple(source.lines))), keywords.get("astnode")
-        if key not in ranges:
-            tree, start, end = find(line, source, *arguments, **keywords)
-            ranges[key] = start, end
-        return (tree, *ranges[key])
 
-    vars(module)["getstatementrange_ast"] = find_once
+def skip_parsing_for_tracebacks() -> None:
+    """A short traceback shows one line of each frame. pytest would parse that line's whole file for each failure."""
+    members = getattr(sys.modules.get("_pytest._code.code"), "__dict__", {})
+    members["getstatementrange_ast"] = lambda line, *_, **__: (None, line, line + 1)

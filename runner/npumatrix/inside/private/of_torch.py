@@ -6,6 +6,7 @@ They are looked up once, so a test that patches torch afterwards does not reach 
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from types import CodeType, ModuleType
 from typing import Any
@@ -31,6 +32,15 @@ MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 FAKE_TENSOR_CLASSES = frozenset({"FakeTensor", "FunctionalTensor"})
 # The C modules that hold operators, beside torch._C._VariableFunctions. Only operators obey a TorchFunctionMode.
 _OPERATOR_MODULES = frozenset(f"torch._C._{name}" for name in ("nn", "linalg", "fft", "special", "sparse", "nested"))
+# torch_npu starts the device through one of these, which its Python code looks up anew for every call.
+_STARTS_OF_DEVICE = ("_npu_init", "_npu_setDevice")
+
+
+def starts_of_device() -> list[tuple[object, str]]:
+    """Return the owner and name of each function that starts the NPU. Empty, unless all of them are loaded."""
+    native = sys.modules.get("torch_npu._C")
+    places: list[tuple[object, str]] = [(native, name) for name in _STARTS_OF_DEVICE]
+    return places if all(hasattr(*place) for place in places) else []
 
 
 class Internals:

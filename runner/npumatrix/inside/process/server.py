@@ -2,8 +2,8 @@
 
 A file must find torch as it would have left it itself, and the order of its imports matters: `transfer_to_npu` and
 torch's test utilities each change what the other sees. So the servers of an environment form a tree. The root has
-imported nothing, and each other server is a fork of its parent that has imported one more module. A request travels
-down along its file's opening imports, and is served where they end. Files that open alike share the way.
+imported nothing, and each other server is a fork of its parent that has taken one more of the `steps`. A request
+travels down along its file's opening steps, and is served where they end. Files that open alike share the way.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from typing import NoReturn
 
 from .. import wire
 from ..channel import RunnerChannel
-from . import preloading, tasks, tree
+from . import preloading, steps, tasks, tree
 from .capacity import Capacity
 from .supervisor import Supervisor
 
@@ -85,9 +85,9 @@ class _Watchdog:
 
 @dataclass
 class _Branch:
-    """A server's child that imports one more module."""
+    """A server's child that takes one more step."""
 
-    module: str
+    step: str
     pid: int
     # Where its requests are written, and the file in which it reports on its import.
     requests: int
@@ -111,16 +111,16 @@ class _Forked(Exception):  # noqa: N818 - it is no error
 
 
 class _Server:
-    def __init__(self, requests: int, runner: RunnerChannel, modules: list[str]) -> None:
+    def __init__(self, requests: int, runner: RunnerChannel, taken: list[str]) -> None:
         # None once the parent has let this server go.
         self._requests: int | None = requests
         self._runner = runner
-        self._modules = modules
+        self._taken = taken
         self._unread = b""
         self._branches: dict[str, _Branch] = {}
         self._last_used = ""
         self._capacity = Capacity()
-        # Modules that cannot be imported before a fork, and why.
+        # Steps that cannot be taken before a fork, and why.
         self._obstacles: dict[str, str] = {}
         # Each child's pid, and the requests that are lost if it dies.
         self._children: dict[int, list[int]] = {}
@@ -164,45 +164,46 @@ class _Server:
             self._route(wire.decode_request(line))
 
     def _route(self, request: wire.Request) -> None:
-        """Serve a request here, or pass it to the branch for the next module that its file imports."""
-        step = preloading.next_step(request.preload)
-        if step is None:
+        """Serve a request here, or pass it to the branch for its file's next step."""
+        following = steps.next_step(request.preload)
+        if following is None:
             self._supervise(request)
             return
-        if step.module in self._obstacles:
-            self._supervise(request, self._obstacles[step.module])
+        step = following.step
+        if step in self._obstacles:
+            self._supervise(request, self._obstacles[step])
             return
-        branch = self._branches.get(step.module) or self._start_branch(step.module, request.timeout)
+        branch = self._branches.get(step) or self._start_branch(step, request.timeout)
         if branch.imported is None:
             branch.waiting.append(request)
-        elif stale := step.bound_names.intersection(branch.imported.rebound):
-            self._supervise(request, f"the file takes {min(stale)} before {step.module} replaces it")
+        elif stale := following.bound_names.intersection(branch.imported.rebound):
+            self._supervise(request, f"the file takes {min(stale)} before {step} replaces it")
         else:
             branch.passed_on.append(request.number)
             branch.deadline = time.monotonic() + _LONGEST_IDLE
-            self._last_used = branch.module
+            self._last_used = branch.step
             with contextlib.suppress(BrokenPipeError):  # its death is about to be noticed
                 os.write(branch.requests, wire.encode(request) + b"\n")
 
     def _supervise(self, request: wire.Request, obstacle: str = "") -> None:
         if request.preload:
-            self._runner.send(request.number, [wire.encode(wire.Preloaded(self._modules, obstacle))])
+            self._runner.send(request.number, [wire.encode(wire.Preloaded(self._taken, obstacle))])
         pid = self._fork()
         if not pid:
             raise _Forked(request)
         self._children[pid] = [request.number]
 
-    def _start_branch(self, module: str, timeout: float) -> _Branch:
+    def _start_branch(self, step: str, timeout: float) -> _Branch:
         its_requests, requests = os.pipe()
         report, report_path = tempfile.mkstemp(dir=".")
         os.unlink(report_path)
         pid = self._fork()
         if not pid:
             os.close(requests)
-            _import_and_report(module, report)
-            raise _Forked(_Server(its_requests, self._runner, [*self._modules, module]))
+            _import_and_report(step, report)
+            raise _Forked(_Server(its_requests, self._runner, [*self._taken, step]))
         os.close(its_requests)
-        branch = self._branches[module] = _Branch(module, pid, requests, report, _Watchdog(pid, timeout))
+        branch = self._branches[step] = _Branch(step, pid, requests, report, _Watchdog(pid, timeout))
         self._children[pid] = branch.passed_on
         return branch
 
@@ -224,14 +225,14 @@ class _Server:
         if written.endswith(b"\n"):
             branch.imported = preloading.Report(**json.loads(written))
         elif has_died:
-            branch.imported = preloading.Report(f"importing {branch.module} ended the process")
+            branch.imported = preloading.Report(f"{branch.step} ended the process")
         elif branch.watchdog.has_expired():
-            branch.imported = preloading.Report(f"importing {branch.module} did not end")
+            branch.imported = preloading.Report(f"{branch.step} did not end")
         else:
             return
         branch.deadline = time.monotonic() + _LONGEST_IDLE
         if branch.imported.obstacle:
-            self._obstacles[branch.module] = branch.imported.obstacle
+            self._obstacles[branch.step] = branch.imported.obstacle
             self._forget(branch)
             if not has_died:
                 tree.kill([*tree.descendants(branch.pid), branch.pid])
@@ -255,18 +256,18 @@ class _Server:
             if branch.imported is None:
                 continue
             # The last one used stays, or a single slow file would cost the import of torch.
-            is_idle = (is_tight or time.monotonic() > branch.deadline) and branch.module != self._last_used
+            is_idle = (is_tight or time.monotonic() > branch.deadline) and branch.step != self._last_used
             if is_idle or self._requests is None:
                 self._forget(branch)
 
     def _forget(self, branch: _Branch) -> None:
-        del self._branches[branch.module]
+        del self._branches[branch.step]
         os.close(branch.requests)
         os.close(branch.report)
 
 
-def _import_and_report(module: str, report: int) -> None:
-    imported = preloading.load(module)
+def _import_and_report(step: str, report: int) -> None:
+    imported = preloading.load(step)
     sys.stdout.flush()
     with open(report, "w", encoding="utf-8") as stream:
         print(json.dumps(vars(imported)), file=stream)

@@ -23,7 +23,7 @@ _LONGEST_EXIT = 60
 # A read of more than this suggests that the task would soon wait for a full pipe.
 _BUSY_PIPE = 16384
 # Each of these events gives the task its whole timeout again.
-_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.TestsFound, wire.TestEnded, wire.RerunsEnded, wire.InputTaken)}
+_SIGNS_OF_PROGRESS = {kind.__name__ for kind in (wire.TestsFound, wire.TestEnded, wire.RerunsEnded, wire.Answered)}
 
 
 class Supervisor:
@@ -158,7 +158,7 @@ class Supervisor:
             self._deadline = now + (self._request.patience or self._request.timeout)
         elif kind == wire.RerunBegan.__name__:
             self._deadline = now + event["seconds"]
-        elif kind == wire.InputWanted.__name__:
+        elif kind in (wire.InputWanted.__name__, wire.ChipsWanted.__name__):
             self._deadline = float("inf")
         elif kind in _SIGNS_OF_PROGRESS:
             self._deadline = now + self._request.timeout

@@ -9,6 +9,7 @@ import traceback
 from .. import private, wire
 from ..channel import Channel, shorten
 from ..device import chip
+from ..device.gate import Gate
 from ..observing import targets
 from . import leaving, stacks
 
@@ -23,13 +24,15 @@ def perform(request: wire.Request, events: int, stacks_descriptor: int) -> None:
     channel = Channel(events)
     forked = bool(request.preload)
     departure = leaving.Departure()
+    gate = Gate(request, channel)
 
     status, source_root = 0, None
     if isinstance(task, wire.RunTests):
         from ..testing import session  # a probe has no need of pytest
 
-        status, source_root = session.run(task, channel, forked), task.root
+        status, source_root = session.run(task, channel, gate, forked), task.root
     elif isinstance(task, wire.ProbeChips):
+        gate.open()
         _probe(task, channel, forked)
     elif isinstance(task, wire.LookUpApis):
         channel.send(wire.ApisMissing(targets.missing(task.apis, task.aliases)))

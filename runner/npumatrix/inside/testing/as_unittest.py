@@ -5,20 +5,24 @@ from __future__ import annotations
 import inspect
 import sys
 import warnings
+from collections.abc import Generator
 from typing import Any, TextIO
 
 import pytest
 
+from ..private import of_pytest
+
 
 class AsUnittestPlugin:
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: object) -> list[Any] | None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, obj: object) -> Generator[None, Any, Any]:
         """Leave out an imported helper that is named like a test, such as torch's `test_only_eval_fn(model, data)`."""
-        if isinstance(collector, pytest.Module) and inspect.isfunction(obj) and collector.funcnamefilter(name):
+        made = yield
+        if isinstance(collector, pytest.Module) and inspect.isfunction(obj) and isinstance(made, list):
             is_imported = obj.__module__ != collector.obj.__name__
-            if is_imported and obj.__code__.co_argcount and not hasattr(obj, "pytestmark"):
+            if is_imported and not hasattr(obj, "pytestmark") and any(map(of_pytest.lacks_a_fixture, made)):
                 return []
-        return None
+        return made
 
     def pytest_runtest_setup(self) -> None:
         """Print warnings, since some tests look for them on standard error. pytest undoes this after each test."""

@@ -110,7 +110,7 @@ class _UserInput(io.TextIOBase):
         sys.stdout.flush()
         self._channel.send(wire.InputWanted())
         line = wait_for_answer(self._answer)
-        self._channel.send(wire.InputTaken())
+        self._channel.send(wire.Answered())
         return line.decode(errors="replace")
 
     def read(self, size: int | None = -1, /) -> str:

@@ -16,6 +16,7 @@ import pytest
 from .. import wire
 from ..channel import Channel, shorten
 from ..device import chip
+from ..device.gate import Gate
 from ..observing.facts import Comparison, Observation
 from ..observing.observer import Observer
 from ..observing.shielded import IgnoringErrors
@@ -31,9 +32,10 @@ Wrapper = Generator[None, Any, Any]
 
 
 class RunningPlugin:
-    def __init__(self, task: wire.RunTests, channel: Channel, collection: CollectingPlugin) -> None:
+    def __init__(self, task: wire.RunTests, channel: Channel, gate: Gate, collection: CollectingPlugin) -> None:
         self._task = task
         self._channel = channel
+        self._gate = gate
         self._collection = collection
         self._late = LateFailuresPlugin(task, channel)
         self._tests: dict[int, Test] = {}
@@ -66,6 +68,8 @@ class RunningPlugin:
         for test in tests:
             if test.left_out:
                 self._report_left_out(test)
+        if not all(test.left_out for test in tests):
+            self._gate.open()
 
     def _report_left_out(self, test: Test) -> None:
         result = wire.TestEnded(test.id, "skipped", "setup", test.left_out)

@@ -12,6 +12,7 @@ import pytest
 from .. import wire
 from ..channel import Channel
 from ..checking.plugin import CheckingPlugin
+from ..device.gate import Gate
 from ..examining import edited_tree
 from ..examining.plugin import ExaminingPlugin
 from ..private import of_pytest, of_torch_testing
@@ -47,7 +48,7 @@ _OVERRULED_OPTIONS = {
 }
 
 
-def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
+def run(task: wire.RunTests, channel: Channel, gate: Gate, forked: bool) -> int:
     """Run the file's tests, and return pytest's exit status."""
     if task.edits:
         edited_tree.move_into(task)
@@ -65,9 +66,9 @@ def run(task: wire.RunTests, channel: Channel, forked: bool) -> int:
         loaded = LoadedTests(Narrowing(task))
         plugins.append(ScriptPlugin(path, style.script, loaded, channel))
     collecting = CollectingPlugin(task, channel, loaded)
-    running = RunningPlugin(task, channel, collecting)
+    running = RunningPlugin(task, channel, gate, collecting)
     plugins.append(DebuggingPlugin(task, channel, running.marker))
-    plugins += [collecting, running, TurnPlugin(task, channel), GlobalStatePlugin()]
+    plugins += [collecting, running, TurnPlugin(task, channel, gate.clock), GlobalStatePlugin()]
     if task.check_values:
         plugins.append(CheckingPlugin(task, channel, collecting, running))
     if task.procedure != "plain":
@@ -120,7 +121,7 @@ class _SettingsPlugin:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         of_pytest.keep_node_ids_whole(config)
-        of_pytest.remember_statements()
+        of_pytest.skip_parsing_for_tracebacks()
         config.addinivalue_line("markers", "api(*names, dtype=None): the APIs that this test is about")
 
     def pytest_sessionstart(self) -> None:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-
-# Bound now, since a fixture may replace it in `time`.
-from time import monotonic
+from collections.abc import Callable
 
 import pytest
 
@@ -19,10 +17,11 @@ _LEAST_STARTS_WORTH_DIVIDING = 16
 
 
 class TurnPlugin:
-    def __init__(self, task: wire.RunTests, channel: Channel) -> None:
+    def __init__(self, task: wire.RunTests, channel: Channel, clock: Callable[[], float]) -> None:
         self._task = task
         self._channel = channel
-        self._made_at = self._last_end = monotonic()
+        self._clock = clock
+        self._made_at = self._last_end = clock()
         self._start_up = 0.0
         self._done = 0
         self._seconds = 0.0
@@ -31,11 +30,11 @@ class TurnPlugin:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._items = session.items
-        self._last_end = monotonic()
+        self._last_end = self._clock()
         self._start_up = self._last_end - self._made_at
 
     def pytest_runtest_logfinish(self) -> None:
-        now = monotonic()
+        now = self._clock()
         seconds, self._last_end = now - self._last_end, now
         self._done += 1
         self._seconds += seconds

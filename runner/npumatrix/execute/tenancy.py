@@ -1,0 +1,47 @@
+"""When a job holds its chips: all the time, or only while one of its processes needs them."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+# Waits for the chips, for at least so many seconds, and holds them.
+Lease = Callable[[float], AbstractContextManager[object]]
+
+
+class Tenancy:
+    def __init__(self, lease: Lease | None = None) -> None:
+        """Without `lease`, the chips are held already, and for as long as the job has them."""
+        self._lease = lease
+        self._holding = ExitStack()
+        self._blocks = 0
+        self._held_since = None if lease else time.monotonic()
+        self._seconds_before = 0.0
+        self.seconds_waited = 0.0
+
+    @property
+    def is_held(self) -> bool:
+        return self._held_since is not None
+
+    @property
+    def seconds_held(self) -> float:
+        return self._seconds_before + (0 if self._held_since is None else time.monotonic() - self._held_since)
+
+    def hold(self, patience: float) -> None:
+        """Lease the chips, unless they are held. Call it within `keeping`. It may raise ChipTakenError."""
+        if self._lease and not self.is_held:
+            asked_at = time.monotonic()
+            self._holding.enter_context(self._lease(patience))
+            self._held_since = time.monotonic()
+            self.seconds_waited += self._held_since - asked_at
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """Keep the chips, from when they are leased, until the outermost such block ends."""
+        self._blocks += 1
+        try:
+            yield
+        finally:
+            self._blocks -= 1
+            if self._lease and not self._blocks:
+                self._seconds_before, self._held_since = self.seconds_held, None
+                self._holding.close()
