@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
+from dataclasses import replace as replace_fields
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,8 @@ from npumatrix.verdict.cells.stored import table_of
 from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes import diff
 from npumatrix.verdict.changes.history import History
+from npumatrix.verdict.release import signoff
+from npumatrix.verdict.waivers import shortfalls
 from support.nights import Nights, waiver
 from support.project import ROOT
 from support.tables import FILE, call, result
@@ -79,8 +82,20 @@ def test_reports_and_diffs_are_the_same_from_the_database(night, changes, has_wa
         for pairs in ([("one", "one"), ("two", "two")], [("one", "two")]):
             assert diff.compare(*stored, pairs).by_key == diff.compare(*journaled, pairs).by_key
         assert every_report(stored[1]) == every_report(journaled[1])
+        assert signoff.preview(stored[1]) == signoff.preview(journaled[1])
         assert stored[1].run.tests == journaled[1].run.tests
         assert every_report(Table(stored[1].run.only(["one"]))) == every_report(Table(journaled[1].run.only(["one"])))
+
+
+@pytest.mark.slow
+@settings(max_examples=100, deadline=None)
+@given(NIGHTS)
+def test_a_cell_that_is_proven_but_for_its_troubles_is_so_when_judged_without_them(night):
+    with tempfile.TemporaryDirectory() as results:
+        for cell in Table(Run.load(conclude(results, night))).cells:
+            in_full = replace_fields(cell, is_proven_but_for_troubles=False)
+            quick, full = (shortfalls._shortfalls_without(each, cell.troubled) for each in (cell, in_full))
+            assert quick == full or not cell.troubled
 
 
 @pytest.fixture
@@ -138,6 +153,7 @@ def edit_journal(run, _):
         lambda run, _: (run / database.NAME).write_bytes(b"not a database"),
         lambda run, _: (run / database.NAME).write_bytes(b""),
         lambda run, _: (run / database.NAME).unlink(),
+        lambda run, _: query(run, "UPDATE cells SET status = 'pass'"),
     ],
 )
 def test_a_database_that_may_be_outdated_is_not_used(night, monkeypatch, change):
@@ -152,14 +168,21 @@ def test_a_copy_of_a_run_keeps_its_database(night, tmp_path):
 
 
 def test_a_damaged_database_is_named(night):
-    query(night, "DROP TABLE endings")
+    [(page_number,)] = query(night, "SELECT rootpage FROM sqlite_master WHERE name = 'endings'")
+    with (night / database.NAME).open("r+b") as file:
+        file.seek((page_number - 1) * 4096)
+        file.write(bytes(4096))
     with pytest.raises(UsageError, match=r"run\.db is damaged .* Remove it"):
         npumatrix.load_run(night).tests  # noqa: B018
 
 
 def test_sign_off_does_not_believe_an_edited_database(night):
     refusals = npumatrix.signoff(night).refusals
+    file = night / database.NAME
+    header = file.read_bytes()[:100]
     query(night, "DELETE FROM cells WHERE status != 'pass'")
+    file.write_bytes(header + file.read_bytes()[100:])
+    assert isinstance(open_run(night), StoredRun)
     assert any("torch.cos" in refusal for refusal in refusals)
     assert npumatrix.signoff(night).refusals == refusals
 
@@ -180,6 +203,6 @@ def test_a_stored_outline_shows_what_the_table_would(tmp_path, monkeypatch, capf
     shown = []
     for _ in range(2):
         shown.append((cli.main(["report", str(run), "--lang", language]), capfd.readouterr().out))
-        query(run, "DELETE FROM documents WHERE name LIKE 'outline %'")
+        (run / database.NAME).unlink(missing_ok=True)
     assert shown[0] == shown[1]
     assert (shown[0][0], "KeyError" in shown[0][1]) == (1, True)

@@ -39,10 +39,10 @@ def test_only_the_edited_patch_is_applied_again(tree):
     assert [report.targets for report in tree.last.patches] == [["a.py"], ["b.py"]]
 
 
-def test_a_file_that_a_test_has_written_to_is_not_taken(tree):
+def test_a_tree_that_a_test_has_written_to_is_made_again_without_applying_anything(tree):
     tree(("a.py", 0, 1), ("b.py", 0, 1))
     (tree.last.root / "a.py").write_text("x = 7\n")
-    assert tree(("a.py", 0, 1), ("b.py", 0, 2))[0] == ["1", "2"]
+    assert tree(("a.py", 0, 1), ("b.py", 0, 1)) == (["1", "1"], [])
 
 
 def test_a_patch_that_no_longer_fits_fails(tree):

@@ -27,6 +27,7 @@ from npumatrix.store import journal
 from npumatrix.store.events import Selection, Started, WaiverRecord
 from npumatrix.store.results import Results, header_if_readable, matrix_file_of
 from npumatrix.store.run import Run
+from npumatrix.store.stored_run import open_run
 from npumatrix.verdict.changes import reruns
 from npumatrix.verdict.waivers import waivers_file
 
@@ -102,7 +103,7 @@ class RunRequest:
         """The waivers of the file that was named, or else those that a resumed run was given."""
         if self.waivers_file:
             return [waiver.record() for waiver in waivers_file.load(self.waivers_file, self.matrix.env)]
-        if self.resume and self.earlier and (given := Run.load(self.earlier).waived):
+        if self.resume and self.earlier and (given := open_run(self.earlier).waived):
             return given.waivers
         return []
 
@@ -133,7 +134,7 @@ class RunRequest:
         if selection.disabled_only:
             _keep_suites_with_disabled_lists(scope)
         if selection.rerun_of:
-            self._keep_failures(scope, Run.load(self.results.find(selection.rerun_of)))
+            self._keep_failures(scope, open_run(self.results.find(selection.rerun_of)))
         return scope
 
     def _keep_failures(self, scope: Scope, earlier: Run) -> None:

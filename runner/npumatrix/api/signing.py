@@ -43,10 +43,7 @@ def signoff(
     refuse_empty(envs=envs, commits=commits, wheels=wheels, since=since)
     waivers_path, target = optional_path("waivers", waivers), optional_path("bundle", bundle)
     runs = results_for(config, results, run)
-    report = open_run(run, runs)
-    # A database counts as evidence only while it is as the run left it.
-    if isinstance(report.stored, StoredRun) and not consistency.is_as_written(report.folder):
-        report = RunReport(Run.load(report.folder))
+    report = _as_evidence(open_run(run, runs))
     stored = report.stored
     if bundles.is_bundle(report.folder):
         raise UsageError("{folder} is a bundle. Check it with --verify.", folder=report.folder)
@@ -82,6 +79,13 @@ def signoff(
     return decision
 
 
+def _as_evidence(report: RunReport) -> RunReport:
+    """A database counts as evidence only while it is as the run left it."""
+    if isinstance(report.stored, StoredRun) and not consistency.is_as_written(report.folder):
+        return RunReport(Run.load(report.folder))
+    return report
+
+
 def _parse_commit(written: str) -> tuple[str, str]:
     source, _, commit = written.rpartition("=")
     if not re.fullmatch("[0-9a-f]{7,64}", commit.lower()):
@@ -105,4 +109,4 @@ def open_release(since: RunReport | PathLike, report: RunReport, results: Result
                 folder=release.folder,
                 fault=faults[0],
             )
-    return release.table
+    return _as_evidence(release).table

@@ -1,6 +1,6 @@
 """Turning a run's problems into known ones."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -12,7 +12,7 @@ from npumatrix.store.run import Run
 from npumatrix.verdict import status
 from npumatrix.verdict.causes import listing
 from npumatrix.verdict.cells.stored import table_of
-from npumatrix.verdict.cells.table import Cell, Table
+from npumatrix.verdict.cells.table import Table
 from npumatrix.verdict.changes import diff
 from npumatrix.verdict.release.signoff import pairs_with_release
 from npumatrix.verdict.waivers import drafting, review, shortfalls, waivers_file
@@ -75,7 +75,7 @@ def waive(
 
     # A waived test is set aside, and its cell may then fall short in another way. So go on until nothing is added.
     added: list[WaiverRecord] = []
-    blocking = blocking_before = _blocking(table.cells, before)
+    blocking = blocking_before = _blocking(table, before)
     while True:
         if origins:
             for result in status.news(run, after):
@@ -85,10 +85,9 @@ def waive(
             _draft_next(draft, table, blocking, after, since)
         if (drafted := draft.waivers()) == added:
             break
-        affected = [short.cell for short in blocking] + _cells_of(table, _tests_in(drafted) - _tests_in(added))
         added = drafted
         after = Known(run, existing + added, today)
-        blocking = _blocking({id(cell): cell for cell in affected}.values(), after)
+        blocking = _blocking(table, after)
     drafting.append(file, added)
 
     problems = status.problems(run, after)
@@ -124,22 +123,10 @@ def _draft_next(
         _draft_regressions(draft, since, table, known)
 
 
-def _blocking(cells: Iterable[Cell], known: Known) -> list[ShortCell]:
+def _blocking(table: Table, known: Known) -> list[ShortCell]:
     """A column that ran on the CPU is never signed off, so its cells are left alone."""
-    return [short for short in shortfalls.among((cell for cell in cells if cell.device != "cpu"), known) if short.left]
-
-
-def _tests_in(waivers: Iterable[WaiverRecord]) -> set[tuple[str, str]]:
-    return {(env, test) for waiver in waivers for env in waiver.envs for test in waiver.tests}
-
-
-def _cells_of(table: Table, tests: set[tuple[str, str]]) -> list[Cell]:
-    """Return the cells that hold some tests, each of which is given after its environment."""
-    cells = []
-    for env in table.envs:
-        for result in table.run.with_ids({test for where, test in tests if where == env}, env):
-            cells += [table.rows[name][env] for name in table.names_of_rows(result)]
-    return cells
+    envs = [env for env, device in table.devices.items() if device != "cpu"]
+    return [short for short in shortfalls.short_cells(table, envs, known) if short.left]
 
 
 def _draft_regressions(draft: drafting.Draft, release: Table, table: Table, known: Known) -> None:

@@ -169,12 +169,11 @@ def _cause(run: Run, cause: Cause) -> CauseEntry:
 
 
 def _file(state: FileState) -> FileEntry:
-    test_seconds = sum(map(attrgetter("seconds"), state.results.values()), 0.0)
     return _copy(
         state.unit,
         FileEntry,
         seconds=round(state.seconds, 3),
-        test_seconds=round(test_seconds, 3),
+        test_seconds=round(state.seconds_in_tests, 3),
         tests=len(state.results),
         parts=max(1, len(state.starts)),
         peak_memory=state.peak_memory,

@@ -10,7 +10,7 @@ from npumatrix.messages.translation import LANGUAGES, speaking
 from npumatrix.report import data, markdown, page, wording
 from npumatrix.report.terminal.outlining import outline_of
 from npumatrix.store import database, journal, reports
-from npumatrix.store.database_writer import numbers_in_column, numbers_of, write_run
+from npumatrix.store.database_writer import write_run
 from npumatrix.store.stored_run import StoredRun
 from npumatrix.verdict.causes.listing import causes_of
 from npumatrix.verdict.cells import stored
@@ -65,10 +65,9 @@ def _write_tables(table: Table, history: History, folder: Path, decision: Decisi
 def write_database(table: Table) -> None:
     run = table.run
     with database.writing(run.folder) as written:
-        write_run(written, run, diff.compared_of_message)
-        for env in table.envs:
-            stored.write_cells(written, table, env, numbers_in_column(run, env))
-        stored.write_causes(written, causes_of(table), numbers_of(run, run.troubled))
+        numbers = write_run(written, run, diff.compared_of_message)
+        stored.write_cells(written, table)
+        stored.write_causes(written, causes_of(table), numbers)
         nights.store(written, table)
         for name in LANGUAGES if len(run.tests) + len(table.cells) > _WORTH_AN_OUTLINE else ():
             with speaking(name):

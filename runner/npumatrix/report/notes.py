@@ -84,19 +84,21 @@ def _about(cells: list[Cell], text: str) -> str:
 
 def on_skips(run: Run, most: int) -> list[str]:
     """Count the tests that showed nothing by their reason, the commonest first."""
-    alike: dict[tuple[str, str], list[Result]] = defaultdict(list)
-    for test in run.skipped:
+    counts: Counter[tuple[str, str]] = Counter()
+    examples: dict[tuple[str, str], Result] = {}
+    for test, count in run.skips:
         kind = counted_as(test)
         # Each entry of a disabled list has a reason of its own.
         reason = (test.values or {}).get("list", "") if kind == "disabled" else headline(test.message)
-        alike[kind, reason].append(test)
-    groups = sorted(alike.items(), key=lambda group: -len(group[1]))
+        counts[kind, reason] += count
+        examples.setdefault((kind, reason), test)
+    groups = counts.most_common()
     lines = []
-    for (kind, reason), tests in groups[:most]:
-        why = reason if kind == "disabled" else headline(message_of(tests[0]))
-        lines.append(parts.titled(wording.how_many(len(tests), kind), why or tr("no message")))
+    for (kind, reason), count in groups[:most]:
+        why = reason if kind == "disabled" else headline(message_of(examples[kind, reason]))
+        lines.append(parts.titled(wording.how_many(count, kind), why or tr("no message")))
     if rest := groups[most:]:
-        count, reasons = sum(len(tests) for _, tests in rest), parts.REASONS.of(len(rest))
+        count, reasons = sum(count for _, count in rest), parts.REASONS.of(len(rest))
         lines.append(tr("... and {count} more skipped, for {reasons}", count=count, reasons=reasons))
     return lines
 

@@ -13,10 +13,12 @@ from npumatrix.report import markdown, notes, tasks, wording
 from npumatrix.report.contents import Contents, Grid
 from npumatrix.report.markdown import block, bullets, code, text, text_bullets, text_grid
 from npumatrix.store.attachments import CheckedDocs, DocsCheck, PullRequest, PullRequests
-from npumatrix.store.events import FAILURES, Prepared
+from npumatrix.store.events import FAILURES, Key, Prepared
 from npumatrix.store.results import header_if_readable
 from npumatrix.store.run import Run, counted_as
+from npumatrix.store.stored_run import open_run
 from npumatrix.verdict.causes.cause import Cause
+from npumatrix.verdict.causes.listing import key_of
 from npumatrix.verdict.cells import proof, words
 from npumatrix.verdict.cells.gaps import needs_no_entry
 from npumatrix.verdict.cells.table import Cell, Table
@@ -88,13 +90,13 @@ def _in_template(request: PullRequest, docs: list[str], verification: list[str])
 
 def _without_cpu_references(table: Table) -> Table:
     """Leave out the APIs that tests call on the CPU only to get the values that they expect of another API."""
-    on_device: set[int] = set()
+    on_device: set[Key] = set()
     for cell in table.cells:
         if cell.proof in (cell.device, "unchecked", "fallback") and cell.device != "cpu":
-            on_device.update(map(id, cell.tests))
+            on_device.update(map(key_of, cell.tests))
 
     def is_reference(cell: Cell) -> bool:
-        return cell.word is words.CPU_ONLY and not cell.listed and on_device.issuperset(map(id, cell.tests))
+        return cell.word is words.CPU_ONLY and not cell.listed and on_device.issuperset(map(key_of, cell.tests))
 
     shown = copy.copy(table)
     shown.rows = {}
@@ -224,7 +226,7 @@ def _before_and_after(run: Run, before_id: str, most: int) -> Iterator[str]:
     [env] = run.header.columns
     folder = run.folder.parent / before_id
     is_lost = before_id and not header_if_readable(folder)
-    before = _endings(Run.load(folder), env) if before_id and not is_lost else {}
+    before = _endings(open_run(folder), env) if before_id and not is_lost else {}
     after = _endings(run, env)
 
     def ending(endings: dict[str, str], test: str, otherwise: str) -> str:

@@ -1,17 +1,17 @@
 """Disposable trees of sources, in the cache. Tests run on these, never on the user's files."""
 
 import os
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
 from npumatrix.base import files
 from npumatrix.base.cache import Build, Cache, Entry, Facts, Fingerprint
 from npumatrix.base.errors import SetupError
-from npumatrix.base.identity import code_digest
 from npumatrix.base.language import for_reader
 from npumatrix.config import limits
 from npumatrix.messages import Message, parts
@@ -20,12 +20,12 @@ from npumatrix.sources import lfs, patching
 from npumatrix.sources.blueprint import Blueprint, WrittenTree
 from npumatrix.sources.diffs import Patch, patches_among
 from npumatrix.sources.repository import Repository
-from npumatrix.sources.reuse import Applied, Reuse
+from npumatrix.sources.reuse import Reuse
 
 # Raise this when the same blueprint would now give another tree, so that cached trees are written anew.
 _TREE_FORMAT = 2
 # Beside a tree: what its patches did.
-_APPLIED = "applied.json"
+_APPLIED = "applied.msgpack"
 
 
 @dataclass(frozen=True)
@@ -86,25 +86,25 @@ def obtain(cache: Cache, blueprint: Blueprint, user: str = "", label: str = "") 
         if blueprint.patches:
             patches = parts.PATCHES.of(len(blueprint.patches))
             cache.say(for_reader("{name}: applying {patches}", name=label or base.origin, patches=patches))
-        reuse = _reuse_of(cache.last_used("trees", _name_of(lineage)))
+        reuse = Reuse(earlier)
         written = blueprint.write(root, apply=reuse.apply_to)
-        files.write(root.with_name(_APPLIED), msgspec.json.encode((code_digest(), reuse.applied)))
+        reuse.save(root.with_name(_APPLIED))
         return dict(msgspec.to_builtins(written))
 
     pulled = [lfs.count_pulled(part.snapshot.repository) for part in blueprint.all_parts]
     lacking = [len(part.snapshot.lacking(part.only)) for part in blueprint.all_parts]
     fingerprint = {"content": blueprint.digest, "format": _TREE_FORMAT, "lfs": pulled, "lacking": lacking}
-    entry = tree(cache, lineage, fingerprint, fill)
+    # A tree that a test has written to is removed before it is filled again, and this file with it.
+    with _open_applied(cache.last_used("trees", _name_of(lineage))) as earlier:
+        entry = tree(cache, lineage, fingerprint, fill)
     return of_written(blueprint, entry.path, msgspec.convert(entry.facts, WrittenTree))
 
 
-def _reuse_of(entry: Path | None) -> Reuse:
+def _open_applied(entry: Path | None) -> AbstractContextManager[BinaryIO | None]:
     if entry:
-        with suppress(OSError, msgspec.DecodeError):
-            code, applied = msgspec.json.decode((entry / _APPLIED).read_bytes(), type=tuple[str, dict[str, Applied]])
-            if code == code_digest():
-                return Reuse(entry / "tree", applied)
-    return Reuse()
+        with suppress(OSError):
+            return (entry / _APPLIED).open("rb")
+    return nullcontext()
 
 
 def _name_of(lineage: str) -> str:

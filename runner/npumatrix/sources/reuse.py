@@ -1,32 +1,30 @@
-"""Takes what a patch made of its files from the last tree, so that editing one patch does not apply hundreds again."""
+"""Remembers what each patch made of its files, so that a new tree need not apply hundreds of them again."""
 
 import hashlib
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
 
 from npumatrix.base import files
+from npumatrix.base.identity import code_digest
 from npumatrix.sources import patching
 from npumatrix.sources.diffs import Patch, PatchError
 from npumatrix.sources.patching import Changes, PatchReport
 
-
-@dataclass(frozen=True)
-class Applied:
-    """What one patch did to some contents."""
-
-    report: PatchReport
-    # The digest of each file that it changed.
-    contents: dict[str, str]
+# A digest of a patch and of the files that it was applied to -> its report, and those files' new contents.
+_Applied = dict[str, tuple[PatchReport, dict[str, bytes | None]]]
 
 
-@dataclass
 class Reuse:
-    """Whatever has happened to the earlier tree since, a file of it is taken only if it has the expected digest."""
-
-    earlier_root: Path | None = None
-    # Both are by a digest of the patch, and of the files that it was applied to.
-    earlier: dict[str, Applied] = field(default_factory=dict)
-    applied: dict[str, Applied] = field(default_factory=dict)
+    def __init__(self, earlier: BinaryIO | None) -> None:
+        """`earlier` is the file that `save` wrote for the last tree."""
+        self._earlier: _Applied = {}
+        self._applied: _Applied = {}
+        with suppress(msgspec.DecodeError):
+            code, applied = msgspec.msgpack.decode(earlier.read() if earlier else b"", type=tuple[str, _Applied])
+            self._earlier = applied if code == code_digest() else {}
 
     def apply_to(self, root: Path, patch: Patch) -> PatchReport:
         """As `patching.apply_to`."""
@@ -35,22 +33,15 @@ class Reuse:
             key = files.digest([patch.identity, [(path, _digest(read(path))) for path in sorted(patch.paths)]])
         except PatchError:
             return patching.apply_to(root, patch)
-        report, changes = self._as_before(key) or patching.attempt(patch, read)
+        before = self._earlier.get(key)
+        report, changes = (before[0], Changes(before[1])) if before else patching.attempt(patch, read)
         patching.write_changes(root, changes)
-        if not (report.error or changes.modes or changes.origins or None in changes.contents.values()):
-            self.applied[key] = Applied(report, {path: _digest(content) for path, content in changes.contents.items()})
+        if not (report.error or changes.modes or changes.origins):
+            self._applied[key] = report, changes.contents
         return report
 
-    def _as_before(self, key: str) -> tuple[PatchReport, Changes] | None:
-        applied = self.earlier.get(key)
-        if not (applied and self.earlier_root):
-            return None
-        try:
-            contents = {path: patching.reader_of(self.earlier_root)(path) for path in applied.contents}
-        except PatchError:
-            return None
-        is_intact = {path: _digest(content) for path, content in contents.items()} == applied.contents
-        return (applied.report, Changes(contents)) if is_intact else None
+    def save(self, file: Path) -> None:
+        files.write(file, msgspec.msgpack.encode((code_digest(), self._applied)))
 
 
 def _digest(content: bytes | None) -> str:

@@ -12,6 +12,8 @@ from npumatrix.base.errors import UsageError
 from npumatrix.store.events import Packed
 
 BLOCK = 1 << 20
+# It saves a quarter over the default, at a cost of a few seconds for a gigabyte.
+_LEVEL = 8
 
 
 def write(file: Path, blocks: Iterable[bytes]) -> Packed:
@@ -20,7 +22,7 @@ def write(file: Path, blocks: Iterable[bytes]) -> Packed:
 
     size = checksum = 0
     with files.replacing(file) as stream:
-        with zstandard.ZstdCompressor().stream_writer(stream, closefd=False) as compressing:
+        with zstandard.ZstdCompressor(_LEVEL).stream_writer(stream, closefd=False) as compressing:
             for block in blocks:
                 compressing.write(block)
                 size, checksum = size + len(block), zlib.crc32(block, checksum)

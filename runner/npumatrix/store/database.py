@@ -1,7 +1,7 @@
 """run.db: a concluded run as an SQLite database, from which a command reads only what it needs.
 
 It is derived from the journal, and holds judgements as well as facts. So it is used only by the code that wrote it, and
-only while the journal and the findings are as they were. docs/results.md describes its views, which never change.
+only while it, the journal and the findings are as they were. docs/results.md describes its views, which never change.
 """
 
 import sqlite3
@@ -46,7 +46,9 @@ class Database:
     @classmethod
     def open_if_current(cls, folder: Path) -> Self | None:
         database = cls.open(folder)
-        return database if database and database.document(_STAMP, list[str]) == _stamp(folder) else None
+        if database and database.document(_STAMP, list[str]) == [*_stamp(folder), str(_commits_to(database.file))]:
+            return database
+        return None
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
         try:
@@ -91,7 +93,8 @@ def writing(folder: Path) -> Iterator[Database]:
                 connection.executescript(Path(__file__).with_name("schema.sql").read_text())
                 database = Database(connection, folder / NAME)
                 yield database
-                database.add_document(_STAMP, stamp)
+                connection.commit()
+                database.add_document(_STAMP, [*stamp, str(_commits_to(Path(draft.name)) + 1)])
                 connection.commit()
         except sqlite3.OperationalError as error:  # such as a full disk
             raise OSError(f"{folder / NAME}: {error}") from None
@@ -101,6 +104,12 @@ def _stamp(folder: Path) -> list[str]:
     """Name all that a database is derived from."""
     found = folder / findings.NAME
     return [code_digest(), journal.stamp(folder), files.file_digest(found) if found.is_file() else ""]
+
+
+def _commits_to(file: Path) -> int:
+    """Return the counter in a database's header, which any SQLite client raises when it changes something."""
+    with file.open("rb") as stream:
+        return int.from_bytes(stream.read(28)[24:])
 
 
 def as_json(value: object) -> str:

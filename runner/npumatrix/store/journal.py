@@ -4,7 +4,6 @@ import mmap
 import os
 import shutil
 import time
-import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
@@ -181,8 +180,6 @@ def copy(folder: Path, target: Path) -> None:
 
 
 def stamp(folder: Path) -> str:
-    """Name a journal's content. Of a large one, which has not been packed, its size and its end have to do."""
-    with (folder / NAME).open("rb") as stream:
-        size = stream.seek(0, os.SEEK_END)
-        stream.seek(max(0, size - _LARGE))
-        return f"{size} {zlib.crc32(stream.read())}"
+    """Name a journal's content. Of a large one that has not been packed, its size and the time of its last change."""
+    status = (folder / NAME).stat()
+    return f"{status.st_size} {status.st_mtime_ns if status.st_size > _LARGE else files.checksum(folder / NAME)}"

@@ -72,12 +72,18 @@ class FileState:
     left_out: bool = False
     # The links of the tests that never ended. The others have theirs.
     links: dict[str, Links] = field(default_factory=dict)
+    # In a stored run, so that its results need not be read for it.
+    known_seconds_in_tests: float = 0.0
 
     @property
     def complete(self) -> bool:
         """Whether the file has ended. In a run of the first releases, every part of some split must have."""
         ended_of_split = Counter(parts for _, parts in self.ended)
         return any(ended == parts for parts, ended in ended_of_split.items())
+
+    @property
+    def seconds_in_tests(self) -> float:
+        return self.known_seconds_in_tests or sum(map(attrgetter("seconds"), self.results.values()), 0.0)
 
     @property
     def has_own_result(self) -> bool:
@@ -355,9 +361,9 @@ class Run:
         return [test for test in self.troubled if test.could_not_run]
 
     @cached_property
-    def skipped(self) -> Sequence[Result]:
-        """The results that showed nothing, because they were skipped or failed as expected."""
-        return [test for test in self.tests if test.outcome in ("skipped", "xfailed")]
+    def skips(self) -> Sequence[tuple[Result, int]]:
+        """The results that were skipped or failed as expected. Each stands for a number that ended just as it did."""
+        return [(test, 1) for test in self.tests if test.outcome in ("skipped", "xfailed")]
 
     @cached_property
     def flaky(self) -> Sequence[Result]:
@@ -383,7 +389,8 @@ class Run:
     def passes_that_call(self, api: str, env: str) -> Sequence[Result]:
         return [test for test in self.tests_of(env) if test.outcome == "passed" and test.calls and api in test.calls]
 
-    def ids(self) -> set[str]:
+    def ids(self) -> Iterable[str]:
+        """Return each id once, whichever environments have it."""
         return set(map(attrgetter("id"), self.tests))
 
     def with_ids(self, ids: Collection[str], env: str | None = None) -> Sequence[Result]:

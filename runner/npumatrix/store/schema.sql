@@ -7,24 +7,24 @@ CREATE TABLE documents (name TEXT PRIMARY KEY, value BLOB);
 CREATE TABLE files (
     number INTEGER PRIMARY KEY, env TEXT, suite TEXT, file TEXT, seconds REAL, chip_seconds REAL, peak_memory INTEGER
 );
-CREATE TABLE cells (api TEXT, env TEXT, status TEXT, proof TEXT, grade TEXT, reason TEXT, rest BLOB);
-CREATE INDEX cells_by_api ON cells (api);
+CREATE TABLE cells (api TEXT, env TEXT, status TEXT, proof TEXT, grade TEXT, reason TEXT, tests BLOB, details INTEGER);
+CREATE TABLE cell_details (number INTEGER PRIMARY KEY, value BLOB);
 CREATE TABLE causes (number INTEGER PRIMARY KEY, id TEXT, origin TEXT, summary TEXT, count INTEGER, rest TEXT);
 CREATE TABLE failures (result INTEGER PRIMARY KEY, cause INTEGER);
 
 -- A result is a row of numbers. Whatever two results can have in common is stored once, in the tables below.
-CREATE TABLE numbered_results (
-    number INTEGER PRIMARY KEY, place INTEGER, test INTEGER, ending INTEGER, microseconds INTEGER
-);
+-- A tick is 100 µs, to which tests are timed, and so is nearly always a small whole number.
+CREATE TABLE numbered_results (number INTEGER PRIMARY KEY, place INTEGER, test INTEGER, ending INTEGER, ticks NUMERIC);
 CREATE TABLE places (number INTEGER PRIMARY KEY, file INTEGER, process TEXT);
--- An id is its start, which is as a rule its file and class, and its end.
+-- An id is its start, which generated tests share, and its end, which is often a dtype.
 CREATE TABLE ids (number INTEGER PRIMARY KEY, start INTEGER, end TEXT);
 CREATE TABLE id_starts (number INTEGER PRIMARY KEY, text TEXT);
 -- Two runs' endings have the same fingerprint if `diff` sees no change between them.
 CREATE TABLE endings (
-    number INTEGER PRIMARY KEY, outcome TEXT, dtype TEXT, message INTEGER, calls INTEGER, links INTEGER,
-    details INTEGER, fingerprint INTEGER
+    number INTEGER PRIMARY KEY, kind INTEGER, message INTEGER, calls INTEGER, links INTEGER, details INTEGER,
+    fingerprint INTEGER
 );
+CREATE TABLE kinds (number INTEGER PRIMARY KEY, outcome TEXT, dtype TEXT);
 -- A message is a list of lines, since tracebacks that differ still share most of theirs. Calls are a list likewise.
 CREATE TABLE messages (number INTEGER PRIMARY KEY, parts TEXT);
 CREATE TABLE lines (number INTEGER PRIMARY KEY, text TEXT);
@@ -35,7 +35,7 @@ CREATE TABLE details (number INTEGER PRIMARY KEY, json TEXT);
 
 CREATE VIEW results AS
 SELECT r.number, files.env, files.suite, files.file, id_starts.text || ids.end AS id, outcome, dtype,
-    microseconds / 1e6 AS seconds,
+    ticks / 1e4 AS seconds,
     (SELECT group_concat(lines.text, char(10))
         FROM messages CROSS JOIN json_each(parts) CROSS JOIN lines ON lines.number = value
         WHERE messages.number = endings.message) AS message,
@@ -46,7 +46,8 @@ JOIN places ON places.number = place
 JOIN files ON files.number = places.file
 JOIN ids ON ids.number = test
 JOIN id_starts ON id_starts.number = ids.start
-JOIN endings ON endings.number = ending;
+JOIN endings ON endings.number = ending
+JOIN kinds ON kinds.number = kind;
 
 CREATE VIEW links AS
 SELECT r.number AS result, link.key AS api, link.value AS how

@@ -1,11 +1,24 @@
 """Keeps a million results small, by letting them share the values that they have in common."""
 
 import sys
+from collections.abc import Hashable, Iterator
 from typing import Any, TypeVar
 
 from npumatrix.store.events import Result
 
 V = TypeVar("V")
+K = TypeVar("K", bound=Hashable)
+
+
+class Numbering(dict[K, int]):
+    """Gives each new key the next number."""
+
+    def __missing__(self, key: K) -> int:
+        number = self[key] = len(self)
+        return number
+
+    def rows(self) -> Iterator[tuple[int, K]]:
+        return enumerate(self)
 
 
 class Sharing:

@@ -3,8 +3,9 @@
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
-from itertools import filterfalse
+from functools import cached_property
+from itertools import chain, filterfalse
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Generic, TypeVar, overload
 
@@ -16,6 +17,7 @@ from npumatrix.store import journal
 from npumatrix.store.database import Database, as_json
 from npumatrix.store.derived import extended, fields_of_result
 from npumatrix.store.events import (
+    TROUBLES,
     Call,
     Finished,
     Key,
@@ -33,9 +35,10 @@ from npumatrix.store.run import FileState, Run
 V = TypeVar("V")
 
 _AT_ONCE = 2000
-_MOST_ENDINGS_KEPT = 20_000
+_MOST_KEPT = 20_000
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _ID = "id_starts.text || ids.end"
+_ENDINGS = "endings JOIN kinds ON kinds.number = kind"
 _IDS = "ids JOIN id_starts ON id_starts.number = ids.start"
 
 
@@ -71,7 +74,10 @@ def open_run(folder: Path) -> Run:
 
 
 class StoredRun(Run):
-    """It cannot be added to, and its `collections` list only the tests that have no result."""
+    """It cannot be added to, and its `collections` list only the tests that have no result.
+
+    Only a troubled result is the same object each time that it is read. The others are not kept.
+    """
 
     def __init__(self, folder: Path, database: Database) -> None:
         self.folder, self.header, self.database = folder, journal.read_header(folder), database
@@ -82,7 +88,7 @@ class StoredRun(Run):
         self.ended_on_request, self.is_linked = outline.ended_on_request, True
         self.counts = {env: Counter(counts) for env, counts in outline.counts.items()}
         self._sources = outline.sources
-        self._reader = _ResultReader(database, outline.size)
+        self._reader = _ResultReader(database)
         self.tests = self.numbered(range(outline.size))
 
     def numbered(self, numbers: Sequence[int]) -> "StoredResults":
@@ -120,9 +126,11 @@ class StoredRun(Run):
         return self.numbered(self.database.required("stuck", list[int]))
 
     @cached_property
-    def skipped(self) -> Sequence[Result]:
-        those = "SELECT number FROM endings WHERE outcome IN ('skipped', 'xfailed')"
-        return self._where(f"ending IN ({those})")
+    def skips(self) -> Sequence[tuple[Result, int]]:
+        query = f"""SELECT min(r.number), count(*) FROM {_ENDINGS} JOIN numbered_results AS r ON endings.number = ending
+            WHERE outcome IN ('skipped', 'xfailed') GROUP BY outcome, message, details ORDER BY 1"""
+        counts = dict(self.database.rows(query))
+        return list(zip(self.numbered(list(counts)), counts.values(), strict=True))
 
     def _where(self, condition: str, *parameters: object) -> "StoredResults":
         rows = self.database.rows(f"SELECT number FROM numbered_results WHERE {condition} ORDER BY number", *parameters)
@@ -135,15 +143,14 @@ class StoredRun(Run):
     def sources_of(self, env: str) -> list[SourceRecord]:
         return [source for source in self._sources if source.env == env]
 
-    @cached_property
-    def _number_of_id(self) -> dict[str, int]:
-        return self._reader.every_id()
-
-    def ids(self) -> set[str]:
-        return set(self._number_of_id)
+    def ids(self) -> Iterator[str]:
+        query = f"SELECT {_ID} FROM {_IDS} WHERE ids.number BETWEEN ? AND ?"
+        for first in range(0, self.database.rows("SELECT count(*) FROM ids")[0][0], _MOST_KEPT):
+            yield from chain.from_iterable(self.database.rows(query, first, first + _MOST_KEPT - 1))
 
     def with_ids(self, ids: Collection[str], env: str | None = None) -> Sequence[Result]:
-        tests = as_json([self._number_of_id[test] for test in ids if test in self._number_of_id])
+        rows = self.database.rows(f"SELECT ids.number FROM {_IDS} WHERE {_ID} {_IN_LIST}", as_json(list(ids)))
+        tests = as_json(list(chain.from_iterable(rows)))
         numbers: list[int] = []
         for first, end in self._stretches(env) if ids else ():
             numbers += self._where(f"number >= ? AND number < ? AND test {_IN_LIST}", first, end, tests).numbers
@@ -152,7 +159,7 @@ class StoredRun(Run):
     def passes_that_call(self, api: str, env: str) -> Sequence[Result]:
         calls = "SELECT number FROM call_facts WHERE json_extract(call_facts.json, '$[0]') = ?"
         lists = f"SELECT call_lists.number FROM call_lists, json_each(parts) WHERE value IN ({calls})"
-        endings = f"SELECT number FROM endings WHERE outcome = 'passed' AND calls IN ({lists})"
+        endings = f"SELECT endings.number FROM {_ENDINGS} WHERE outcome = 'passed' AND calls IN ({lists})"
         places = "SELECT places.number FROM places JOIN files ON files.number = places.file WHERE env = ?"
         return self._where(f"ending IN ({endings}) AND place IN ({places})", api, env)
 
@@ -200,9 +207,7 @@ class _Stored(dict[int, V], Generic[V]):
 
 
 class _ResultReader:
-    """Gives the same object whenever it is asked for the same result."""
-
-    def __init__(self, database: Database, size: int) -> None:
+    def __init__(self, database: Database) -> None:
         def stored(table: str, columns: str, build: Callable[..., V]) -> _Stored[V]:
             return _Stored(database, f"SELECT number, {columns} FROM {table} WHERE number", build)
 
@@ -214,59 +219,53 @@ class _ResultReader:
             return map(table.__getitem__, msgspec.json.decode(listed))
 
         self._database = database
-        self._results: list[Any] = [None] * size
+        self._troubled: dict[int, Result] = {}
         lines, calls = stored("lines", "text", str), decoded("call_facts", tuple[str, Call], tuple)
         files = stored("files", "env, suite, file", lambda *key: key)
         self._messages = stored("messages", "parts", lambda listed: "\n".join(parts(listed, lines)))
         self._calls = stored("call_lists", "parts", lambda listed: dict(parts(listed, calls)))
         self._links: _Stored[Links] = decoded("link_lists", dict[str, str], lambda links: tuple(links.items()))
         self._details = decoded("details", Details, lambda details: Result("", "", "", "", "passed", **asdict(details)))
-        self._endings = stored("endings", "outcome, dtype, message, calls, links, details", self._ending)
+        self._kinds = stored("kinds", "outcome, dtype", lambda *kind: tuple(map(sys.intern, kind)))
+        self._endings = stored("endings", "kind, message, calls, links, details", self._ending)
         self._places: _Stored[tuple[Any, ...]] = stored(
             "places", "file, process", lambda file, process: (*files[file], msgspec.json.decode(process, type=Process))
         )
         self._ids = _Stored(database, f"SELECT ids.number, {_ID} FROM {_IDS} WHERE ids.number", str)
 
-    def _ending(self, outcome: str, dtype: str, message: int, calls: int | None, links: int, details: int) -> Result:
+    def _ending(self, kind: int, message: int, calls: int | None, links: int, details: int) -> Result:
         """Return a result that lacks only its test, its place and its duration."""
+        outcome, dtype = self._kinds[kind]
         return replace(
             self._details[details],
-            outcome=sys.intern(outcome),
-            dtype=sys.intern(dtype),
+            outcome=outcome,
+            dtype=dtype,
             message=self._messages[message],
             calls=None if calls is None else self._calls[calls],
             links=self._links[links],
         )
 
-    def every_id(self) -> dict[str, int]:
-        """Return the number of each id. The results share these strings."""
-        self._ids.read(range(self._database.rows("SELECT count(*) FROM ids")[0][0]))
-        return {test: number for number, test in self._ids.items()}
-
     def get(self, numbers: Sequence[int]) -> list[Result]:
-        results = self._results
-        if unread := [number for number in numbers if results[number] is None]:
-            self._read(unread)
-        return list(map(results.__getitem__, numbers))
+        kept = self._troubled
+        unread = list(filterfalse(kept.__contains__, numbers))
+        read = dict(self._read(unread)) if unread else {}
+        return [read[number] if number in read else kept[number] for number in numbers]
 
-    def _read(self, numbers: Sequence[int]) -> None:
+    def _read(self, numbers: Sequence[int]) -> Iterator[tuple[int, Result]]:
         rows = self._database.rows(f"SELECT * FROM numbered_results WHERE number {_IN_LIST}", as_json(numbers))
         ids, endings = self._ids, self._endings
-        # Neighbouring results share them, and all of them would take a fifth of the memory.
-        if len(endings) > _MOST_ENDINGS_KEPT:
-            endings.clear()
-        ids.read(row[2] for row in rows)
-        endings.read(row[3] for row in rows)
-        for number, place, test, ending, microseconds in rows:
-            result = self._results[number] = replace(endings[ending])
+        # Neighbouring results share them, and all of them would take most of the memory.
+        for table, column in ((ids, 2), (endings, 3)):
+            if len(table) > _MOST_KEPT:
+                table.clear()
+            table.read(map(itemgetter(column), rows))
+        for number, place, test, ending, ticks in rows:
+            result = replace(endings[ending])
             result.env, result.suite, result.file, result.process = self._places[place]
-            result.id, result.seconds = ids[test], _seconds(microseconds)
-
-
-@lru_cache(maxsize=1 << 16)
-def _seconds(microseconds: int) -> float:
-    """Short tests share a few thousand durations."""
-    return microseconds / 1e6
+            result.id, result.seconds = ids[test], round(ticks * 100) / 1e6
+            if result.outcome in TROUBLES:
+                self._troubled[number] = result
+            yield number, result
 
 
 class StoredResults(Sequence[Result]):

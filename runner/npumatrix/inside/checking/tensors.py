@@ -90,8 +90,9 @@ class Tensors:
             # Zeros and ones, because a wrong index must still be in range.
             return right.to(torch.bool).logical_not()
         wide = right.to(torch.complex128 if right.is_complex() else torch.float32)
-        doubled = wide * 2 + wide.sgn() + wide.eq(0)
-        return doubled.masked_fill_(wide.isfinite().logical_not_(), 1)
+        # A result may have gigabytes, so this makes few others of its size.
+        is_zero_or_not_finite = wide.div(wide).isnan()
+        return wide.sgn().add_(wide, alpha=2).masked_fill_(is_zero_or_not_finite, 1)
 
     def _is_tensor(self, value: Any) -> bool:
         return issubclass(type(value), self._torch.tensor_class)

@@ -23,6 +23,7 @@ from npumatrix.report import bug_report, details, tasks, wording
 from npumatrix.report.page.overview import Row, Square
 from npumatrix.store.events import Result
 from npumatrix.store.run import Run, counted_as
+from npumatrix.store.sharing import Numbering
 from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.cells.cell import Cell, message_of
 from npumatrix.verdict.cells.table import Table
@@ -45,9 +46,16 @@ class _Mark(Struct, gc=False):
     note: str = ""
 
 
+class _Message:
+    """Each version may have the same traceback. A chunk holds it once, and has its number in this object's place."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
 class _Failure(Struct, gc=False):
     id: str
-    message: str
+    message: _Message
     command: str
     log: str
 
@@ -99,7 +107,14 @@ def causes(table: Table, listed: Sequence[Cause]) -> Iterator[str]:
 def _in_chunks(items: Iterable[object]) -> Iterator[str]:
     remaining = iter(items)
     while chunk := list(islice(remaining, ITEMS_PER_CHUNK)):
-        yield base64.b64encode(zlib.compress(msgspec.json.encode(chunk))).decode()
+        messages = Numbering[str]()
+        of_items = msgspec.json.encode(chunk, enc_hook=functools.partial(_number_of, messages))
+        whole = msgspec.json.encode(list(messages)) + b"\n" + of_items
+        yield base64.b64encode(zlib.compress(whole)).decode()
+
+
+def _number_of(messages: Numbering[str], message: _Message) -> int:
+    return messages[message.text]
 
 
 def _of_cell(run: Run, square: Square, cause_of: Mapping[int, Cause], history: History) -> _CellDetails:
@@ -200,7 +215,7 @@ def _failure(run: Run, test: Result) -> _Failure:
     message = message_of(test)
     if len(message) > _LONGEST_MESSAGE:
         message = f"{message[: _LONGEST_MESSAGE // 2]}\n…\n{message[-_LONGEST_MESSAGE // 2 :]}"
-    return _Failure(test.id, message, wording.reproduce(run, test), test.process.log)
+    return _Failure(test.id, _Message(message), wording.reproduce(run, test), test.process.log)
 
 
 def _of_cause(table: Table, cause: Cause, *, with_log: bool) -> _CauseDetails:

@@ -81,6 +81,10 @@ class Cell:
     claim: Claim | None = None
     # The run read this version's support docs.
     docs_were_read: bool = False
+    # The conformance suite has a test of it.
+    has_comparisons: bool = False
+    # Were it not for `troubled`, its word would be that of a cell with proof.
+    is_proven_but_for_troubles: bool = False
     # Those of its tests that failed, or could not be run.
     troubled: Sequence[Result] = ()
     # Of those, the failures that count against the API, and those of the CPU's copies, which never do.
@@ -115,7 +119,7 @@ class Cell:
     @property
     def untried_inputs(self) -> list[str]:
         """The kinds of input without a result. Empty if the conformance suite has no test of the API."""
-        if not any(test.comparison for test in self.tests):
+        if not self.has_comparisons:
             return []
         return [kind for kind in input_kinds.KINDS if kind not in self.inputs and kind not in self.gradient_inputs]
 

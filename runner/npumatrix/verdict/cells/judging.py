@@ -1,9 +1,10 @@
 """The rules that choose a cell's word, from its tests and its circumstances."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import filterfalse
 from operator import attrgetter
 
 from npumatrix.messages import Message
@@ -60,6 +61,8 @@ def judge(cell: Cell) -> None:
     has_a_pass = any(map(shows_it_works, tests.passed))
     finding = _prove(cell, tests.passed if has_a_pass else [])
     _judge_dtypes_and_inputs(cell, tests)
+    cell.has_comparisons = any(map(attrgetter("comparison"), cell.tests))
+    cell.is_proven_but_for_troubles = cell.has_proof and all(map(attrgetter("troubled"), tests.not_run))
 
     why_skipped = headline_of(tests.skipped[0]) if tests.skipped else NO_REASON
     if tests.failed:
@@ -81,10 +84,9 @@ def judge(cell: Cell) -> None:
     cell.grade = _grade(cell, tests)
 
 
-def without(cell: Cell, tests: Iterable[Result]) -> Cell:
-    """Return a cell as it would be judged if these tests had not been in the run, and no test had been expected."""
-    left_out = set(map(id, tests))
-    kept = [test for test in cell.tests if id(test) not in left_out]
+def without(cell: Cell, is_left_out: Callable[[Result], bool]) -> Cell:
+    """Return a cell as it would be judged if some tests had not been in the run, and no test had been expected."""
+    kept = list(filterfalse(is_left_out, cell.tests))
     rest = replace(cell, tests=kept, circumstances=replace(cell.circumstances, expected=False))
     judge(rest)
     return rest

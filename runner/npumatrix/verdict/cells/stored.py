@@ -13,9 +13,11 @@ from msgspec import Struct
 
 from npumatrix.messages import Message
 from npumatrix.store.database import Database, as_json
+from npumatrix.store.database_writer import numbers_in_column
 from npumatrix.store.events import Result
 from npumatrix.store.findings import Culprit, Onset
 from npumatrix.store.run import Run
+from npumatrix.store.sharing import Numbering
 from npumatrix.store.stored_run import StoredResults, StoredRun
 from npumatrix.verdict.causes.cause import Cause
 from npumatrix.verdict.cells import words
@@ -34,15 +36,15 @@ _plain_values = attrgetter(*(field.name for field in _PLAIN_FIELDS))
 _flags = attrgetter(*_FLAGS)
 
 
-class _RestOfCell(Struct, array_like=True, gc=False):
+class _CellDetails(Struct, array_like=True, gc=False):
+    """The same API's cells often have these in common."""
+
     word: str
     # Those of its `why`.
     code: str
     values: dict[str, str] | None
     counts: dict[str, int]
     circumstances: tuple[bool, ...]
-    # For each of `_RESULT_LISTS`, the steps from one result's number to the next. Most are 1.
-    steps: list[list[int]]
     plain: tuple[*(field.type for field in _PLAIN_FIELDS)]  # type: ignore[valid-type]
 
 
@@ -56,22 +58,25 @@ class _RestOfCause(Struct, omit_defaults=True):
     joined: tuple[str, ...]
 
 
-def write_cells(database: Database, table: Table, env: str, numbers: Numbers) -> None:
-    """Store one column."""
-    encode = msgspec.msgpack.Encoder().encode
+def write_cells(database: Database, table: Table) -> None:
+    encode, details = msgspec.msgpack.Encoder().encode, Numbering[bytes]()
 
-    def row(cell: Cell) -> tuple[object, ...]:
-        steps = [_steps(getattr(cell, name), numbers) for name in _RESULT_LISTS]
+    def row(cell: Cell, numbers: Numbers) -> tuple[object, ...]:
+        tests = encode([_steps(getattr(cell, name), numbers) for name in _RESULT_LISTS])
         judged = cell.word.name, cell.why.code, cell.why.values, dict(cell.counts)
-        rest = _RestOfCell(*judged, _flags(cell.circumstances), steps, _plain_values(cell))
-        return cell.api, cell.env, cell.status, cell.proof, cell.grade, cell.reason, encode(rest)
+        rest = encode(_CellDetails(*judged, _flags(cell.circumstances), _plain_values(cell)))
+        return cell.api, cell.env, cell.status, cell.proof, cell.grade, cell.reason, tests, details[rest]
 
-    database.insert("cells", 7, (row(cells[env]) for cells in table.rows.values()))
-    database.add_document(f"planned {env}", [api for api, where in table.planned if where == env])
+    for env in table.envs:
+        numbers = numbers_in_column(table.run, env)
+        database.insert("cells", 8, (row(cells[env], numbers) for cells in table.rows.values()))
+        database.add_document(f"planned {env}", [api for api, where in table.planned if where == env])
+    database.insert("cell_details", 2, details.rows())
 
 
 def _steps(results: Sequence[Result], numbers: Numbers) -> list[int]:
-    own = [numbers[id(result)] for result in results]
+    """Return the steps from one result's number to the next, most of which are 1."""
+    own = list(map(numbers.__getitem__, map(id, results)))
     return list(map(sub, own, [0, *own]))
 
 
@@ -89,15 +94,14 @@ class StoredTable(Table):
     def __init__(self, run: StoredRun) -> None:
         self._begin(run)
         self._watching = {name for name, suite in run.header.suites.items() if suite.observe}
-        self._decode = msgspec.msgpack.Decoder(_RestOfCell).decode
         self._circumstances: dict[tuple[bool, ...], Circumstances] = {}
 
     @cached_property
     def rows(self) -> dict[str, dict[str, Cell]]:  # type: ignore[override]
-        return self._rows("ORDER BY rowid")
+        return self._rows("")
 
     def row(self, api: str) -> dict[str, Cell]:
-        return self._rows("WHERE api = ? ORDER BY rowid", api).get(api, {})
+        return self._rows("WHERE api = ?", api).get(api, {})
 
     @cached_property
     def planned(self) -> set[tuple[str, str]]:  # type: ignore[override]
@@ -105,20 +109,21 @@ class StoredTable(Table):
 
     def _rows(self, condition: str, *parameters: object) -> dict[str, dict[str, Cell]]:
         rows: dict[str, dict[str, Cell]] = {}
-        query = f"SELECT api, env, proof, grade, reason, rest FROM cells {condition}"
+        columns = "api, env, proof, grade, reason, tests, value"
+        query = f"SELECT {columns} FROM cells JOIN cell_details ON number = details {condition} ORDER BY cells.rowid"
         for api, env, *judged in self.run.database.rows(query, *parameters):
             rows.setdefault(api, {})[env] = self._cell(api, env, *judged)
         return rows
 
-    def _cell(self, api: str, env: str, proof: Any, grade: Any, reason: str, packed: bytes) -> Cell:
-        rest = self._decode(packed)
+    def _cell(self, api: str, env: str, proof: Any, grade: Any, reason: str, tests: bytes, details: bytes) -> Cell:
+        rest = msgspec.msgpack.decode(details, type=_CellDetails)
         cell = Cell(api, env, self.devices[env], proof=proof, grade=grade, word=_WORDS[rest.word])
         cell.why = Message(reason, rest.code, rest.values)
         dict.update(cell.counts, rest.counts)
         if rest.circumstances not in self._circumstances:
             self._circumstances[rest.circumstances] = Circumstances(self._watching, *rest.circumstances)
         cell.circumstances = self._circumstances[rest.circumstances]
-        for name, steps in zip(_RESULT_LISTS, rest.steps, strict=True):
+        for name, steps in zip(_RESULT_LISTS, msgspec.msgpack.decode(tests), strict=True):
             if steps:
                 setattr(cell, name, self.run.numbered(array("I", accumulate(steps))))
         for field, value in zip(_PLAIN_FIELDS, rest.plain, strict=True):

@@ -327,8 +327,8 @@ class _Comparison:
         if accepting := self._known.waivers_for_row(*row) or self._known.waivers_for_shortfall(*row, "weaker"):
             return found.unless_waived(accepting)
         # What is excused for a cell's tests is excused for the cell.
-        rest_before = without(before, (test for test in before.tests if test.id in self._excused))
-        rest_after = without(after, (t for t in after.tests if t.id in self._excused or self._known.covers(t)))
+        rest_before = without(before, lambda test: test.id in self._excused)
+        rest_after = without(after, lambda test: test.id in self._excused or self._known.covers(test))
         if rest := self._cell_change(rest_before, rest_after):
             return found if rest.kind in BAD_KINDS else None
         return None

@@ -223,8 +223,7 @@ def _unneeded_waivers(table: Table, terms: Terms, known: Known, needed: list[Wai
         return
     # By identity, since a waiver may list thousands of tests. One whose test still ends as it says is needed.
     needed_ids = set(map(id, needed))
-    named = run.with_ids(known.index.named_among(run.ids())) if known.valid else ()
-    for result in (test for test in named if test.outcome != "passed"):
+    for result in (test for test in known.named_in(run) if test.outcome != "passed"):
         needed_ids.update(id(waiver) for waiver in known.index.for_test(result.id, result.env) if fits(waiver, result))
     unseen = [env for env in (*run.header.matrix, *table.envs) if env not in terms.envs or env not in table.envs]
     for waiver in _on_any(terms.envs, known.valid):

@@ -1,10 +1,9 @@
 """Which of a run's problems are known, because a waiver covers them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from functools import partial
-from operator import attrgetter
 from typing import TYPE_CHECKING, Self
 
 from npumatrix.store.events import Result, WaiverRecord
@@ -40,6 +39,7 @@ class WaiverIndex:
         self._by_test = PatternLookup(test_globs)
         self._has_globs = bool(test_globs)
         self._by_api = PatternLookup(api_globs)
+        self.names_tests = bool(test_globs or self._by_id)
         self.names_apis = bool(api_globs or self._by_name)
 
     def for_test(self, test: str, env: str) -> list[WaiverRecord]:
@@ -49,10 +49,9 @@ class WaiverIndex:
         """Return the waivers that name a test, in whichever environment."""
         return [*self._by_id.get(test, ()), *self._by_test.find(test)]
 
-    def named_among(self, tests: Set[str]) -> set[str]:
+    def named_among(self, tests: Iterable[str]) -> set[str]:
         """Return the ids that a waiver names."""
-        by_glob = filter(self._by_test.find, tests) if self._has_globs else ()
-        return {*filter(self._by_id.__contains__, tests), *by_glob}
+        return set(filter(self.for_id if self._has_globs else self._by_id.__contains__, tests))
 
     def for_api(self, api: str, env: str) -> list[WaiverRecord]:
         return _on(env, [*self._by_name.get(api, ()), *self._by_api.find(api)])
@@ -118,6 +117,7 @@ class Known:
             else:
                 self.valid.append(waiver)
         self.index = WaiverIndex(self.valid)
+        self._named: list[Result] | None = None
         self._covering: dict[tuple[str, str, str], list[WaiverRecord]] = {}
         if self.index.names_apis and not run.is_linked:
             from npumatrix.verdict.cells import links  # slow to import
@@ -150,14 +150,11 @@ class Known:
         """Return the waivers that cover any result, given the rows of the table that it is in."""
         return self._find(result.id, result.env, rows, partial(_that_cover, result))
 
-    def covered_in_row(self, tests: Sequence[Result], row: str, env: str) -> list[tuple[Result, list[WaiverRecord]]]:
-        """Return those of a cell's tests that waivers cover, each with its waivers."""
-        if not self.valid:
-            return []
-        if all(waiver.shortfall for waiver in self.index.for_api(row, env)):
-            named = self.index.named_among(set(map(attrgetter("id"), tests)))
-            tests = [test for test in tests if test.id in named]
-        return [(test, waivers) for test in tests if (waivers := self.waivers_for(test, [row]))]
+    def named_in(self, run: Run) -> list[Result]:
+        """Return the results whose ids a waiver names, in whichever environment. `run` is always the same."""
+        if self._named is None:
+            self._named = list(run.with_ids(self.index.named_among(run.ids()))) if self.index.names_tests else []
+        return self._named
 
     def waivers_for_removal(self, test: str, env: str, rows: Sequence[str]) -> list[WaiverRecord]:
         """Return the waivers that accept that a test is gone, given the rows that it was in."""

@@ -1,5 +1,6 @@
 """Finding the waivers that should be removed or renewed."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import IntEnum
@@ -85,9 +86,9 @@ def _only_for(name: str, waiver: WaiverRecord) -> WaiverRecord:
 def _uses(table: Table, known: Known) -> dict[_Entry, _Use]:
     uses: dict[_Entry, _Use] = defaultdict(lambda: _Use.NOTHING)
     # Each id is looked up once, for all the environments.
-    waivers_of = {test: known.index.for_id(test) for test in known.index.named_among(table.run.ids())}
-    for result in table.run.with_ids(waivers_of):
-        for waiver in waivers_of[result.id]:
+    waivers_of = functools.cache(known.index.for_id)
+    for result in known.named_in(table.run):
+        for waiver in waivers_of(result.id):
             if records.holds_on(waiver, result.env):
                 entry = id(waiver), result.id if waiver.tests else ""
                 uses[entry] = max(uses[entry], _use_for(waiver, result, known))

@@ -1,5 +1,6 @@
 """Where a cell falls short as evidence for a release, and how much of that its waivers accept."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -37,24 +38,26 @@ class ShortCell:
 
 
 def short_cells(table: Table, envs: Collection[str], known: Known) -> Iterator[ShortCell]:
-    return among((cell for cell in table.cells if cell.env in envs), known)
+    named: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for test in known.named_in(table.run):
+        for row in table.names_of_rows(test):
+            named[row, test.env].append(test)
+    for cell in table.cells:
+        if cell.env in envs and (found := _shortfalls(cell)):
+            # Most of a large run's results need never be read.
+            is_any_covered = not all(waiver.shortfall for waiver in known.index.for_api(cell.api, cell.env))
+            yield _with_waivers(cell, found, cell.tests if is_any_covered else named[cell.api, cell.env], known)
 
 
-def among(cells: Iterable[Cell], known: Known) -> Iterator[ShortCell]:
-    for cell in cells:
-        if found := _shortfalls(cell):
-            yield _with_waivers(cell, found, known)
-
-
-def _with_waivers(cell: Cell, found: list[Shortfall], known: Known) -> ShortCell:
+def _with_waivers(cell: Cell, found: list[Shortfall], candidates: Iterable[Result], known: Known) -> ShortCell:
     """Waivers for tests accept a cell only if its other tests stand on their own."""
-    covering = known.covered_in_row(cell.tests, cell.api, cell.env)
+    covering = [(test, waivers) for test in candidates if (waivers := known.waivers_for(test, [cell.api]))]
     # A pass is set aside only where it is the proof that falls short.
     set_aside = [(test, waivers) for test, waivers in covering if test.outcome != "passed" or test.flaky]
-    left = _shortfalls(without(cell, (test for test, _ in set_aside))) if set_aside else found
+    left = _shortfalls_without(cell, [test for test, _ in set_aside]) if set_aside else found
     if len(covering) > len(set_aside) and any(shortfall.kind for shortfall in left):
         set_aside = covering
-        left = _shortfalls(without(cell, (test for test, _ in set_aside)))
+        left = _shortfalls_without(cell, [test for test, _ in set_aside])
 
     for_row = known.waivers_for_row(cell.api, cell.env)
     used = [*for_row, *(waiver for _, waivers in set_aside for waiver in waivers)]
@@ -66,6 +69,13 @@ def _with_waivers(cell: Cell, found: list[Shortfall], known: Known) -> ShortCell
             unaccepted.append(shortfall)
     distinct = list({id(waiver): waiver for waiver in used}.values())
     return ShortCell(cell, found, unaccepted, distinct, [test for test, _ in set_aside])
+
+
+def _shortfalls_without(cell: Cell, tests: Sequence[Result]) -> list[Shortfall]:
+    if cell.is_proven_but_for_troubles and len(tests) == len(cell.troubled) and all(test.troubled for test in tests):
+        return list(_of_tests(cell))
+    left_out = {(test.suite, test.id) for test in tests}
+    return _shortfalls(without(cell, lambda test: (test.suite, test.id) in left_out))
 
 
 def _shortfalls(cell: Cell) -> list[Shortfall]:

@@ -25,9 +25,16 @@ function unpack(script) {
   if (!chunks.has(script)) {
     const bytes = Uint8Array.from(atob(script.textContent), (character) => character.charCodeAt(0));
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-    chunks.set(script, new Response(stream).json());
+    chunks.set(script, new Response(stream).text().then(parseChunk));
   }
   return chunks.get(script);
+}
+
+// A chunk has a line of messages, and a line of items that give those by their numbers.
+function parseChunk(text) {
+  const [ofMessages, ofItems] = text.split("\n");
+  const messages = JSON.parse(ofMessages);
+  return JSON.parse(ofItems, (key, value) => (key === "message" ? messages[value] : value));
 }
 
 // Returns what packing.py has stored for a row of the table, or for an item of the list of tasks.
