@@ -97,7 +97,7 @@ def test_a_sound_stand_in_host_passes_the_checks_and_confirms_nothing(project, h
         "    - torch-npu==0.0.7",
         "The table:",
         "The end of logs/one/bundled/test_generator.py.log:",
-        "leases: leased chips [1]",
+        "pool: leased chips [1]",
     ):
         assert needed_from_afar in found.text
     assert "first run on hardware asks the image's registry" in found.reasons["default-image"]

@@ -1,8 +1,8 @@
 """Just enough of torch for the probe, the health check and the observer. Installed as a stand-in only."""
 
 import contextlib
-import importlib
 import os
+import sys
 import types
 from pathlib import Path
 
@@ -21,7 +21,8 @@ class Tensor:
         self.data = data
         self.device = types.SimpleNamespace(type=device.partition(":")[0])
         if self.device.type == "npu" and not npu.started:
-            importlib.import_module("torch_npu._C")._npu_init()
+            if native := sys.modules.get("torch_npu._C"):
+                native._npu_init()
             npu.started = True
 
     def to(self, device):

@@ -226,7 +226,7 @@ def test_a_check_of_shapes_alone_is_not_a_comparison():
 
 def test_a_cell_can_be_judged_without_some_of_its_tests():
     cell = cell_of(about("test_a"), failing := about("test_b", "failed"))
-    assert (without(cell, [failing]).status, cell.status) == ("pass", "fail")
+    assert (without(cell, failing.__eq__).status, cell.status) == ("pass", "fail")
 
 
 @pytest.fixture
