@@ -1,5 +1,6 @@
 """A file gets ready without its chip, and holds it from its first use. The stand-in host has two chips."""
 
+import signal
 from pathlib import Path
 
 import pytest
@@ -38,12 +39,33 @@ def suite(project, ascend, toy_pair):
         ("torch.ones(1, 'npu')", True),
         ("torch_npu._C._npu_setDevice(0)", True),
         ("subprocess.run(['true'])", True),
+        ("subprocess.run(['true', 'setup.py', 'build_ext'])", False),
         ("import torch_npu.computes", True),
+        ("torch_npu.npu.current_device()", True),
     ],
 )
 def test_an_import_has_the_chip_only_if_it_may_use_it(project, suite, statement, leases):
     suite(test_a=f"{statement}\nassert is_leased() == {leases}\ndef test_a(): assert is_leased()")
     assert project.run().outcomes == {"test_a": "passed"}
+
+
+def test_torch_s_question_before_it_generates_tests_is_put_off_until_they_run(project, suite):
+    text = """
+def _init_and_get_primary_device(): return torch_npu.npu.current_device()
+assert (_init_and_get_primary_device(), is_leased()) == (0, False)
+def test_a(): assert torch.npu.is_initialized() and not hasattr(torch_npu.npu.current_device, "__wrapped__")
+"""
+    suite(test_a=text)
+    assert project.run().outcomes == {"test_a": "passed"}
+
+
+def test_the_chip_time_of_an_interrupted_test_counts(project, suite):
+    suite(test_a="def test_a(): time.sleep(1), note('late'), wait_for('never')")
+    process = project.start("run")
+    wait_for((project.notes / "late").exists)
+    process.send_signal(signal.SIGINT)
+    spent = project.finish(process, expect=3).report["chip_time"]
+    assert 0 < spent["in_tests"] <= spent["held"]
 
 
 def test_a_server_never_starts_the_device(project, suite):

@@ -81,8 +81,9 @@ def stand_in_torch(folder):
     source = Path(__file__).with_name("toy_torch.py").read_text()
     wheel(folder, "torch", TORCH_VERSION, {"torch/__init__.py": source})
     of_torch_npu = {
-        "torch_npu/__init__.py": "import os, tbe\nfrom . import _C\nmode = os.environ.get('MODE')\nflag = False\n",
+        "torch_npu/__init__.py": "import os, tbe\nfrom . import _C, npu\nmode = os.environ.get('MODE')\nflag = False\n",
         "torch_npu/_C.py": "def _npu_init(): pass\ndef _npu_setDevice(index): pass\n",
+        "torch_npu/npu.py": "import torch\ndef current_device(): return len(torch.ones(0, 'npu').data)\n",
         "torch_npu/copies.py": "import os, torch_npu\nflag, imported_by = torch_npu.flag, os.getpid()\n",
         "torch_npu/resets.py": "import torch_npu\ntorch_npu.flag = 'reset'\n",
         "torch_npu/computes.py": "import torch\ntorch.ones(1, 'npu')\n",

@@ -153,7 +153,7 @@ def edit_journal(run, _):
         lambda run, _: (run / database.NAME).write_bytes(b"not a database"),
         lambda run, _: (run / database.NAME).write_bytes(b""),
         lambda run, _: (run / database.NAME).unlink(),
-        lambda run, _: query(run, "UPDATE cells SET status = 'pass'"),
+        lambda run, _: query(run, "UPDATE judgements SET status = 'pass'"),
     ],
 )
 def test_a_database_that_may_be_outdated_is_not_used(night, monkeypatch, change):
@@ -180,7 +180,7 @@ def test_sign_off_does_not_believe_an_edited_database(night):
     refusals = npumatrix.signoff(night).refusals
     file = night / database.NAME
     header = file.read_bytes()[:100]
-    query(night, "DELETE FROM cells WHERE status != 'pass'")
+    query(night, "DELETE FROM judgements WHERE status != 'pass'")
     file.write_bytes(header + file.read_bytes()[100:])
     assert isinstance(open_run(night), StoredRun)
     assert any("torch.cos" in refusal for refusal in refusals)

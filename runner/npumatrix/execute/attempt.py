@@ -78,6 +78,7 @@ class Attempt:
         self._is_garbled = False
         # The test that has begun and not ended, and what has been heard of it.
         self._running = ""
+        self._began_at = 0.0
         self._failures: list[str] = []
         self._seen = Observation()
         self._printed = ""
@@ -222,7 +223,7 @@ class Attempt:
 
     def _on_test_began(self, event: wire.TestBegan) -> Lines:
         """Record which test runs, so that it takes the blame if the process dies."""
-        self._running = event.id
+        self._running, self._began_at = event.id, time.monotonic()
         self._ran.append(event.id)
         self._failures = []
         self._seen = Observation()
@@ -329,6 +330,7 @@ class Attempt:
     def _on_exited(self, event: wire.Exited) -> Lines:
         """Blame an abnormal end on the running test, or else on the file."""
         self.peak_memory = event.memory.peak
+        self.stop_clock()
         if self._has_begun_reruns and (event.status != 0 or self._pytest_status is None):
             return self._died_after_reruns(event)
         if self.needs_fresh or self.has_quit or event.cause == "poisoned":
@@ -398,6 +400,12 @@ class Attempt:
         if self._pytest_status == _SOME_FAILED:
             return self._pytest_saw_failure
         return self._collected is not None and self._pytest_status in (_ALL_PASSED, _NONE_COLLECTED)
+
+    def stop_clock(self) -> None:
+        """Count the time of a test that will never end."""
+        if self._running and self._began_at:
+            self.seconds_in_tests += time.monotonic() - self._began_at
+        self._began_at = 0.0
 
     def cut_short(self) -> Lines:
         """Return what must be recorded of a process that is ended from outside: a failure that its test has had."""

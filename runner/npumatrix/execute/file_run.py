@@ -25,7 +25,7 @@ from npumatrix.messages import Message, testing
 from npumatrix.plan.choosing.disabled import groups_for
 from npumatrix.plan.jobs import Job
 from npumatrix.sources.diffs import PatchError
-from npumatrix.store.events import Blocked, ChipTime, Ended, Event, Log, Phase, Process
+from npumatrix.store.events import Blocked, ChipTime, Ended, Event, Log, Paused, Phase, Process
 from npumatrix.store.recorder import Emit, scrubbed
 
 log = logging.getLogger(__name__)
@@ -115,6 +115,10 @@ class _FileRun:
                 except ChipTakenError:
                     log.debug("%s starts again, because its chip was taken", job.unit.file)
                     lease_late = False
+                except BaseException:
+                    if self._chip_time.held:
+                        self._emit([Paused(*job.unit.key, 0.0, chip_time=self._chip_time)])
+                    raise
         seconds = round(self._seconds, 3)
         self._emit([Ended(*job.unit.key, seconds, peak_memory=self._peak_memory, chip_time=self._chip_time)])
 
@@ -233,19 +237,24 @@ class _FileRun:
                     self._check.answer(batch, folder)
                     conversation.follow(batch)
             except StoppedError:
+                attempt.stop_clock()
                 self._emit(attempt.cut_short())
                 raise
+            finally:
+                self._count_test_time(attempt, round_, allocation.tenancy.seconds_held - held_before)
             self._emit(list(attempt.examined.values()))
             if attempt.failed or attempt.suspicion:
                 self._keep_cann_logs(folder / "log")
         self._seconds += time.monotonic() - allocation.tenancy.seconds_waited - started
+        self._check.note_exit(attempt)
+        return attempt
+
+    def _count_test_time(self, attempt: Attempt, round_: Round, seconds_held: float) -> None:
         if round_.purpose == "tests":
             self._in_tests += attempt.seconds_in_tests
             self._in_checks += attempt.seconds_in_reruns
         else:
-            self._in_checks += allocation.tenancy.seconds_held - held_before
-        self._check.note_exit(attempt)
-        return attempt
+            self._in_checks += seconds_held
 
     def _preload(self, allocation: Allocation) -> tuple[str, ...]:
         if self._why_fresh:

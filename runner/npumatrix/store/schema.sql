@@ -1,4 +1,4 @@
--- run.db. Users query the views and the tables `files`, `cells` and `causes`, so their columns may only be added to.
+-- run.db. Users query the views and the tables `files` and `causes`, so their columns may only be added to.
 PRAGMA journal_mode = OFF;
 
 -- Compressed JSON that is read whole, such as the plan.
@@ -7,8 +7,8 @@ CREATE TABLE documents (name TEXT PRIMARY KEY, value BLOB);
 CREATE TABLE files (
     number INTEGER PRIMARY KEY, env TEXT, suite TEXT, file TEXT, seconds REAL, chip_seconds REAL, peak_memory INTEGER
 );
-CREATE TABLE cells (api TEXT, env TEXT, status TEXT, proof TEXT, grade TEXT, reason TEXT, tests BLOB, details INTEGER);
-CREATE TABLE cell_details (number INTEGER PRIMARY KEY, value BLOB);
+CREATE TABLE numbered_cells (number INTEGER PRIMARY KEY, api TEXT, env TEXT, tests BLOB, judgement INTEGER);
+CREATE TABLE judgements (number INTEGER PRIMARY KEY, status TEXT, proof TEXT, grade TEXT, reason TEXT, rest BLOB);
 CREATE TABLE causes (number INTEGER PRIMARY KEY, id TEXT, origin TEXT, summary TEXT, count INTEGER, rest TEXT);
 CREATE TABLE failures (result INTEGER PRIMARY KEY, cause INTEGER);
 
@@ -32,6 +32,9 @@ CREATE TABLE call_lists (number INTEGER PRIMARY KEY, parts TEXT);
 CREATE TABLE call_facts (number INTEGER PRIMARY KEY, json TEXT);
 CREATE TABLE link_lists (number INTEGER PRIMARY KEY, json TEXT);
 CREATE TABLE details (number INTEGER PRIMARY KEY, json TEXT);
+
+CREATE VIEW cells AS
+SELECT api, env, status, proof, grade, reason FROM numbered_cells JOIN judgements ON judgements.number = judgement;
 
 CREATE VIEW results AS
 SELECT r.number, files.env, files.suite, files.file, id_starts.text || ids.end AS id, outcome, dtype,

@@ -32,6 +32,8 @@ MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 FAKE_TENSOR_CLASSES = frozenset({"FakeTensor", "FunctionalTensor"})
 # The C modules that hold operators, beside torch._C._VariableFunctions. Only operators obey a TorchFunctionMode.
 _OPERATOR_MODULES = frozenset(f"torch._C._{name}" for name in ("nn", "linalg", "fft", "special", "sparse", "nested"))
+# It names a class's device for the tests that are being generated, and starts that device only to learn its index.
+ASKS_FOR_DEVICE = "_init_and_get_primary_device"
 # torch_npu starts the device through one of these, which its Python code looks up anew for every call.
 _STARTS_OF_DEVICE = ("_npu_init", "_npu_setDevice")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Generator
 from types import FrameType
 from typing import Any
@@ -77,9 +78,9 @@ class FreshnessPlugin:
             return True
         if self._is_collecting and not self._has_preloaded_torch:
             return False  # a library, such as numpy, that sets a variable for itself
-        # torch's own modules load after torch in any process, and pytest sets only variables of its own.
-        package = setter.f_globals.get("__name__", "").partition(".")[0]
-        return package not in ("torch", "torch_npu", "_pytest")
+        # What torch's own modules import loads after torch in any process, and pytest sets only variables of its own.
+        packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in traceback.walk_stack(setter)]
+        return packages[0] != "_pytest" and {"torch", "torch_npu"}.isdisjoint(packages)
 
     def _start_again(self, why: str) -> None:
         self._channel.send(wire.NeedsFreshProcess(why))

@@ -69,7 +69,7 @@ class RunningPlugin:
             if test.left_out:
                 self._report_left_out(test)
         if not all(test.left_out for test in tests):
-            self._gate.open()
+            self._gate.open_for_tests()
 
     def _report_left_out(self, test: Test) -> None:
         result = wire.TestEnded(test.id, "skipped", "setup", test.left_out)

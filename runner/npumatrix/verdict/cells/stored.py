@@ -36,9 +36,7 @@ _plain_values = attrgetter(*(field.name for field in _PLAIN_FIELDS))
 _flags = attrgetter(*_FLAGS)
 
 
-class _CellDetails(Struct, array_like=True, gc=False):
-    """The same API's cells often have these in common."""
-
+class _RestOfCell(Struct, array_like=True, gc=False):
     word: str
     # Those of its `why`.
     code: str
@@ -59,19 +57,21 @@ class _RestOfCause(Struct, omit_defaults=True):
 
 
 def write_cells(database: Database, table: Table) -> None:
-    encode, details = msgspec.msgpack.Encoder().encode, Numbering[bytes]()
+    encode = msgspec.msgpack.Encoder().encode
+    # The cells of one API are often judged alike.
+    judgements = Numbering[tuple[object, ...]]()
 
     def row(cell: Cell, numbers: Numbers) -> tuple[object, ...]:
         tests = encode([_steps(getattr(cell, name), numbers) for name in _RESULT_LISTS])
         judged = cell.word.name, cell.why.code, cell.why.values, dict(cell.counts)
-        rest = encode(_CellDetails(*judged, _flags(cell.circumstances), _plain_values(cell)))
-        return cell.api, cell.env, cell.status, cell.proof, cell.grade, cell.reason, tests, details[rest]
+        rest = encode(_RestOfCell(*judged, _flags(cell.circumstances), _plain_values(cell)))
+        return None, cell.api, cell.env, tests, judgements[cell.status, cell.proof, cell.grade, cell.reason, rest]
 
     for env in table.envs:
         numbers = numbers_in_column(table.run, env)
-        database.insert("cells", 8, (row(cells[env], numbers) for cells in table.rows.values()))
+        database.insert("numbered_cells", 5, (row(cells[env], numbers) for cells in table.rows.values()))
         database.add_document(f"planned {env}", [api for api, where in table.planned if where == env])
-    database.insert("cell_details", 2, details.rows())
+    database.insert("judgements", 6, ((number, *judgement) for number, judgement in judgements.rows()))
 
 
 def _steps(results: Sequence[Result], numbers: Numbers) -> list[int]:
@@ -109,14 +109,14 @@ class StoredTable(Table):
 
     def _rows(self, condition: str, *parameters: object) -> dict[str, dict[str, Cell]]:
         rows: dict[str, dict[str, Cell]] = {}
-        columns = "api, env, proof, grade, reason, tests, value"
-        query = f"SELECT {columns} FROM cells JOIN cell_details ON number = details {condition} ORDER BY cells.rowid"
+        query = f"""SELECT api, env, proof, grade, reason, tests, rest FROM numbered_cells AS c
+            JOIN judgements ON judgements.number = judgement {condition} ORDER BY c.number"""
         for api, env, *judged in self.run.database.rows(query, *parameters):
             rows.setdefault(api, {})[env] = self._cell(api, env, *judged)
         return rows
 
-    def _cell(self, api: str, env: str, proof: Any, grade: Any, reason: str, tests: bytes, details: bytes) -> Cell:
-        rest = msgspec.msgpack.decode(details, type=_CellDetails)
+    def _cell(self, api: str, env: str, proof: Any, grade: Any, reason: str, tests: bytes, packed: bytes) -> Cell:
+        rest = msgspec.msgpack.decode(packed, type=_RestOfCell)
         cell = Cell(api, env, self.devices[env], proof=proof, grade=grade, word=_WORDS[rest.word])
         cell.why = Message(reason, rest.code, rest.values)
         dict.update(cell.counts, rest.counts)
