@@ -3,11 +3,14 @@
 import runpy
 import textwrap
 import traceback
+from unittest import mock
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from npumatrix.inside.testing import statements
-from npumatrix.verdict.causes import grouping, masking
+from npumatrix.verdict.causes import grouping, masking, tracebacks
 from npumatrix.verdict.causes.identity import failures_in
 from support.tables import result
 
@@ -212,3 +215,22 @@ def test_causes_are_grouped_and_named_by_the_innermost_error(message_of):
     bodies = ["chained(OSError('full'))", "quoted(OSError('full'))", "chained(KeyError('k'))"]
     causes = grouping.group(result("test_x", "failed", message=message_of(body)) for body in bodies)
     assert [(cause.summary, len(cause.tests)) for cause in causes] == [("OSError: full", 2), ("KeyError: 'k'", 1)]
+
+
+LINES_OF_TRACEBACKS = [
+    *("test_a.py:3: in test_x", "../torch/_ops.py:10: in <lambda>", "test_a.py:3: ValueError", "", "    ^^^^"),
+    *("    check(x)  ", "    def helper():", "    if x:", "        y)", "    [rank0]: x", ">   check(x)"),
+    *("E   ValueError: bad", "ValueError: bad", "Traceback (most recent call last):", '  File "a.py", line 1, in f'),
+    *(
+        "    x Traceback (most recent call last):",
+        "During handling of the above exception, another exception occurred:",
+    ),
+]
+
+
+@given(st.lists(st.sampled_from(LINES_OF_TRACEBACKS) | st.just("test_a.py:3: in f\n    check(x)"), max_size=12))
+def test_reading_plain_frames_at_once_changes_nothing(lines):
+    text = "\n".join([*lines, "E   KeyError: 1"])
+    with mock.patch.object(tracebacks, "_plain_frame", return_value=None):
+        line_by_line = tracebacks.read(text)
+    assert tracebacks.read(text) == line_by_line

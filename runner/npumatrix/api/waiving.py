@@ -111,12 +111,14 @@ def _draft_next(
 ) -> None:
     """Draft waivers for what `known` leaves. Tests come before cells, since a waiver for a test is the narrower."""
     size = len(draft)
-    for result in status.news(table.run, known):
+    news = {id(result): result for result in status.news(table.run, known)}
+    for result in news.values():
         draft.add_result(result, known)
     for short in blocking:
         for shortfall in short.left:
             for test in shortfall.tests:
-                draft.add_result(test, known)
+                if id(test) not in news:
+                    draft.add_result(test, known)
             if shortfall.kind:
                 draft.add_shortfall(short.cell.api, short.cell.env, shortfall.kind)
     if since and len(draft) == size:

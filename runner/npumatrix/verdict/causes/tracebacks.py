@@ -4,8 +4,9 @@ import functools
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import pairwise
 
-_TEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_tests?|conftest)\.py$")
+_as_test_file = functools.lru_cache(1 << 14)(re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_tests?|conftest)\.py$").search)
 
 
 class Relation(Enum):
@@ -27,7 +28,7 @@ class StackFrame:
 
     @property
     def is_in_tests(self) -> bool:
-        return bool(_TEST_FILE.search(self.file))
+        return bool(_as_test_file(self.file))
 
 
 @dataclass
@@ -52,6 +53,7 @@ _GROUP_RULE = re.compile(r" +\+-[-+]+(?: \d+ -+)?$")
 _HEADER = "Traceback (most recent call last):"
 _PYTHON_FRAME = re.compile(r'( *)File "(.+)", line \d+(?:, in (.+))?$')
 _SHORT_FRAME = re.compile(r"(\S.*?):\d+: in (\S+)$")
+_PLAIN_FRAME = re.compile(r"([\w./-]+):\d+: in (\S+)\n    (?!def |async )([a-z_].*)")
 # In pytest's long style, ">" marks the statement, and its place follows the code and the error.
 _LONG_PLACE = re.compile(r"(\S+\.py):\d+: ?\w*$")
 _DEFINITION = re.compile(r" *(?:async )?def (\w+)")
@@ -61,12 +63,24 @@ _NOT_CODE = re.compile(r"[\s~^]*$|\s*\.\.\.<\d+ lines>\.\.\.|\s*\[Previous line 
 def read(text: str) -> list[Traceback]:
     """Return a text's tracebacks, in the order in which they are written."""
     reader = _TracebackReader()
-    for line in text.splitlines():
-        reader.take(line)
+    pairs = pairwise([*text.splitlines(), ""])
+    for line, following in pairs:
+        if frame := _plain_frame(line, following):
+            reader.take_plain_frame(StackFrame(*frame))
+            next(pairs)
+        else:
+            reader.take(line)
     found = [traceback for traceback in reader.found if traceback.error]
     for traceback in found:
         traceback.frames = [_shared_frame(frame.file, frame.function, frame.code) for frame in traceback.frames]
     return found
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _plain_frame(place: str, code: str) -> tuple[str, ...] | None:
+    """Read two lines that can be nothing but a frame in pytest's short style. Most lines of most tracebacks are."""
+    found = _PLAIN_FRAME.fullmatch(f"{place}\n{code.rstrip()}")
+    return found.groups() if found and not found[3].endswith(":") else None
 
 
 # Thousands of tracebacks are kept at once, and most of their frames are the same.
@@ -95,6 +109,10 @@ class _TracebackReader:
         if not self._take_boundary(line, is_marked) and not self._take_frame(line, is_marked):
             self._take_text(line, is_marked)
         self._after_empty_line = not line.strip()
+
+    def take_plain_frame(self, frame: StackFrame) -> None:
+        self._add_pytest_frame(frame)
+        self._frame_indent, self._after_empty_line = 0, False
 
     def _take_boundary(self, line: str, is_marked: bool) -> bool:
         if relation := _CHAINING.get(line.strip()):
