@@ -205,6 +205,12 @@ def test_latest_points_at_a_run_from_its_start(project):
     assert project.finish(process, 0).report["complete"]
 
 
+def test_the_printed_command_names_only_its_own_file_of_those_that_were_given(project):
+    project.suite({"test_a.py": "def test_a(): assert False", "test_b.py": "def test_b(): pass"})
+    (cause,) = project.run("test_a.py", "test_b.py", expect=1).report["causes"]
+    assert cause["command"].endswith(" -k test_a test_a.py")
+
+
 def test_the_printed_command_reproduces_a_failure(project):
     source = (
         "import pytest\n@pytest.mark.parametrize('x', ['a b', \"$(touch owned)'\"])\ndef test_x(x): assert x == 'a b'\n"

@@ -32,6 +32,20 @@ FILES = {
             torch.set_warn_always(True)
             run_tests()
     """,
+    "test_generated.py": """
+        import torch, torch_npu
+        from torch_npu.utils import _dynamo
+        _dynamo.use_jit_script = True
+        from torch.testing._internal.common_device_type import instantiate_device_type_tests
+        from torch.testing._internal.common_utils import TestCase, run_tests
+        class TestGenerated(TestCase):
+            def test_late_start(self, device):
+                self.assertEqual((STARTED_BY_IMPORT, torch.npu.is_initialized(), device), (False, True, "npu:0"))
+        instantiate_device_type_tests(TestGenerated, globals(), only_for="privateuse1")
+        STARTED_BY_IMPORT = torch.npu.is_initialized()
+        if __name__ == "__main__":
+            run_tests()
+    """,
     "test_check_script.py": """
         import torch
         from torch.testing._internal.jit_utils import JitTestCase
@@ -104,6 +118,10 @@ def test_run_tests_gets_what_the_main_block_did(run):
 
 def test_torchs_test_utilities_are_set_up_without_a_main_block(run):
     assert run.outcomes["test_check_script"] == "passed"
+
+
+def test_tests_are_generated_before_the_device_starts(run):
+    assert list(outcomes_in(run, "test_generated.py").values()) == ["passed"]
 
 
 def test_a_forked_file_finds_its_imports_as_it_would_have_left_them(run):

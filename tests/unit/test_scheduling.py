@@ -8,7 +8,7 @@ import pytest
 from npumatrix.config.models import Env, Suite
 from npumatrix.execute.scheduling import more_chips
 from npumatrix.execute.scheduling.budget import Budget, fair_share
-from npumatrix.execute.scheduling.parts import even_starts
+from npumatrix.execute.scheduling.parts import FileWork, even_starts
 from npumatrix.execute.scheduling.scheduler import Scheduler
 from npumatrix.plan import past as past_runs
 from npumatrix.plan import shards
@@ -115,6 +115,20 @@ def night(tmp_path):
 
     run.nights, run.past = [], past
     return run
+
+
+@pytest.mark.parametrize(("chips_of_second", "started"), [(1, ["a", "b", "c", "d"]), (2, ["a", "b"])])
+def test_jobs_get_ready_beyond_the_slots_unless_one_for_several_chips_would_starve(tmp_path, chips_of_second, started):
+    host = SimpleNamespace(slots=lambda demand: 2 // demand.chips, waiting_slots=lambda setting: 2)
+    scheduler = Scheduler(host, None, None)
+    for file in "abcde":
+        job = job_for(tmp_path, file, chips=chips_of_second if file == "b" else 1)
+        scheduler._enqueue(FileWork(job, Past()[job.unit.key], None, print).first_step())
+    taken = []
+    while step := scheduler._take_next():
+        taken.append(step.job.unit.file)
+        scheduler._running[step.job.unit.file] = step.job.setting.demand
+    assert taken == started
 
 
 SUITES = {"s": SuitePlan(("e",))}

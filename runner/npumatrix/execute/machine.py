@@ -131,9 +131,9 @@ class Machine:
         share = MachineShare.among(self.slots(setting.demand), self._memory, self._cores)
         while True:
             with ExitStack() as leases:
+                first_port = leases.enter_context(devices.lease_ports())
                 chosen = self._choose_chip(setting, leases) if lease_late and _may_lease_late(setting) else None
                 chips, tenancy = chosen or (self._lease_chips(setting, leases), Tenancy())
-                first_port = leases.enter_context(devices.lease_ports())
                 compile_cache = self._compile_cache(environment) if chips else None
                 allocation = Allocation(
                     setting, environment, chips, first_port, scratch, self._servers, share, compile_cache, tenancy
