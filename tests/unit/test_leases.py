@@ -3,16 +3,19 @@
 import threading
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from npumatrix.base import stopping
 from npumatrix.base.errors import ChipTakenError, SetupError, StoppedError, message_of
 from npumatrix.base.locks import is_held
+from npumatrix.base.tools import Once
 from npumatrix.config.models import Chips
 from npumatrix.devices.ascend.leases import lease_ports
 from npumatrix.devices.ascend.pool import ChipPool
 from npumatrix.devices.ascend.smi import Chip
+from npumatrix.execute.tenancy import Tenancy
 from support.project import wait_for
 
 
@@ -195,3 +198,16 @@ def test_a_job_gives_up_a_chosen_chip_that_it_would_wait_long_for(tmp_path, monk
             others.enter_context(pool_of(host).lease(1))
         with pytest.raises(ChipTakenError), pool.lease_chosen(chip, 1, (), patience=0):
             pass
+
+
+def test_work_that_other_jobs_wait_for_never_waits_for_a_chip_itself(one_chip):
+    pool, once, done = pool_of(one_chip), Once(), []
+    with pool.choose() as chip:
+        late = Tenancy(partial(pool.lease_chosen, chip, 1, ()))
+        with pool.lease(1):
+            waiting = threading.Thread(target=lambda: done.append(late.once(once, "probe", lambda: "late")))
+            waiting.start()
+            wait_for(lambda: pool._waiting_jobs)
+            assert Tenancy().once(once, "probe", lambda: "holder") == "holder"
+        waiting.join()
+    assert (done, late.is_held, is_held(one_chip.lease_folder / "chip-0")) == (["holder"], False, False)

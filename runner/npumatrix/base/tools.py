@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from npumatrix.base.errors import ChipTakenError, SetupError
+from npumatrix.base.errors import SetupError
 from npumatrix.base.stopping import check_not_stopping
 from npumatrix.base.text import last_lines
 from npumatrix.inside.process.tree import die_with_parent
@@ -129,7 +129,7 @@ def _cannot_start(program: str | Path, error: OSError) -> SetupError:
 
 
 class Once:
-    """Does each piece of work once, however many threads ask for it. A lasting failure is remembered too."""
+    """Does each piece of work once, however many threads ask for it. A failure is remembered too."""
 
     def __init__(self) -> None:
         self._futures: dict[object, Future[Any]] = {}
@@ -141,7 +141,8 @@ class Once:
             try:
                 mine.set_result(work())
             except BaseException as error:
-                if isinstance(error, ChipTakenError):
-                    del self._futures[key]
                 mine.set_exception(error)
         return future.result()
+
+    def is_done(self, key: object) -> bool:
+        return key in self._futures and self._futures[key].done()

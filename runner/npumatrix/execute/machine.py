@@ -186,7 +186,8 @@ class Machine:
         ids = tuple(chip.physical for chip in allocation.chips)
         are_alike = setting.recipe.backend.chips_are_alike
         probed = len(ids) if are_alike else ids
-        probe = self._once(("probe", setting.installation, probed), lambda: _first_probe(allocation))
+        key = "probe", setting.installation, probed
+        probe = allocation.tenancy.once(self._once, key, lambda: _first_probe(allocation))
         if not probe.failure:
             return True
         if are_alike or not probe.imported:

@@ -3,7 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TypeVar
 
+from npumatrix.base.tools import Once
+
+T = TypeVar("T")
 # Waits for the chips, for at least so many seconds, and holds them.
 Lease = Callable[[float], AbstractContextManager[object]]
 
@@ -33,6 +37,16 @@ class Tenancy:
             self._holding.enter_context(self._lease(patience))
             self._held_since = time.monotonic()
             self.seconds_waited += self._held_since - asked_at
+
+    def once(self, once: Once, key: object, work: Callable[[], T]) -> T:
+        """Do work that needs the chips, unless another job has.
+
+        The chips come first. Otherwise a job that holds them might wait for the work of one that waits for them.
+        """
+        with self.keeping():
+            if not once.is_done(key):
+                self.hold(patience=0)
+            return once(key, work)
 
     @contextmanager
     def keeping(self) -> Iterator[None]:

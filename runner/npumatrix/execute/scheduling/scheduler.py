@@ -91,9 +91,11 @@ class Scheduler:
     def _may_get_ready(self, demand: Demand, on_device: int) -> bool:
         """Whether a job may start before a chip is free. It must not keep one from a job that asks otherwise."""
         firsts = [queue[0] for other, queue in self._queues.items() if queue and other.device == demand.device]
-        setting = min(firsts, key=itemgetter(0))[1].job.setting
-        are_all_alike = setting.demand == demand and list(self._running.values()).count(demand) == on_device
-        return are_all_alike and on_device < self._slots(demand) + self._host.waiting_slots(setting)
+        job = min(firsts, key=itemgetter(0))[1].job
+        are_all_alike = job.setting.demand == demand and list(self._running.values()).count(demand) == on_device
+        if not are_all_alike or job.debugging.exit_first:
+            return False
+        return on_device < self._slots(demand) + self._host.waiting_slots(job.setting)
 
     def _must_give_way(self, step: Step) -> bool:
         """Keep the rest of the long files from taking every chip that comes free while a larger job waits its turn."""

@@ -51,7 +51,8 @@ class Forking:
             return "a container that has a chip runs only one job"
         if not allocation.setting.recipe.torch:
             return "without torch there is no probe to show that forking is safe"
-        return self._self_tests(allocation.setting.installation, lambda: _self_test(allocation, emit))
+        installation = allocation.setting.installation
+        return allocation.tenancy.once(self._self_tests, installation, lambda: _self_test(allocation, emit))
 
 
 def _self_test(allocation: Allocation, emit: Emit) -> str:
