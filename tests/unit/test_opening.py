@@ -30,6 +30,7 @@ def test_the_opening_ends_where_anything_else_could_have_used_torch(text, import
         ('import os, torch, numpy; os.environ["A"] = "1"; import torch.fx', ["torch", "A=('1')", "torch.fx"]),
         ('import os, numpy; os.environ["A"] = "1"; import torch', ["torch"]),
         ('import os; old = os.getenv("A"); os.environ["A"] = "1"; import torch', ["torch"]),
+        ('import os; here = os.getcwd(); os.environ["A"] = "1"; import torch', ["A=('1')", "torch"]),
         ('import os; os.environ["A"] = str(1); import torch', ["torch"]),
         ("from torch import a as b; b.c = True; import torch.fx", ["torch:a", "torch:a.c=(True)", "torch.fx"]),
         ("import torch.nn; torch.a.b = lambda: (9, 0)", ["torch.nn", "torch:a.b=(lambda: (9, 0))"]),

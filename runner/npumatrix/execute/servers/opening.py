@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from npumatrix.inside.process.steps import sets_variable
 
 _FIRST_DEFINITION = re.compile(r"^(class |def |async def |@)", re.MULTILINE)
+_READS_VARIABLES = re.compile(r"environ|getenv|expandvars|subprocess|system")
 _TORCH_PACKAGES = ("torch", "torch_npu", "functorch")
 
 
@@ -45,7 +46,7 @@ class _Opening:
                 if name and assigned and not any(step.startswith(f"{name}=") for step in self.steps):
                     self.steps.append(f"{name}={assigned}")
                     return True
-        self._may_set_variables = False
+        self._may_set_variables &= not _READS_VARIABLES.search(ast.unparse(statement))
         return not self._may_use_torch(statement)
 
     def _take_import(self, step: str, name: str, named: str) -> bool:
