@@ -10,7 +10,7 @@ from npumatrix.devices.ascend.cann import Cann
 from npumatrix.devices.ascend.causes import explained as with_known_cause
 from npumatrix.devices.ascend.host import VISIBLE, host_name, operating_system
 from npumatrix.devices.ascend.leases import hold_fixed_ports, lease_ports, lock_folder
-from npumatrix.devices.ascend.pool import ChipHost, ChipPool
+from npumatrix.devices.ascend.pool import JOBS_PER_PLACE, ChipHost, ChipPool
 from npumatrix.devices.ascend.smi import Chip
 from npumatrix.devices.base import ON_HOST, Check, ContainerAccess, Device, InstalledPair, Shell
 from npumatrix.devices.cpu import Cpu
@@ -22,6 +22,7 @@ from npumatrix.store.events import Device as DeviceName
 __all__ = [
     "CHOICES",
     "CPU",
+    "JOBS_PER_PLACE",
     "NPU",
     "ON_HOST",
     "SIMULATOR",

@@ -15,7 +15,6 @@ from npumatrix.base.errors import SetupError
 from npumatrix.base.text import headline
 from npumatrix.config.models import Chips
 from npumatrix.devices import Chip, ChipPool
-from npumatrix.devices.ascend.pool import JOBS_PER_PLACE
 from npumatrix.envs import venv, wheel_build
 from npumatrix.envs.base import Environment
 from npumatrix.envs.recipe import Recipe
@@ -88,7 +87,7 @@ class Machine:
     def waiting_slots(self, setting: JobSetting) -> int:
         """Return how many more such jobs may be getting ready, while the others hold the chips."""
         slots = self.slots(setting.demand)
-        return self._at_most(JOBS_PER_PLACE * slots, setting.demand) - slots if _may_lease_late(setting) else 0
+        return self._at_most(devices.JOBS_PER_PLACE * slots, setting.demand) - slots if _may_lease_late(setting) else 0
 
     def _at_most(self, jobs: int, demand: Demand) -> int:
         return min(jobs, self._cpu_jobs if devices.named(demand.device).uses_host_cores else self._jobs or jobs)
